@@ -16,6 +16,7 @@ from sgrl_dgl.experiments.interrupts import Interrupted
 from sgrl_dgl.experiments.outputs import PREDICTIONS, REPORT, SPLITS
 from sgrl_dgl.experiments.run import Experiment
 from sgrl_dgl.experiments.scoring import Protocol
+from sgrl_dgl.experiments.watch import CHECKPOINT_SECONDS
 from sgrl_dgl.nn.encoders import LAYERS
 from sgrl_dgl.training import distributed
 from sgrl_dgl.training.settings import METHODS, RECIPES, WITHOUT
@@ -111,7 +112,13 @@ def make_parser() -> argparse.ArgumentParser:
     add("--resume", action="store_true", help="go on from the checkpoint in --out")
     add("--overwrite", action="store_true", help="replace the run in --out")
     add = group.add_argument
-    add("--checkpoint-seconds", type=float, default=60, metavar="T", help="default: 60")
+    add(
+        "--checkpoint-seconds",
+        type=float,
+        default=CHECKPOINT_SECONDS,
+        metavar="T",
+        help="default: %(default)s",
+    )
     return parser
 
 

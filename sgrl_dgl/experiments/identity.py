@@ -37,13 +37,17 @@ def same_run(path: Path, identity: dict[str, Any]) -> dict[str, Any]:
             f"can't resume {path}: it was started on {stored['dataset']}, and "
             f"{identity['dataset']} differs from that in its {', '.join(inputs)}"
         )
+    require_same_settings(path, before, now)
+    return stored
+
+
+def require_same_settings(path: Path, before: dict[str, Any], now: dict[str, Any]) -> None:
     changes = [f"{k} was {before[k]}, is {now[k]}" for k in now if before.get(k, now[k]) != now[k]]
     if changes:
         raise InputError(
             f"can't resume {path} with other settings: {'; '.join(changes)}. "
             "Repeat the earlier ones, or start again with --overwrite"
         )
-    return stored
 
 
 def _comparable(record: dict[str, Any]) -> dict[str, Any]:

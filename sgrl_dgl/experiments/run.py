@@ -21,6 +21,7 @@ from sgrl_dgl.experiments.extras import Extras
 from sgrl_dgl.experiments.folder import METRICS, RunFolder
 from sgrl_dgl.experiments.runner import Runner
 from sgrl_dgl.experiments.scoring import Protocol, Values
+from sgrl_dgl.experiments.watch import CHECKPOINT_SECONDS
 from sgrl_dgl.training.budget import check_memory
 from sgrl_dgl.training.devices import choose_device
 from sgrl_dgl.training.distributed import ALONE, Ranks
@@ -36,7 +37,7 @@ class Experiment:
     estimator: SGRL
     protocol: Protocol | None
     runs: int = 1
-    checkpoint_seconds: float = 60
+    checkpoint_seconds: float = CHECKPOINT_SECONDS
     form: str = "npy"
     eval_links: bool = False
     extras: Extras = dataclasses.field(default_factory=Extras)

@@ -22,8 +22,8 @@ from sgrl_dgl.experiments import outputs, scoring
 from sgrl_dgl.experiments.folder import RunFolder
 from sgrl_dgl.experiments.links import link_scores
 from sgrl_dgl.experiments.scoring import Protocol, Values
-from sgrl_dgl.experiments.watch import position, train_watched
-from sgrl_dgl.training.checkpoint import State, read_checkpoint, restore
+from sgrl_dgl.experiments.watch import resume, train_watched
+from sgrl_dgl.training.checkpoint import State, read_checkpoint
 from sgrl_dgl.training.distributed import Ranks
 from sgrl_dgl.training.job import Job, Preparation, prepare
 from sgrl_dgl.training.settings import Settings
@@ -128,8 +128,7 @@ class Runner:
         job = Job(order.settings, inputs, self.device, None, self.ranks, order.preparation)
         job.trainer.seconds += spent
         if order.state:
-            restore(job.trainer, order.state)
-            log.info("resuming after %s", position(job.trainer))
+            resume(job.trainer, order.state)
         train_watched(job.trainer, checkpoint, self.checkpoint_seconds)
         return job
 

@@ -1,17 +1,29 @@
 """Training under watch: with progress, checkpoints, and a clean stop on a signal."""
 
 import contextlib
+import logging
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from sgrl_dgl.experiments.interrupts import Interrupted, deferred_signals
 from sgrl_dgl.experiments.progress import Progress
-from sgrl_dgl.training.checkpoint import save_checkpoint
+from sgrl_dgl.training.checkpoint import State, restore, save_checkpoint
 from sgrl_dgl.training.loop import Trainer
 
+log = logging.getLogger(__name__)
 
-def train_watched(trainer: Trainer, checkpoint: Path | None, every_seconds: float) -> None:
-    """Only the leading rank has a `checkpoint` to write."""
+CHECKPOINT_SECONDS = 60
+
+
+def train_watched(
+    trainer: Trainer,
+    checkpoint: Path | None,
+    every_seconds: float = CHECKPOINT_SECONDS,
+    observe: Callable[[], None] | None = None,
+) -> None:
+    """Only the leading rank has a `checkpoint` to write. `observe` follows each step, and comes
+    before its checkpoint."""
     saved_at = time.monotonic()
 
     def save() -> None:
@@ -26,6 +38,8 @@ def train_watched(trainer: Trainer, checkpoint: Path | None, every_seconds: floa
 
     def after_step(trainer: Trainer) -> None:
         progress.update()
+        if observe:
+            observe()
         number = signal()
         if number or time.monotonic() - saved_at >= every_seconds:
             save()
@@ -37,6 +51,11 @@ def train_watched(trainer: Trainer, checkpoint: Path | None, every_seconds: floa
         save()  # Embedding and scoring may be cut short too.
     if number := signal():
         raise Interrupted(f"stopped after {position(trainer)}", number)
+
+
+def resume(trainer: Trainer, state: State) -> None:
+    restore(trainer, state)
+    log.info("resuming after %s", position(trainer))
 
 
 def position(trainer: Trainer) -> str:

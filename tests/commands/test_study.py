@@ -1,3 +1,4 @@
+import functools
 import json
 import math
 
@@ -8,9 +9,12 @@ import torch
 from sgrl_dgl import SGRL, evaluate, study
 from sgrl_dgl.data import datasets
 from sgrl_dgl.data.convert import as_inputs
+from sgrl_dgl.errors import InputError
 from sgrl_dgl.experiments import watch
-from sgrl_dgl.experiments.studies import measures
+from sgrl_dgl.experiments.studies import measures, scattering
 from sgrl_dgl.experiments.studies.scattering import lower_bound
+from sgrl_dgl.experiments.studies.study import Cell, Options
+from sgrl_dgl.experiments.studies.table import TABLE
 from sgrl_dgl.nn.grace import negative_term
 from tests.support import small_graph
 
@@ -59,6 +63,49 @@ def test_table(run, tmp_path, monkeypatch):
     assert any("wikics" in line and "not measured" in line for line in text.split("\n"))
 
 
+def cell(dataset, variant, seed, accuracy):
+    scores = {"accuracy_10": accuracy, "accuracy_20": accuracy, "nmi": [0], "homogeneity": [0]}
+    return {"dataset": dataset, "variant": variant, "seed": seed, "settings": None, **scores}
+
+
+def test_table_pairs_runs_by_seed_and_counts_them_by_graph():
+    text = TABLE.tables(
+        [
+            cell("a", "paper", 0, [0.50, 0.70]),
+            cell("a", "paper", 1, [0.90, 0.60]),
+            cell("a", "paper", 2, [0.10, 0.10]),  # Its control is still to come.
+            cell("a", "untrained encoder", 1, [0.87, 0.57]),
+            cell("a", "untrained encoder", 0, [0.49, 0.69]),
+            cell("b", "paper", 0, [0.50, 0.50]),
+        ]
+    )
+    (gain,) = (line for line in text.split("\n") if "minus" in line)
+    assert gain.count("+2.00 ± 1.00") == 2
+    assert "over 2 to 3 runs (a) or 1 run (b) of 2 splits" in text
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda f: f["options"].pop("splits"), "not the result file of a study"),
+        (lambda f: f.update(results=None), "not the result file of a study"),
+        (lambda f: f["results"].append([]), "result 2 lacks a dataset, a variant or a seed"),
+        (lambda f: f["results"][0].update(seed="0"), "result 1 lacks a dataset"),
+        (lambda f: f["results"][0].update(variant="k = 3"), "'k = 3', which this study doesn't"),
+        (lambda f: f["results"].extend(f["results"]), "result 2 repeats an earlier one"),
+        (lambda f: f["results"][0].pop("nmi"), "result 1 is damaged (KeyError('nmi'))"),
+    ],
+)
+def test_a_damaged_result_file_is_refused_and_kept(run, tmp_path, capsys, damage, message):
+    options = {"epochs": 40, "hidden_dim": 16, "splits": 2}
+    stored = {"format_version": 1, "options": options, "results": [cell("a", "fast", 0, [1, 1])]}
+    damage(stored)
+    (tmp_path / "table.json").write_text(json.dumps(stored))
+    run("table", status=2)
+    assert message in capsys.readouterr().err
+    assert json.loads((tmp_path / "table.json").read_text()) == stored
+
+
 def test_ablation(run):
     cells = run("ablation")
     assert cells["without EMA"]["accuracy_20"] == accuracies(momentum=1)
@@ -102,6 +149,31 @@ def test_scattering(run):
     assert with_norm["centre_distance"] > without["centre_distance"]
     assert cells["DGI"]["corrupted_map"]["groups"] == [0] * 75 + [1] * 75
     assert np.shape(cells["BGRL"]["map"]["points"]) == (150, 2)
+
+
+@pytest.mark.parametrize("variant", ["GRACE", "BGRL"])
+def test_scattering_resumes_within_a_method(variant, tmp_path, monkeypatch, caplog):
+    def measure(folder, width=8):
+        options = Options(epochs=4, hidden_dim=width, splits=1)
+        return scattering.measure(Cell(DATA, variant, 1, options, "cpu", tmp_path / folder))
+
+    def die_before_the_third_checkpoint(trainer, path):
+        if trainer.epoch == 3:  # Its point is written already.
+            raise KeyboardInterrupt
+        save(trainer, path)
+
+    save = watch.save_checkpoint
+    with monkeypatch.context() as patch:
+        always = functools.partial(watch.train_watched, every_seconds=0)
+        patch.setattr(scattering, "train_watched", always)
+        patch.setattr(watch, "save_checkpoint", die_before_the_third_checkpoint)
+        with pytest.raises(KeyboardInterrupt):
+            measure("stopped")
+    with pytest.raises(InputError, match="hidden_dim was 8, is 4"):
+        measure("stopped", width=4)
+    with caplog.at_level("INFO", "sgrl_dgl"):
+        assert measure("stopped") == measure("whole")
+    assert "resuming after epoch 2" in caplog.text
 
 
 def test_the_bound_is_tight_when_all_nodes_agree():

@@ -16,7 +16,8 @@ from sgrl_dgl.evaluation.splits import Plan
 from sgrl_dgl.experiments.outputs import EMBEDDINGS
 from sgrl_dgl.experiments.run import Experiment
 from sgrl_dgl.experiments.scoring import Protocol
-from sgrl_dgl.experiments.studies.study import Cell, Result
+from sgrl_dgl.experiments.studies.results import Result
+from sgrl_dgl.experiments.studies.study import Cell
 from sgrl_dgl.training.devices import choose_device
 from sgrl_dgl.training.job import Job
 from sgrl_dgl.training.settings import Settings

@@ -1,26 +1,30 @@
 """The paper's account of other methods: that each works by scattering nodes from a centre."""
 
-import contextlib
+import dataclasses
 import math
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from sgrl_dgl import storage
 from sgrl_dgl.data.convert import as_inputs
 from sgrl_dgl.evaluation import plots
 from sgrl_dgl.evaluation.diagnostics import spread, tsne
 from sgrl_dgl.evaluation.splits import sample
-from sgrl_dgl.experiments.progress import Progress
+from sgrl_dgl.experiments.identity import require_same_settings
 from sgrl_dgl.experiments.studies import measures, published, tables
-from sgrl_dgl.experiments.studies.study import Cell, Result, Study
-from sgrl_dgl.nn.batch import Batch
+from sgrl_dgl.experiments.studies.results import Result
+from sgrl_dgl.experiments.studies.study import Cell, Study
+from sgrl_dgl.experiments.watch import resume, train_watched
 from sgrl_dgl.nn.dgi import DGI
 from sgrl_dgl.nn.grace import GRACE, negative_term
+from sgrl_dgl.training.checkpoint import read_checkpoint
 from sgrl_dgl.training.devices import choose_device, seeded
 from sgrl_dgl.training.job import Job
-from sgrl_dgl.training.loop import Trainer
+from sgrl_dgl.training.settings import Settings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,22 +51,8 @@ def measure(cell: Cell) -> Result:
     settings = cell.estimator(METHODS[cell.variant])._settings(inputs)
     job = Job(settings, inputs, choose_device(cell.device))
     batch, method = job.trainer.batch(0, 0), job.model.method
-    # Most of the change comes early.
-    observed = {round(settings.epochs * (i / POINTS) ** 2) for i in range(POINTS + 1)}
-    curve: list[Result] = []
-
-    def observe(trainer: Trainer) -> None:
-        if trainer.epoch:
-            progress.update()
-        if trainer.epoch in observed:
-            curve.append(
-                {"epoch": trainer.epoch, **spread(job.embeddings()), **_infonce(job, batch)}
-            )
-
     untrained = measures.accuracy(cell, job.embeddings())
-    with contextlib.closing(Progress(job.trainer)) as progress:
-        observe(job.trainer)
-        job.trainer.run(observe)
+    curve = _train_observed(job, cell.work)
     z = job.embeddings()
     result: Result = {"settings": settings.in_use(), "untrained": untrained, "curve": curve}
     result["accuracy_20"] = measures.accuracy(cell, z)
@@ -78,11 +68,36 @@ def measure(cell: Cell) -> Result:
     return result
 
 
-def _infonce(job: Job, batch: Batch) -> dict[str, float]:
+def _train_observed(job: Job, work: Path) -> list[Result]:
+    """The spread at some epochs. It goes on from the checkpoint and the points in `work`."""
+    trainer, settings = job.trainer, job.model.settings
+    checkpoint, points = work / "checkpoint.safetensors", work / "curve.json"
+    # Most of the change comes early.
+    observed = {round(settings.epochs * (i / POINTS) ** 2) for i in range(POINTS + 1)}
+    curve: list[Result] = []
+
+    def observe() -> None:
+        if trainer.epoch in observed:
+            curve.append({"epoch": trainer.epoch, **spread(job.embeddings()), **_infonce(job)})
+            storage.write_record(points, {"settings": dataclasses.asdict(settings), "curve": curve})
+
+    if checkpoint.exists():
+        stored = storage.read_record(points)
+        require_same_settings(work, vars(Settings.from_dict(stored["settings"])), vars(settings))
+        resume(trainer, read_checkpoint(checkpoint))
+        curve += [point for point in stored["curve"] if point["epoch"] <= trainer.epoch]
+    else:
+        work.mkdir(parents=True, exist_ok=True)
+        observe()
+    train_watched(trainer, checkpoint, observe=observe)
+    return curve
+
+
+def _infonce(job: Job) -> dict[str, float]:
     if not isinstance(method := job.model.method, GRACE):
         return {}
     with seeded(job.model.device, job.model.settings.seed), torch.no_grad():
-        u = method.projected_views(batch)
+        u = method.projected_views(job.trainer.batch(0, 0))
         negative = float(negative_term(u, method.temperature))
         return {"negative_term": negative, "bound": lower_bound(u.double(), method.temperature)}
 

@@ -1,6 +1,5 @@
 """A study is a list of cells. Each is measured once, and kept in the study's result file."""
 
-import json
 import logging
 import re
 import shutil
@@ -16,14 +15,13 @@ from sgrl_dgl.data import GraphData
 from sgrl_dgl.errors import InputError, whole_number
 from sgrl_dgl.estimator import SGRL
 from sgrl_dgl.evaluation import plots
+from sgrl_dgl.experiments.studies.results import Result, key, read_results, rounded, write_results
 from sgrl_dgl.training.devices import choose_device
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 log = logging.getLogger(__name__)
-
-Result = dict[str, Any]  # A cell's "dataset", "variant" and "seed", and what it measured.
 
 
 @dataclass(frozen=True)
@@ -77,8 +75,8 @@ class Study:
         with _locked(out / f".{self.name}.lock"):
             if overwrite:
                 shutil.rmtree(work, ignore_errors=True)
-            results = _earlier(path, options) if path.exists() and not overwrite else []
-            done = {(r["dataset"], r["variant"], r["seed"]) for r in results}
+            results = self._earlier(path, options) if path.exists() and not overwrite else []
+            done = set(map(key, results))
             todo = [
                 Cell(data, v, seed, options, device, work / _slug(f"{data.name}-{v}-{seed}"))
                 for seed in range(runs)
@@ -87,10 +85,10 @@ class Study:
                 if (data.name, v, seed) not in done
             ]
             for number, cell in enumerate(todo, 1):
-                key = {"dataset": cell.data.name, "variant": cell.variant, "seed": cell.seed}
-                log.info("[%d/%d] %s, %s, seed %d", number, len(todo), *key.values())
-                results.append({**key, "backend": backend, **self.measure(cell)})
-                _write_results(path, options, results)
+                which = {"dataset": cell.data.name, "variant": cell.variant, "seed": cell.seed}
+                log.info("[%d/%d] %s, %s, seed %d", number, len(todo), *which.values())
+                results.append(rounded({**which, "backend": backend, **self.measure(cell)}))
+                write_results(path, vars(options), results)
                 shutil.rmtree(cell.work, ignore_errors=True)
             if work.is_dir() and not any(work.iterdir()):
                 work.rmdir()
@@ -100,6 +98,18 @@ class Study:
                 out / f"{self.name}.md", f"{text}\n\n![]({self.name}.png)\n".encode()
             )
         return text
+
+    def _earlier(self, path: Path, options: Options) -> list[Result]:
+        results = read_results(path, vars(options), self.variants)
+        for number, result in enumerate(results, 1):
+            try:  # Now, rather than after hours of training.
+                self.tables([result])
+            except (LookupError, TypeError, ValueError) as error:
+                raise InputError(
+                    f"{path}: result {number} is damaged ({error!r}); "
+                    "remove it, and it is measured again"
+                ) from error
+        return results
 
 
 def _locked(path: Path) -> filelock.AcquireReturnProxy:
@@ -112,28 +122,6 @@ def _locked(path: Path) -> filelock.AcquireReturnProxy:
         raise InputError(
             f"can't write to {path.parent} ({error.strerror}); change --out"
         ) from error
-
-
-def _earlier(path: Path, options: Options) -> list[Result]:
-    stored = storage.read_record(path)
-    if not {"options", "results"} <= stored.keys():
-        raise InputError(f"{path} is not the result file of a study; change --out")
-    before, now = stored["options"], vars(options)
-    if changes := [f"{k} was {before[k]}, is {now[k]}" for k in now if before[k] != now[k]]:
-        raise InputError(
-            f"{path} was measured with other settings: {'; '.join(changes)}. "
-            "Repeat the earlier ones, change --out, or start again with --overwrite"
-        )
-    return stored["results"]
-
-
-def _write_results(path: Path, options: Options, results: list[Result]) -> None:
-    """One line a cell."""
-    head = json.dumps({"format_version": storage.FORMAT_VERSION, "options": vars(options)})
-    rounded = json.loads(json.dumps(results), parse_float=lambda text: float(f"{float(text):.6g}"))
-    results[:] = rounded  # The tables are then the same after a restart.
-    lines = ",\n".join(json.dumps(result, allow_nan=False) for result in results)
-    storage.write_bytes(path, f'{head[:-1]}, "results": [\n{lines}\n]}}\n'.encode())
 
 
 def _slug(text: str) -> str:

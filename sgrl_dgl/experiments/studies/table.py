@@ -2,20 +2,23 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from sgrl_dgl.data.convert import as_inputs
 from sgrl_dgl.data.principal import Balanced
 from sgrl_dgl.evaluation import plots
 from sgrl_dgl.experiments.studies import measures, published, tables
-from sgrl_dgl.experiments.studies.study import Cell, Result, Study
+from sgrl_dgl.experiments.studies.results import Result
+from sgrl_dgl.experiments.studies.study import Cell, Study
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-RAW = "raw features"
+RAW, UNTRAINED = "raw features", "untrained encoder"
 MODELS: dict[str, dict[str, Any]] = {
     "paper": {"recipe": "paper"},
     "fast": {"recipe": "fast"},
-    "untrained encoder": {"recipe": "paper", "epochs": 0},
+    UNTRAINED: {"recipe": "paper", "epochs": 0},
 }
 
 
@@ -42,6 +45,20 @@ def _cost(run: Result) -> list[str]:
     return [f"{seconds:,.1f}", f"{cost['peak_bytes'] / 1e9:.2f}" if cost["peak_bytes"] else ""]
 
 
+def _gains(variants: dict[str, list[Result]]) -> list[str]:
+    """What training adds, split by split: the two cells of a seed share their start and splits."""
+    controls = {run["seed"]: run for run in variants.get(UNTRAINED, [])}
+    paired = [run for run in variants.get("paper", []) if run["seed"] in controls]
+    if not paired:
+        return []
+    before = [controls[run["seed"]] for run in paired]
+    differences = (
+        np.subtract(tables.percents(paired, key), tables.percents(before, key))
+        for key in ("accuracy_10", "accuracy_20")
+    )
+    return [f"{gain.mean():+.2f} ± {gain.std():.2f}" for gain in differences]
+
+
 def render(results: list[Result]) -> str:
     rows, groups = [], tables.grouped(results)
     for dataset, variants in groups.items():
@@ -58,6 +75,8 @@ def render(results: list[Result]) -> str:
                     *_cost(runs[0]),
                 ]
             )
+        if gains := _gains(variants):
+            rows.append([dataset, "paper minus untrained", "", *gains, "", "", "", ""])
         if dataset in published.DATASETS:
             rows.append(_published(dataset, "published"))
     rows += [

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sgrl_dgl.experiments.studies.study import Result
+from sgrl_dgl.experiments.studies.results import Result
 
 
 def markdown(header: Sequence[Any], rows: Sequence[Sequence[Any]]) -> str:
@@ -44,9 +44,15 @@ def shape(run: Result) -> str:
 
 
 def caption(results: list[Result]) -> str:
-    counts = [len(runs) for variants in grouped(results).values() for runs in variants.values()]
-    runs = " to ".join(map(str, sorted({min(counts), max(counts)})))
+    graphs: dict[str, list[str]] = {}  # By their number of runs.
+    for dataset, variants in grouped(results).items():
+        counts = [len(runs) for runs in variants.values()]
+        span = " to ".join(map(str, sorted({min(counts), max(counts)})))
+        graphs.setdefault(f"{span} run{'s' * (span != '1')}", []).append(dataset)
+    runs = " or ".join(
+        span + f" ({', '.join(names)})" * (len(graphs) > 1) for span, names in graphs.items()
+    )
     return (
-        f"Accuracy in %: the mean and deviation over {runs} run{'s' * (runs != '1')} of "
+        f"Accuracy in %: the mean and deviation over {runs} of "
         f"{len(results[0]['accuracy_20'])} splits. Published figures used 20% of the labels."
     )

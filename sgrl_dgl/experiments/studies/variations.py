@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from sgrl_dgl.evaluation import plots
 from sgrl_dgl.evaluation.diagnostics import spread
 from sgrl_dgl.experiments.studies import measures, published, tables
-from sgrl_dgl.experiments.studies.study import Cell, Result, Study
+from sgrl_dgl.experiments.studies.results import Result
+from sgrl_dgl.experiments.studies.study import Cell, Study
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
