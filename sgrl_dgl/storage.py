@@ -146,7 +146,8 @@ def _versioned(path: Path, text: str) -> dict[str, Any]:
         record = json.loads(text)
         newer = record["format_version"] > FORMAT_VERSION
     except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged, or was not written by sgrl_dgl") from error
+        cause = error if isinstance(error, ValueError) else "it has no format_version number"
+        raise InputError(f"{path} is damaged, or was not written by sgrl_dgl: {cause}") from error
     if newer:
         raise InputError(
             f"{path} has format version {record['format_version']}, but this sgrl_dgl reads "

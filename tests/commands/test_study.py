@@ -88,9 +88,10 @@ def test_table_pairs_runs_by_seed_and_counts_them_by_graph():
     ("damage", "message"),
     [
         (lambda f: f["options"].pop("splits"), "not the result file of a study"),
+        (lambda f: f.pop("format_version"), "it has no format_version number"),
         (lambda f: f.update(results=None), "not the result file of a study"),
-        (lambda f: f["results"].append([]), "result 2 lacks a dataset, a variant or a seed"),
-        (lambda f: f["results"][0].update(seed="0"), "result 1 lacks a dataset"),
+        (lambda f: f["results"].append([]), "result 2 needs a dataset and a variant"),
+        (lambda f: f["results"][0].update(seed="0"), "a seed as an integer"),
         (lambda f: f["results"][0].update(variant="k = 3"), "'k = 3', which this study doesn't"),
         (lambda f: f["results"].extend(f["results"]), "result 2 repeats an earlier one"),
         (lambda f: f["results"][0].pop("nmi"), "result 1 is damaged (KeyError('nmi'))"),

@@ -28,7 +28,7 @@ def read_results(path: Path, options: dict[str, Any], variants: tuple[str, ...])
     seen = set()
     for number, result in enumerate(results, 1):
         if not isinstance(result, dict) or any(type(result.get(k)) is not KEY[k] for k in KEY):
-            fault = "lacks a dataset, a variant or a seed"
+            fault = "needs a dataset and a variant as text, and a seed as an integer"
         elif result["variant"] not in variants:
             fault = f"is of {result['variant']!r}, which this study doesn't have"
         elif key(result) in seen:
