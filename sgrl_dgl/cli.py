@@ -7,6 +7,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from sgrl_dgl.data import GraphData, datasets, load_graph
 from sgrl_dgl.errors import InputError, TrainingError
@@ -78,6 +79,11 @@ def header(args: argparse.Namespace) -> bool | None:
     return None if args.header is None else args.header == "yes"
 
 
+def input_files(args: argparse.Namespace) -> list[Path]:
+    names = "edges", "graph", "features", "labels", "ids", "split_file", "names", "model"
+    return [Path(path) for name in names if (path := vars(args).get(name)) is not None]
+
+
 def load_input(args: argparse.Namespace, mmap: bool) -> GraphData:
     options = {name: value for name in FILE_OPTIONS if (value := getattr(args, name)) is not None}
     if args.edges is None and options:
@@ -118,7 +124,8 @@ def run_command(command: Callable[[], None]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (TrainingError, OSError) as error:
-        return _fail(f"error: {error}", 1)
+        file = getattr(error, "filename", None)
+        return _fail(f"error: {file}: {error.args[-1]}" if file else f"error: {error}", 1)
     except MemoryError:
         return _fail("error: out of memory; lower --hidden-dim, or pass --batch-size", 1)
     except Interrupted as stop:

@@ -7,6 +7,7 @@ from pathlib import Path
 from sgrl_dgl import cli
 from sgrl_dgl.estimator import SGRL
 from sgrl_dgl.experiments.apply import embed_into
+from sgrl_dgl.experiments.folder import RunFolder
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -29,7 +30,7 @@ def embed(args: argparse.Namespace) -> None:
     if args.batch_size is not None:
         model.set_params(batch_size=args.batch_size)
     data = cli.load_input(args, mmap=model.batch_size is not None)
-    embed_into(args.out, model, data, args.format, args.overwrite)
+    embed_into(RunFolder(args.out, cli.input_files(args)), model, data, args.format, args.overwrite)
     what = "embeddings and predictions" if model._classifier else "embeddings"
     print(f"The {what} of model {model.model_id_} are in {args.out}")
 

@@ -98,7 +98,8 @@ class SGRL(BaseEstimator):
         out: PathLike | None = None,
     ) -> np.ndarray:
         """`fit`, then the embeddings of the graph's nodes, as `transform` gives them."""
-        inputs, folder = as_inputs(graph, features), _folder_of(out)
+        inputs = as_inputs(graph, features)
+        folder = _folder_of(out, inputs)
         with self._trained(inputs, callback) as job:
             return self._delivered(job.chunks(scratch=folder), inputs, out)
 
@@ -110,7 +111,7 @@ class SGRL(BaseEstimator):
         With `out`, they are streamed into that .npy file, and come back memory-mapped.
         """
         inputs = as_inputs(graph, features)
-        return self._delivered(self._chunks(inputs, scratch=_folder_of(out)), inputs, out)
+        return self._delivered(self._chunks(inputs, scratch=_folder_of(out, inputs)), inputs, out)
 
     def fit_classifier(self, graph: Any, features: Any = None, *, labels: Any = None) -> "SGRL":
         """Fits logistic regression on the embeddings of the labelled nodes; these stay as they are.
@@ -145,6 +146,9 @@ class SGRL(BaseEstimator):
         model, folder = self._fitted(), Path(path)
         if self._classifier:
             self._classifier.check(model.id)
+        for file in folder / "model.safetensors", folder / classifier.FILE_NAME:
+            if file.exists() and not storage.is_ours(file):
+                raise InputError(f"{file} is damaged or not from sgrl_dgl; move it, or change path")
         folder.mkdir(parents=True, exist_ok=True)
         model.save(folder, self.history_)
         if self._classifier:
@@ -225,10 +229,18 @@ class SGRL(BaseEstimator):
         return self._model
 
 
-def _folder_of(out: PathLike | None) -> Path | None:
+def _folder_of(out: PathLike | None, inputs: Inputs) -> Path | None:
     """Fails now rather than after training."""
     if out is None:
         return None
     if Path(out).is_dir() or not os.access(folder := Path(out).parent, os.W_OK):
         raise InputError(f"out must be a file in a folder that can be written, got {out}")
+    array: Any = inputs.features
+    while array is not None:  # A view of a mapped file names it only through its bases.
+        if (
+            getattr(array, "filename", None)
+            and Path(array.filename).resolve() == Path(out).resolve()
+        ):
+            raise InputError(f"out is {out}, the file of the features; name another")
+        array = getattr(array, "base", None)
     return folder

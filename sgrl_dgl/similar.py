@@ -1,6 +1,7 @@
 """Lists the nodes most like a node, or suggests links for it."""
 
 import argparse
+import re
 import sys
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from sgrl_dgl import cli
 from sgrl_dgl.data.node_files import read_names
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.evaluation.summary import aligned
-from sgrl_dgl.experiments import outputs
+from sgrl_dgl.experiments import outputs, ownership
 from sgrl_dgl.experiments.lookup import Lookup
 from sgrl_dgl.experiments.vectors import Vectors
 
@@ -45,6 +46,8 @@ def similar(args: argparse.Namespace) -> None:
         raise InputError(f"{args.out} exists; change --out, or pass --overwrite to replace it")
     if args.out and (args.out.is_dir() or not args.out.parent.is_dir()):
         raise InputError(f"--out must be a file in a folder that exists, got {args.out}")
+    if args.out:
+        ownership.check_replaceable(args.out, _is_listing(args.out), cli.input_files(args))
     vectors, names = Vectors(args.run), None
     if args.names:
         notes: list[str] = []
@@ -61,6 +64,17 @@ def similar(args: argparse.Namespace) -> None:
         outputs.print_csv(sys.stdout, tables)
     else:
         print_list(next(tables))
+
+
+def _is_listing(path: Path) -> bool:
+    """Whether the file is empty, or a table that this command wrote."""
+    if not path.is_file():
+        return False
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        header = file.readline(200)
+    return not header or bool(
+        re.fullmatch(r'"node","rank","other","score",(.*_name",)?"model_id"\n', header)
+    )
 
 
 def print_list(table: pd.DataFrame) -> None:

@@ -17,6 +17,7 @@ import safetensors.numpy
 from sgrl_dgl.errors import InputError
 
 FORMAT_VERSION = 1
+TEMPORARY = r"\.[0-9a-f]{8}\..+|\.tmp\w{6}"  # What a kill leaves of ours, and of safetensors'.
 Arrays = dict[str, np.ndarray]
 
 
@@ -32,8 +33,13 @@ def atomic(path: Path) -> Iterator[Path]:
         with temporary.open("r+b") as file:
             os.fsync(file.fileno())
         temporary.replace(path)
+    except OSError as error:
+        if error.filename not in (None, str(temporary)):
+            raise
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
     finally:
-        temporary.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            temporary.unlink()
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -57,10 +63,14 @@ def write_rows(path: Path, chunks: Iterable[np.ndarray], shape: tuple[int, int])
 
 def spilled(chunks: Iterable[np.ndarray], rows: int, folder: Path | None) -> np.ndarray:
     """The float32 rows, mapped from a nameless file in `folder` that goes when they do."""
-    with tempfile.TemporaryFile(dir=folder) as file:
-        _append(file, chunks)
-        file.flush()
-        return np.asarray(np.memmap(file, "<f4", "r+")).reshape(rows, -1)
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            _append(file, chunks)
+            file.flush()
+            return np.asarray(np.memmap(file, "<f4", "r+")).reshape(rows, -1)
+    except OSError as error:
+        error.filename = error.filename or str(folder or tempfile.gettempdir())
+        raise
 
 
 def _append(file: IO[bytes], chunks: Iterable[np.ndarray]) -> None:
@@ -80,6 +90,17 @@ def read_record(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} can't be read: {error}") from error
 
 
+@contextlib.contextmanager
+def understanding(path: Path, cure: str = "restore it") -> Iterator[None]:
+    """Blames the file for a key that its record lacks, or a value of the wrong type."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"{path} is damaged ({error!r}); {cure}") from error
+
+
 def write_arrays(path: Path, kind: str, record: dict[str, Any], arrays: Arrays) -> None:
     """One safetensors file, with `record` as JSON in its header."""
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
@@ -89,21 +110,40 @@ def write_arrays(path: Path, kind: str, record: dict[str, Any], arrays: Arrays) 
         try:
             safetensors.numpy.save_file(arrays, temporary, metadata)
         except safetensors.SafetensorError as error:
-            raise OSError(f"{path} can't be written: {error}") from error
+            raise OSError(str(error)) from error
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            if "sgrl_dgl" not in (file.metadata() or {}):
+                raise InputError(f"{path} was not written by sgrl_dgl")
+            yield file
+    except (OSError, TypeError, safetensors.SafetensorError) as error:
+        raise InputError(f"{path} is damaged or cut short ({error}); restore it") from error
+
+
+def read_header(path: Path) -> dict[str, Any]:
+    """The record of `write_arrays`, unchecked."""
+    with _opened(path) as file:
+        return _versioned(path, file.metadata()["sgrl_dgl"])
+
+
+def is_ours(path: Path) -> bool:
+    """Whether `write_arrays` wrote it."""
+    with contextlib.suppress(InputError), _opened(path):
+        return True
+    return False
 
 
 def read_arrays(path: Path, kind: str) -> tuple[dict[str, Any], Arrays]:
     if not path.is_file():
         raise InputError(f"there is no {kind} at {path}")
-    try:
-        with safetensors.safe_open(path, "numpy") as file:
-            metadata = file.metadata() or {}
-            if "sgrl_dgl" not in metadata:
-                raise InputError(f"{path} was not written by sgrl_dgl")
-            record = _versioned(path, metadata["sgrl_dgl"])
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (OSError, TypeError, safetensors.SafetensorError) as error:
-        raise InputError(f"{path} is damaged or cut short ({error}); restore it") from error
+    record = read_header(path)
+    with _opened(path) as file:
+        metadata, names = file.metadata(), file.keys()
+        arrays = {name: file.get_tensor(name) for name in names}
     if metadata.get("sha256") != digest(arrays, metadata["sgrl_dgl"]):
         raise InputError(f"{path} is damaged: its checksum does not match; restore it")
     if record["kind"] != kind:

@@ -177,14 +177,14 @@ def lead(experiment: Experiment, args: argparse.Namespace) -> None:
     out = args.out or new_folder_under_runs(experiment.data.name)
     print(f"output: {out}", flush=True)
     try:
-        metrics = experiment.run(out, args.resume, args.overwrite)
+        metrics = experiment.run(out, args.resume, args.overwrite, cli.input_files(args))
     except Interrupted as stop:
         stop.flags = f" with --out {out} --resume"
         raise
     print(f"trained {metrics['epochs']} epochs in {metrics['train_seconds']:.1f} s")
     for summary in summaries(metrics):
         print(f"\n{summary}")
-    written = [name for name in (PREDICTIONS, SPLITS, REPORT) if (out / name).exists()]
+    written = [name for name in (PREDICTIONS, SPLITS, REPORT) if name in metrics.get("sha256", ())]
     print(f"\nThe {', '.join(['embeddings', 'the model', *written])} and metrics.json are in {out}")
 
 

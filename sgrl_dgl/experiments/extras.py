@@ -39,16 +39,18 @@ class Extras:
         if self.splits and protocol is None:
             raise InputError("--write-splits is for scoring, which needs labels and no --no-eval")
 
-    def unwritten(self) -> list[str]:
-        return [name for extra, names in FILES.items() if not vars(self)[extra] for name in names]
+    def files(self) -> list[str]:
+        return [name for extra, names in FILES.items() if vars(self)[extra] for name in names]
 
-    def missing_from(self, folder: Path) -> "Extras":
-        return Extras(
-            **{e: on and not (folder / FILES[e][-1]).exists() for e, on in vars(self).items()}
-        )
+    def missing_from(self, folder: Path, metrics: dict[str, Any]) -> "Extras":
+        """A record without digests can't vouch for the labels behind its predictions."""
+        listed = metrics.get("sha256", ())
+        had = {name for name in self.files() if name in listed and (folder / name).exists()}
+        return Extras(**{e: on and FILES[e][-1] not in had for e, on in vars(self).items()})
 
     def write(
         self,
+        source: Path,
         folder: Path,
         data: GraphData,
         metrics: dict[str, Any],
@@ -58,7 +60,7 @@ class Extras:
         """`untrained` gives the control's embeddings of some nodes."""
         if self == Extras():
             return
-        vectors = Vectors(folder)
+        vectors = Vectors(source)
         if self.splits and protocol:
             splits = protocol.plan(data, metrics["settings"]["seed"]).node_splits()
             outputs.write_splits(folder, splits, data.node_ids)
@@ -66,7 +68,8 @@ class Extras:
             _predict(folder, vectors, data)
         if self.report:
             log.info("drawing the report")
-            losses = pd.read_csv(folder / outputs.LOSSES, index_col="epoch")
+            history = storage.read_arrays(source / "model.safetensors", "model")[0]["history"]
+            losses = pd.DataFrame(history, index=range(1, len(history) + 1))
             page = report.page(data, metrics, losses, vectors.z, untrained)
             storage.write_bytes(folder / outputs.REPORT, page.encode(errors="xmlcharrefreplace"))
 

@@ -13,13 +13,20 @@ from sgrl_dgl.errors import InputError
 from sgrl_dgl.experiments.scoring import Protocol
 from sgrl_dgl.training.settings import Settings
 
+UNUSED = "unused"
 
-def fingerprints(data: GraphData, inputs: Inputs, protocol: Protocol | None) -> dict[str, str]:
+
+def fingerprints(
+    data: GraphData, inputs: Inputs, protocol: Protocol | None, predictions: bool
+) -> dict[str, str]:
+    labelled = protocol or predictions
     found = {
         "graph": fingerprint(inputs.matrix),
         "features": "none" if inputs.features is None else fingerprint(inputs.features),
         "node ids": storage.digest({}, json.dumps(data.node_ids)),
-        "labels": fingerprint(data.labels) if protocol else "unused",
+        "labels": fingerprint(data.labels) if labelled else UNUSED,
+        "column names": storage.digest({}, json.dumps(data.feature_names)),
+        "class names": storage.digest({}, json.dumps(data.class_names)) if labelled else UNUSED,
     }
     if protocol and data.splits and protocol.takes_own(data):
         parts = (part for split in data.splits for part in split if part is not None)
@@ -30,15 +37,15 @@ def fingerprints(data: GraphData, inputs: Inputs, protocol: Protocol | None) -> 
 def same_run(path: Path, identity: dict[str, Any]) -> dict[str, Any]:
     """The record at `path`, if it was written under this identity."""
     stored = storage.read_record(path)
-    before, now = _comparable(stored), _comparable(identity)
-    inputs = [k for k, v in identity["inputs"].items() if stored["inputs"].get(k, v) != v]
-    if set(inputs) - {"labels"} or (inputs and before["scoring"] == now["scoring"]):
-        raise InputError(
-            f"can't resume {path}: it was started on {stored['dataset']}, and "
-            f"{identity['dataset']} differs from that in its {', '.join(inputs)}"
-        )
-    require_same_settings(path, before, now)
-    return stored
+    with storage.understanding(path):
+        used = {k: v for k, v in identity["inputs"].items() if v != UNUSED}
+        if other := [k for k, v in used.items() if stored["inputs"].get(k, v) not in (v, UNUSED)]:
+            raise InputError(
+                f"can't resume {path}: it was started on {stored['dataset']}, and "
+                f"{identity['dataset']} differs from that in its {', '.join(other)}"
+            )
+        require_same_settings(path, _comparable(stored), _comparable(identity))
+    return stored | {"inputs": stored["inputs"] | used}
 
 
 def require_same_settings(path: Path, before: dict[str, Any], now: dict[str, Any]) -> None:

@@ -20,7 +20,8 @@ FORMATS = ("npy", "csv", "parquet")
 EMBEDDINGS = {form: f"embeddings.{form}" for form in FORMATS}
 NODE_IDS, STAMP, GRAPH = "node_ids.json", "stamp.json", "graph.npz"
 LOSSES, PREDICTIONS, SPLITS, REPORT = "losses.csv", "predictions.csv", "splits.csv", "report.html"
-OF_EMBEDDING = (*EMBEDDINGS.values(), NODE_IDS, STAMP, GRAPH, PREDICTIONS)
+METRICS = "metrics.json"
+OF_EMBEDDING = (STAMP, *EMBEDDINGS.values(), NODE_IDS, GRAPH, PREDICTIONS)
 OF_TRAINING = (*OF_EMBEDDING, model.FILE_NAME, classifier.FILE_NAME, LOSSES, SPLITS, REPORT)
 
 # What a spreadsheet would run as a formula, and the mark that stops it.
@@ -33,9 +34,8 @@ def check_format(form: str) -> None:
         import_parquet()
 
 
-def unwritten(form: str) -> list[str]:
-    """The tables of embeddings that a run in this format would otherwise leave stale."""
-    return [name for other, name in EMBEDDINGS.items() if other not in ("npy", form)]
+def embedding_files(form: str) -> list[str]:
+    return [STAMP, EMBEDDINGS["npy"], EMBEDDINGS[form], NODE_IDS, GRAPH]
 
 
 def write_embeddings(

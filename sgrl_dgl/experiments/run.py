@@ -1,7 +1,9 @@
 """An experiment from its input to a finished folder: the seeds in turn, resumably."""
 
+import contextlib
 import dataclasses
 import logging
+from collections.abc import Collection
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -15,7 +17,8 @@ from sgrl_dgl.data import GraphData
 from sgrl_dgl.data.convert import as_inputs
 from sgrl_dgl.errors import InputError, whole_number
 from sgrl_dgl.estimator import SGRL
-from sgrl_dgl.evaluation import links
+from sgrl_dgl.evaluation import classifier, links
+from sgrl_dgl.evaluation.summary import summaries
 from sgrl_dgl.experiments import identity, outputs, scoring
 from sgrl_dgl.experiments.extras import Extras
 from sgrl_dgl.experiments.folder import METRICS, RunFolder
@@ -64,7 +67,9 @@ class Experiment:
         }
         self.identity: dict[str, Any] = {
             "dataset": self.data.name,
-            "inputs": identity.fingerprints(self.data, self.inputs, self.protocol),
+            "inputs": identity.fingerprints(
+                self.data, self.inputs, self.protocol, self.extras.predictions
+            ),
             "settings": dataclasses.asdict(self.settings),
             "runs": whole_number("runs", self.runs, 1),
             "format": self.form,
@@ -85,18 +90,23 @@ class Experiment:
             self.ranks,
         )
 
-    def run(self, out: Path, resume: bool = False, overwrite: bool = False) -> dict[str, Any]:
-        """Returns what it wrote to metrics.json."""
-        folder = RunFolder(out)
+    def run(
+        self,
+        out: Path,
+        resume: bool = False,
+        overwrite: bool = False,
+        inputs: Collection[Path] = (),
+    ) -> dict[str, Any]:
+        """Returns what it wrote to metrics.json. `inputs` are the files that were read."""
+        folder = RunFolder(out, inputs)
         with folder.claimed():
-            if resume and not folder.has_progress() and folder.present([METRICS]):
-                metrics = self._same_run(out / METRICS)
-                log.info("%s holds a finished run; there is nothing to resume", out)
-                self.ranks.from_leader(None)
-                self._write_extras(self.extras.missing_from(out), out, metrics, folder)
-                return metrics
-
-            ledger = self._ledger(folder, resume, overwrite)
+            ledger = self._stopped_run(folder) if resume else None
+            if resume and ledger is None and (out / METRICS).exists():
+                return self._completed(folder)
+            names = [METRICS, outputs.LOSSES, "model.safetensors", classifier.FILE_NAME]
+            names += outputs.embedding_files(self.form) + self.extras.files()
+            folder.check_room(names, overwrite or ledger is not None)
+            ledger = ledger or self._new_ledger(folder, resume, overwrite)
             log.info("settings: %s", _listed(self.settings.in_use()))
             log.info("running on: %s", _listed(self.machine))
             if len(ledger["finished"]) == self.runs:
@@ -112,24 +122,39 @@ class Experiment:
                     folder.checkpoint(run).unlink()
 
             metrics = self._metrics(ledger["finished"])
-            # Or else only publishing was cut short.
-            if (folder.staged / outputs.STAMP).exists() and not (folder.staged / METRICS).exists():
-                self._write_extras(self.extras, folder.staged, metrics, folder)
-            metrics["peak_bytes"] = memory.process_bytes()
-            storage.write_record(folder.staged / METRICS, metrics)
-            folder.publish(outputs.unwritten(self.form) + self.extras.unwritten())
+            self._write_extras(self.extras, folder.staged, metrics, folder)
+            folder.publish(METRICS, metrics | {"peak_bytes": memory.process_bytes()})
         return storage.read_record(out / METRICS)
 
-    def _ledger(self, folder: RunFolder, resume: bool, overwrite: bool) -> dict[str, Any]:
-        if resume and folder.has_progress():
-            return self._same_run(folder.ledger)
+    def _stopped_run(self, folder: RunFolder) -> dict[str, Any] | None:
+        """The ledger to go on from. One without progress counts only if it is this run's."""
+        with contextlib.suppress(*[] if folder.has_progress() else [InputError]):
+            ledger = self._same_run(folder.ledger)
+            with storage.understanding(folder.ledger):
+                if list(ledger["finished"]):
+                    summaries(self._metrics(ledger["finished"]))
+            return ledger
+        return None
+
+    def _completed(self, folder: RunFolder) -> dict[str, Any]:
+        metrics = self._same_run(folder.path / METRICS)
+        with storage.understanding(folder.path / METRICS):
+            summaries(metrics), f"{metrics['epochs']:d} {metrics['train_seconds']:f}"
+            extras = self.extras.missing_from(folder.path, metrics)
+        folder.check_room(extras.files())
+        log.info("%s holds a finished run; there is nothing to resume", folder.path)
+        self.ranks.from_leader(None)
+        folder.discard_progress()
+        self._write_extras(extras, folder.path, metrics, folder)
+        folder.add(metrics)
+        return storage.read_record(folder.path / METRICS)
+
+    def _new_ledger(self, folder: RunFolder, resume: bool, overwrite: bool) -> dict[str, Any]:
         if folder.has_progress() and not overwrite:
             raise InputError(
                 f"{folder.path} holds an unfinished run; pass --resume to go on with it, "
                 "or --overwrite to start again"
             )
-        if not overwrite:
-            folder.refuse_results([METRICS, *outputs.OF_TRAINING])
         if resume:
             log.info("%s holds no checkpoint; starting from the first epoch", folder.path)
         folder.discard_progress()
@@ -144,14 +169,14 @@ class Experiment:
         return stored
 
     def _write_extras(
-        self, extras: Extras, where: Path, metrics: dict[str, Any], folder: RunFolder
+        self, extras: Extras, source: Path, metrics: dict[str, Any], folder: RunFolder
     ) -> None:
         def untrained(nodes: np.ndarray) -> np.ndarray:
             return self.runner.control("untrained", self.settings.seed).embeddings(
                 nodes, folder.work
             )
 
-        extras.write(where, self.data, metrics, self.protocol, untrained)
+        extras.write(source, folder.staged, self.data, metrics, self.protocol, untrained)
 
     def _metrics(self, finished: list[dict[str, Any]]) -> dict[str, Any]:
         def pooled(kind: str) -> dict[str, Any]:

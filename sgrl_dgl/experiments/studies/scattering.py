@@ -17,7 +17,7 @@ from sgrl_dgl.evaluation.splits import sample
 from sgrl_dgl.experiments.identity import require_same_settings
 from sgrl_dgl.experiments.studies import measures, published, tables
 from sgrl_dgl.experiments.studies.results import Result
-from sgrl_dgl.experiments.studies.study import Cell, Study
+from sgrl_dgl.experiments.studies.study import CHECKPOINT, CURVE, Cell, Study
 from sgrl_dgl.experiments.watch import resume, train_watched
 from sgrl_dgl.nn.dgi import DGI
 from sgrl_dgl.nn.grace import GRACE, negative_term
@@ -71,7 +71,7 @@ def measure(cell: Cell) -> Result:
 def _train_observed(job: Job, work: Path) -> list[Result]:
     """The spread at some epochs. It goes on from the checkpoint and the points in `work`."""
     trainer, settings = job.trainer, job.model.settings
-    checkpoint, points = work / "checkpoint.safetensors", work / "curve.json"
+    checkpoint, points = work / CHECKPOINT, work / CURVE
     # Most of the change comes early.
     observed = {round(settings.epochs * (i / POINTS) ** 2) for i in range(POINTS + 1)}
     curve: list[Result] = []

@@ -1,20 +1,20 @@
 """A study is a list of cells. Each is measured once, and kept in the study's result file."""
 
+import hashlib
 import logging
 import re
-import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-import filelock
 
 from sgrl_dgl import ops, storage
 from sgrl_dgl.data import GraphData
 from sgrl_dgl.errors import InputError, whole_number
 from sgrl_dgl.estimator import SGRL
 from sgrl_dgl.evaluation import plots
+from sgrl_dgl.experiments import ownership
+from sgrl_dgl.experiments.folder import RunFolder, locked, remove_if_empty
 from sgrl_dgl.experiments.studies.results import Result, key, read_results, rounded, write_results
 from sgrl_dgl.training.devices import choose_device
 
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 log = logging.getLogger(__name__)
+
+CHECKPOINT, CURVE = "checkpoint.safetensors", "curve.json"  # Of a cell that is observed.
 
 
 @dataclass(frozen=True)
@@ -72,10 +74,11 @@ class Study:
         whole_number("splits", options.splits, 1)
         backend = ops.backend_name(choose_device(device))
         work, path = out / f"{self.name}.work", out / f"{self.name}.json"
-        with _locked(out / f".{self.name}.lock"):
-            if overwrite:
-                shutil.rmtree(work, ignore_errors=True)
+        with locked(out / f".{self.name}.lock", out):
             results = self._earlier(path, options) if path.exists() and not overwrite else []
+            digests = self._replaceable(path)
+            for folder in work.glob("*") if overwrite else ():
+                _clear(folder)
             done = set(map(key, results))
             todo = [
                 Cell(data, v, seed, options, device, work / _slug(f"{data.name}-{v}-{seed}"))
@@ -88,16 +91,32 @@ class Study:
                 which = {"dataset": cell.data.name, "variant": cell.variant, "seed": cell.seed}
                 log.info("[%d/%d] %s, %s, seed %d", number, len(todo), *which.values())
                 results.append(rounded({**which, "backend": backend, **self.measure(cell)}))
-                write_results(path, vars(options), results)
-                shutil.rmtree(cell.work, ignore_errors=True)
-            if work.is_dir() and not any(work.iterdir()):
-                work.rmdir()
+                write_results(path, vars(options), results, digests)
+                _clear(cell.work)
+            remove_if_empty(work)
             text = self.tables(results)
-            storage.write_bytes(out / f"{self.name}.png", plots.png(self.figure(results)))
-            storage.write_bytes(
-                out / f"{self.name}.md", f"{text}\n\n![]({self.name}.png)\n".encode()
-            )
+            for name, content in {
+                f"{self.name}.png": plots.png(self.figure(results)),
+                f"{self.name}.md": f"{text}\n\n![]({self.name}.png)\n".encode(),
+            }.items():
+                (out / name).unlink(missing_ok=True)  # So that no file is ever without its digest.
+                digests[name] = hashlib.sha256(content).hexdigest()
+                write_results(path, vars(options), results, digests)
+                storage.write_bytes(out / name, content)
         return text
+
+    def _replaceable(self, path: Path) -> dict[str, str]:
+        """The digests of the table and the plot beside the result file, which must be ours."""
+        record = ownership.record_in(path, "options", "results")
+        ownership.check_replaceable(path, bool(record))
+        table, plot = path.with_suffix(".md"), path.with_suffix(".png")
+        found = {file.name: storage.file_digest(file) for file in (table, plot) if file.is_file()}
+        listed = ownership.digests_in(record)
+        if record and "sha256" not in record and table.is_file():  # Then its last line tells.
+            listed = found if table.read_bytes().endswith(f"![]({plot.name})\n".encode()) else {}
+        for file in table, plot:
+            ownership.check_replaceable(file, found.get(file.name, "") == listed.get(file.name))
+        return found
 
     def _earlier(self, path: Path, options: Options) -> list[Result]:
         results = read_results(path, vars(options), self.variants)
@@ -112,16 +131,18 @@ class Study:
         return results
 
 
-def _locked(path: Path) -> filelock.AcquireReturnProxy:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return filelock.FileLock(path).acquire(blocking=False)
-    except filelock.Timeout as error:
-        raise InputError(f"this study is already running in {path.parent}") from error
-    except OSError as error:
-        raise InputError(
-            f"can't write to {path.parent} ({error.strerror}); change --out"
-        ) from error
+def _clear(folder: Path) -> None:
+    """Deletes what a cell wrote."""
+    if folder.is_dir():
+        with (run := RunFolder(folder)).claimed():
+            run.discard_progress()
+            for name in run.own():
+                (folder / name).unlink()
+        if storage.is_ours(checkpoint := folder / CHECKPOINT):
+            checkpoint.unlink()
+        if ownership.record_in(curve := folder / CURVE, "curve"):
+            curve.unlink()
+        remove_if_empty(folder)
 
 
 def _slug(text: str) -> str:
