@@ -20,8 +20,10 @@ import torch
 from torch.utils import cpp_extension
 
 STABLE_ABI = "-DTORCH_TARGET_VERSION=0x020a000000000000"  # torch 2.10
+STANDARD = "-std=c++20"  # torch 2.10 and 2.11 would choose C++17.
 HEADERS = glob("csrc/**/*.h", recursive=True) + glob("csrc/cuda/*.cuh")
 CXX_FLAGS = [
+    STANDARD,
     STABLE_ABI,
     "-O3",
     "-g0",
@@ -69,8 +71,9 @@ def cuda_library() -> Extension:
         ["csrc/cuda/bindings.cu"],
         depends=HEADERS,
         extra_compile_args={
-            "cxx": [],
+            "cxx": [STANDARD],
             "nvcc": [
+                STANDARD,
                 STABLE_ABI,
                 "-DUSE_CUDA",
                 "-O3",
