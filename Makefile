@@ -1,24 +1,31 @@
 # Every target sets up .venv first, with the versions in constraints.txt.
-# PYTHON=/path/to/python chooses its interpreter; ARGS="--dataset photo" goes to `make run`.
+# PYTHON=/path/to/python chooses its interpreter; ARGS="--dataset photo" goes to the target's command.
 
 BIN := .venv/bin
 INSTALLED := .venv/installed
 NATIVE_SOURCES := $(shell find csrc -type f)
 CXX_SOURCES := $(shell find csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: run test benchmark lint check-install check-cuda
+# A worker for each core, and so one thread for each worker. Idle threads must sleep, not spin.
+PARALLEL_PYTEST := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE \
+	$(BIN)/python -m pytest --numprocesses logical --maxprocesses 8
+
+.PHONY: run test test-slow benchmark lint check-install check-cuda
 
 run: $(INSTALLED)
 	$(BIN)/python -m sgrl_dgl.train $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest $(ARGS)
+	$(PARALLEL_PYTEST) --dist worksteal -m 'not slow and not install' $(ARGS)
+
+test-slow: $(INSTALLED)
+	$(PARALLEL_PYTEST) --dist loadgroup -m slow $(ARGS)
 
 benchmark: $(INSTALLED)
 	$(BIN)/python -m pytest benchmarks/ --benchmark-only $(ARGS)
 
 check-install: $(INSTALLED)
-	$(BIN)/python -m pytest -m install
+	$(BIN)/python -m pytest tests/test_install.py -m install $(ARGS)
 
 # Needs nvcc but no GPU. It builds a copy, in an environment of its own with a CUDA torch.
 CUDA_VENV := .venv-cuda

@@ -20,9 +20,20 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# A group stays on one worker, so that its server is built once.
+SERVED = [
+    pytest.param(name, marks=[pytest.mark.slow, pytest.mark.xdist_group(name)]) for name in BUILDS
+]
+
+
+def pytest_itemcollected(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    if "real_data" in item.fixturenames or parameters.get("compiler") == "inductor":
+        item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture(params=backends.cpu_backends())
-def cpu_backend(request):
+def cpu_backend(request, several_threads):
     with backends.use_backend(request.param):
         yield request.param
 
@@ -40,8 +51,8 @@ def server(tmp_path_factory):
         yield build
 
 
-@pytest.fixture(params=[*backends.cpu_backends(), *BUILDS] + ["cuda"] * torch.cuda.is_available())
-def device(request, server, monkeypatch):
+@pytest.fixture(params=[*backends.cpu_backends(), *SERVED] + ["cuda"] * torch.cuda.is_available())
+def device(request, server, several_threads, monkeypatch):
     """The device of each backend in turn, with that backend chosen."""
     name = request.param
     if name in BUILDS:
@@ -56,6 +67,12 @@ def threads():
     before = torch.get_num_threads()
     yield torch.set_num_threads
     torch.set_num_threads(before)
+
+
+@pytest.fixture
+def several_threads(threads):
+    """The kernels must share out their work even in a worker that was given one thread."""
+    threads(max(2, torch.get_num_threads()))
 
 
 @pytest.fixture

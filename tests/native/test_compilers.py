@@ -7,6 +7,7 @@ from torch.utils.cpp_extension import include_paths
 
 from tests.support import ROOT, require
 
+pytestmark = pytest.mark.slow
 ARCHITECTURES = [75, 80, 86, 89, 90, 100, 120]
 KERNELS = 14  # Three for each element type and pack size, and a total for each type.
 

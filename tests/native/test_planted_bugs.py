@@ -10,6 +10,7 @@ from tests.native.server import KernelCrashed, Server
 from tests.ops import test_values
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
 BUGS = {
     "no barrier before the column sums": ("unit_sums.cuh", "  __syncthreads();\n\n", "\n"),
     "no barrier after them": ("unit_sums.cuh", "__syncthreads();  //", "//"),
