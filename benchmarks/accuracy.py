@@ -15,18 +15,18 @@ import torch
 from sklearn.datasets import load_digits
 from sklearn.neighbors import kneighbors_graph
 
-from sgrl_dgl import load_dataset, load_graph, storage
+from sgrl_dgl import graphs, load_dataset, load_graph, methods, storage
 from sgrl_dgl.data.convert import Inputs
-from sgrl_dgl.data.features import as_features
-from sgrl_dgl.evaluation.scores import classification, unit_rows
-from sgrl_dgl.evaluation.splits import make_plan
-from sgrl_dgl.experiments.studies import published
-from sgrl_dgl.experiments.studies.tables import markdown
-from sgrl_dgl.ops import graphs
-from sgrl_dgl.training.job import Job
-from sgrl_dgl.training.recipes import FAST, PHOTO
+from sgrl_dgl.evaluation.scores import classification
+from sgrl_dgl.evaluation.splits import split_labels
+from sgrl_dgl.inference.probe import l2_normalised
+from sgrl_dgl.matrices import as_features
+from sgrl_dgl.model import begin
+from sgrl_dgl.studies import markdown, published
+from sgrl_dgl.training.devices import DeviceGraph
 
 RESULTS = Path(__file__).with_name("results") / "accuracy.json"
+FAST, PHOTO = (methods.find("sgrl", recipe).DEFAULTS for recipe in ("fast", "paper"))
 SEEDS, SPLITS = (0, 1, 2), 10
 GRAPHS = (
     "photo",
@@ -76,16 +76,18 @@ def labelled_graph(name):
         data = load_graph(Path(os.environ["SGRL_DATA_DIR"], f"{name}.npz"))
     else:
         data = load_dataset(name.split()[0])
-    return graphs.to_matrix(data.graph), as_features(data.features), data.labels
+    return data.adjacency, as_features(data.features), data.labels
 
 
 def accuracies(graph, settings):
     """What `evaluate` gives with this seed, without its k-means."""
     matrix, features, y = labelled_graph(graph)
-    job = Job(settings, Inputs(matrix, features), torch.device("cpu"))
-    job.trainer.run()
-    plan = make_plan(y, 0.1, None, SPLITS, settings.seed)
-    return [round(a, 5) for a in classification(unit_rows(job.embeddings()), plan)["accuracy"]]
+    placed = DeviceGraph(Inputs(matrix, features), torch.device("cpu"), settings.batch_size)
+    model, trainer = begin(settings, placed)
+    trainer.run()
+    labels = split_labels(y, 0.1, None, SPLITS, settings.seed)
+    rows = l2_normalised(model.embeddings(placed, labels.nodes))
+    return [round(a, 5) for a in classification(rows, labels)["accuracy"]]
 
 
 def render(results):
@@ -106,8 +108,10 @@ def render(results):
     ]
     changes = [[v, *(change(graph, v, "fast") for graph in ABLATED_ON)] for v in ABLATIONS]
     return {
-        "accuracy": markdown(["graph", *MAIN, "steps add", "published SGRL, 20% of labels"], main),
-        "ablation": markdown(["change in accuracy", *ABLATED_ON], changes),
+        "accuracy": markdown.table(
+            ["graph", *MAIN, "steps add", "published SGRL, 20% of labels"], main
+        ),
+        "ablation": markdown.table(["change in accuracy", *ABLATED_ON], changes),
     }
 
 

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from benchmarks import measure, tables
-from sgrl_dgl import ops
+from sgrl_dgl import _dgl, ops
 
 ROWS = []
 
@@ -54,7 +54,7 @@ def machine(device):
         "threads": torch.get_num_threads(),
         "backend": ops.backend_name(device),
         "torch": torch.__version__,
-        "dgl": metadata.version("dgl"),
+        "dgl": metadata.version("dgl") if _dgl.installed() else None,
     }
 
 

@@ -8,9 +8,8 @@ import functools
 
 import torch
 
-from sgrl_dgl import ops
-from sgrl_dgl._dgl import dgl
-from sgrl_dgl.ops import graphs, reference
+from benchmarks import reference
+from sgrl_dgl import _dgl, graphs, ops
 from sgrl_dgl.ops.torch_kernels import EPSILON
 
 
@@ -102,6 +101,7 @@ def by_hand_compiled(a, device):
 
 def dgl_copy_u(a, device):
     """With the loss by hand and, on a CPU, 64 columns at a time, which is fastest for DGL."""
+    dgl = _dgl.load("this peer")
     looped, scale = graphs.with_loops(a)
     graph = graphs.to_graph(looped).to(device)
     scale = torch.from_numpy(scale).float().to(device)[:, None]

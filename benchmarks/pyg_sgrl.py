@@ -6,8 +6,9 @@ import torch.nn.functional as F
 from torch import nn
 from torch_geometric.nn import GCNConv
 
-from sgrl_dgl.data.preprocessing import fit_preprocessor
-from sgrl_dgl.ops import graphs, reference
+from benchmarks import reference
+from sgrl_dgl import graphs
+from sgrl_dgl.features.paper import fit_preprocessor
 
 
 def make_epoch(a, features, device, width=1024):

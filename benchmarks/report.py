@@ -8,11 +8,12 @@ import re
 from pathlib import Path
 
 from benchmarks import accuracy, scale, tables, uses
-from sgrl_dgl.evaluation import plots
-from sgrl_dgl.study import STUDIES
+from sgrl_dgl import studies
+from sgrl_dgl.report import plots
 
 RESULTS = Path(__file__).with_name("results")
 DOCS = Path(__file__).parent.parent / "docs"
+STUDIES = {name: studies.find(name) for name in studies.NAMES}
 PAGES = ("performance.md", "results.md", "scaling.md")
 
 

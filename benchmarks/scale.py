@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks import accuracy
 from benchmarks.planted import write_planted
-from sgrl_dgl.experiments.studies.tables import markdown
+from sgrl_dgl.studies import markdown
 
 RESULTS = Path(__file__).with_name("results") / "scale.json"
 SIZES = 200_000, 2_000_000
@@ -51,7 +51,7 @@ def render(results):
 
     columns = [column(nodes) for nodes in SIZES]
     rows = [[name, *(one[name] for one in columns)] for name in columns[0]]
-    return {"scale": markdown(["nodes", *(f"{nodes:,}" for nodes in SIZES)], rows)}
+    return {"scale": markdown.table(["nodes", *(f"{nodes:,}" for nodes in SIZES)], rows)}
 
 
 if __name__ == "__main__":

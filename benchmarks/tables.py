@@ -3,7 +3,7 @@
 from statistics import geometric_mean
 
 from benchmarks.peers import PEERS
-from sgrl_dgl.experiments.studies.tables import markdown
+from sgrl_dgl.studies import markdown
 
 
 def select(results, kind, **wanted):
@@ -30,7 +30,7 @@ def ratio_table(rows, keys, ours="fused"):
         ]
         for key, t in timed.items()
     ]
-    return body and markdown([*keys, f"{ours}, ms", *others], body)
+    return body and markdown.table([*keys, f"{ours}, ms", *others], body)
 
 
 def gigabytes(count):
@@ -41,7 +41,7 @@ def memory_table(results):
     peaks = cases(select(results, "op", width=1024, hops=1), "graph", value="bytes")
     sides = list(dict.fromkeys(side for row in peaks.values() for side in row))
     body = [[*key, *(gigabytes(row.get(side)) for side in sides)] for key, row in peaks.items()]
-    return body and markdown(["peak GB", *sides], body)
+    return body and markdown.table(["peak GB", *sides], body)
 
 
 def floor_table(results):
@@ -53,7 +53,7 @@ def floor_table(results):
             floor = 7 * row["nodes"] * 1024 * 4 / speed  # Four matrices read, three written.
             figures = f"{speed / 1e9:.0f}", f"{1e3 * floor:.3g}", f"{row['seconds'] / floor:.1f}×"
             body.append([row["graph"], *figures, plans.get(row["graph"], "")])
-    return body and markdown(
+    return body and markdown.table(
         ["graph", "copy, GB/s", "floor, ms", "fused / floor", "planning, ms"], body
     )
 
@@ -78,7 +78,7 @@ def epoch_table(results):
         "PyG epoch, s",
         "PyG peak GB",
     ]
-    return body and markdown(header, body)
+    return body and markdown.table(header, body)
 
 
 def fast_table(results):
@@ -86,7 +86,7 @@ def fast_table(results):
         [row["graph"], f"{row['fast']:.1f}", f"{row['fast'] / row['paper epoch']:.1f}"]
         for row in select(results, "fast")
     ]
-    return body and markdown(["graph", "fast recipe, s", "in paper-recipe epochs"], body)
+    return body and markdown.table(["graph", "fast recipe, s", "in paper-recipe epochs"], body)
 
 
 def scaling_table(results):
@@ -100,7 +100,9 @@ def scaling_table(results):
         ]
         for r in select(results, "scaling")
     ]
-    return body and markdown(["nodes", "directed edges", "ms", "ns per edge", "peak GB"], body)
+    return body and markdown.table(
+        ["nodes", "directed edges", "ms", "ns per edge", "peak GB"], body
+    )
 
 
 def aims(results):
@@ -147,7 +149,7 @@ def aims_table(results):
         ]
         for what, value, least, aim in aims(results)
     ]
-    return body and markdown(["width 1024, k = 1", "measured", "aim", ""], body)
+    return body and markdown.table(["width 1024, k = 1", "measured", "aim", ""], body)
 
 
 def render(results):

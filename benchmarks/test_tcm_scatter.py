@@ -6,9 +6,8 @@ import pytest
 import torch
 
 from benchmarks import measure, peers, workloads
-from sgrl_dgl import ops
+from sgrl_dgl import graphs, ops
 from sgrl_dgl.nn.aggregation import dgl_supports
-from sgrl_dgl.ops import graphs
 
 each_graph = pytest.mark.parametrize("graph", workloads.SIZES)
 
@@ -27,7 +26,7 @@ def case(graph, width, hops, device):
 @each_graph
 def test_tcm_scatter(benchmark, median_seconds, record, device, graph, width, hops, side):
     if side == "DGL copy_u" and not dgl_supports(device):
-        pytest.skip("this DGL was built without CUDA")
+        pytest.skip("DGL is absent, or was built without CUDA")
     if side == "by hand, compiled" and ops.backend_name(device) == "torch":
         pytest.skip("torch.compile needs a compiler")
     benchmark.group = f"tcm_scatter on {workloads.label(graph)}, width {width}, k = {hops}"
@@ -65,8 +64,8 @@ def test_tcm(benchmark, median_seconds, record, device, graph, side):
 @each_graph
 def test_planning(benchmark, median_seconds, record, device, graph):
     benchmark.group = "Adjacency.from_graph"
-    dgl_graph = graphs.to_graph(workloads.inputs(graph)[0])
-    seconds = median_seconds(lambda: ops.Adjacency.from_graph(dgl_graph).to(device), 3)
+    a = workloads.inputs(graph)[0]
+    seconds = median_seconds(lambda: ops.Adjacency.from_graph(a).to(device), 3)
     record("plan", graph=workloads.label(graph), seconds=seconds)
 
 

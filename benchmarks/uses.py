@@ -11,7 +11,8 @@ import numpy as np
 from benchmarks import accuracy
 from sgrl_dgl import SGRL, evaluate_links
 from sgrl_dgl.data.convert import Inputs
-from sgrl_dgl.experiments.studies.tables import markdown
+from sgrl_dgl.studies import markdown
+from sgrl_dgl.training.recipes import resolve
 
 RESULTS = Path(__file__).with_name("results") / "uses.json"
 SAMPLED_ON, LINKED_ON, DRAWS = ("photo", "physics"), ("photo", "cs", "cora"), 10
@@ -25,7 +26,7 @@ LINK_ROWS = {
 
 def sampled(graph):
     matrix, features, _ = accuracy.labelled_graph(graph)
-    settings = SGRL("fast", batch_size=1024)._settings(Inputs(matrix, features))
+    settings = resolve({"recipe": "fast", "batch_size": 1024}, Inputs(matrix, features).sizes)
     return accuracy.accuracies(graph, settings)
 
 
@@ -60,9 +61,9 @@ def render(results, full_batch):
     ]
     later = np.transpose([results[f"new nodes/{draw}"] for draw in range(DRAWS)])
     return {
-        "sampled": markdown(["accuracy, %", "whole graph", "`--batch-size 1024`"], batches),
-        "links": markdown(["recall@10 (AUC)", *LINKED_ON], scores),
-        "new nodes": markdown(
+        "sampled": markdown.table(["accuracy, %", "whole graph", "`--batch-size 1024`"], batches),
+        "links": markdown.table(["recall@10 (AUC)", *LINKED_ON], scores),
+        "new nodes": markdown.table(
             ["", "added later", "the other unlabelled nodes"],
             [["accuracy, %", *map(percent, later)]],
         ),

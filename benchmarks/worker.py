@@ -10,12 +10,13 @@ from pathlib import Path
 import torch
 
 from benchmarks import peers, workloads
+from benchmarks.accuracy import FAST, PHOTO
 from benchmarks.measure import finished, interleaved
 from sgrl_dgl.data.convert import Inputs
 from sgrl_dgl.memory import process_bytes
+from sgrl_dgl.model import begin
 from sgrl_dgl.ops import dense
-from sgrl_dgl.training import recipes
-from sgrl_dgl.training.job import Job
+from sgrl_dgl.training.devices import DeviceGraph
 
 
 def in_new_process(task, graph, device, **environment):
@@ -50,13 +51,17 @@ def dense_products(nodes, width, device):
     return {"torch.mm": with_mm, "oneDNN": with_onednn}
 
 
+def trainer_of(settings, a, features, device):
+    return begin(settings, DeviceGraph(Inputs(a, features), device))[1]
+
+
 def epoch(a, features, device):
-    job = Job(recipes.PHOTO, Inputs(a, features), device)
-    calls = {"epoch": job.trainer.train_step}
+    trainer = trainer_of(PHOTO, a, features, device)
+    calls = {"epoch": trainer.train_step}
     for _ in range(3):
-        job.trainer.train_step()
+        trainer.train_step()
     memory = peak(device)
-    calls |= dense_products(a.shape[0], recipes.PHOTO.hidden_dim, device)
+    calls |= dense_products(a.shape[0], PHOTO.hidden_dim, device)
     return interleaved({k: finished(call, device) for k, call in calls.items()}, 3) | {
         "bytes": memory
     }
@@ -64,13 +69,13 @@ def epoch(a, features, device):
 
 def fast_recipe(a, features, device):
     """All of the fast recipe's training, and one epoch of the paper's."""
-    paper = finished(Job(recipes.PHOTO, Inputs(a, features), device).trainer.train_step, device)
+    paper = finished(trainer_of(PHOTO, a, features, device).train_step, device)
     paper()
     seconds = interleaved({"paper epoch": paper}, 3)
     del paper
-    job = Job(recipes.FAST, Inputs(a, features), device)
-    job.trainer.run()
-    return seconds | {"fast": job.trainer.seconds}
+    trainer = trainer_of(FAST, a, features, device)
+    trainer.run()
+    return seconds | {"fast": trainer.seconds}
 
 
 def pyg_epoch(a, features, device):

@@ -8,10 +8,9 @@ import numpy as np
 import pooch
 import scipy.sparse as sp
 
-from sgrl_dgl import load_dataset
+from sgrl_dgl import graphs, load_dataset
 from sgrl_dgl.data.convert import as_inputs
 from sgrl_dgl.data.datasets import FILES
-from sgrl_dgl.ops import graphs
 
 # Nodes, undirected edges, features, and features present in a node.
 SIZES = {

@@ -5,15 +5,10 @@ import sys
 from pathlib import Path
 
 from sgrl_dgl import cli
-from sgrl_dgl.estimator import SGRL
-from sgrl_dgl.experiments.apply import embed_into
-from sgrl_dgl.experiments.folder import RunFolder
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "python -m sgrl_dgl.embed", description=__doc__, allow_abbrev=False
-    )
+    parser = cli.parser_of("embed", __doc__)
     add = parser.add_argument
     add("--model", type=Path, required=True, metavar="DIR", help="a training run's --out")
     add("--out", type=Path, required=True, metavar="DIR", help="where the embeddings go")
@@ -26,18 +21,22 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def embed(args: argparse.Namespace) -> None:
-    model = SGRL.load(args.model, device=args.device)
-    if args.batch_size is not None:
-        model.set_params(batch_size=args.batch_size)
-    data = cli.load_input(args, mmap=model.batch_size is not None)
-    embed_into(RunFolder(args.out, cli.input_files(args)), model, data, args.format, args.overwrite)
-    what = "embeddings and predictions" if model._classifier else "embeddings"
-    print(f"The {what} of model {model.model_id_} are in {args.out}")
+    from sgrl_dgl.model import load_model
+    from sgrl_dgl.runs.embedding import embed_into
+    from sgrl_dgl.runs.folder import RunFolder
+    from sgrl_dgl.training.devices import choose_device
+
+    model = load_model(args.model, choose_device(args.device))
+    batch_size = model.settings.batch_size if args.batch_size is None else args.batch_size
+    data = cli.load_input(args, mmap=batch_size is not None)
+    folder = RunFolder(args.out, cli.input_files(args))
+    embed_into(folder, model, data, batch_size, args.format, args.overwrite)
+    what = "embeddings and predictions" if model.classifier else "embeddings"
+    print(f"The {what} of model {model.id} are in {args.out}")
 
 
 def main(argv: list[str] | None = None) -> int:
-    args = make_parser().parse_args(argv)
-    return cli.run_command(lambda: embed(args))
+    return cli.run_command(embed, make_parser().parse_args(argv))
 
 
 if __name__ == "__main__":

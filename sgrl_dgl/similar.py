@@ -5,30 +5,19 @@ import re
 import sys
 from pathlib import Path
 
-import pandas as pd
-
 from sgrl_dgl import cli
-from sgrl_dgl.data.node_files import read_names
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.evaluation.summary import aligned
-from sgrl_dgl.experiments import outputs, ownership
-from sgrl_dgl.experiments.lookup import Lookup
-from sgrl_dgl.experiments.vectors import Vectors
+from sgrl_dgl.messages import collected_notes
+from sgrl_dgl.report.summary import aligned
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "python -m sgrl_dgl.similar", description=__doc__, allow_abbrev=False
-    )
+    parser = cli.parser_of("similar", __doc__)
     add = parser.add_argument
     add("run", type=Path, metavar="RUN", help="the --out of train or embed")
     add("node", nargs="?", metavar="NODE", help="an id or a name; without it, every node, as CSV")
     add("--top", type=int, default=10, metavar="K", help="default: 10")
-    add(
-        "--suggest-links",
-        action="store_true",
-        help="leave out existing neighbours, and let short paths count",
-    )
+    add("--suggest-links", action="store_true", help="leave out neighbours, and let paths count")
     add("--out", type=Path, metavar="FILE", help="write CSV to this file")
     add("--overwrite", action="store_true", help="replace --out")
     add = parser.add_argument_group("names", "C is a name, or a position from 1.").add_argument
@@ -40,6 +29,9 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def similar(args: argparse.Namespace) -> None:
+    from sgrl_dgl.runs import ownership
+    from sgrl_dgl.runs.lookup import StoredEmbeddings
+
     if args.names is None and {args.name_column, args.id_column, args.header} != {None}:
         raise InputError("--name-column, --id-column and --header go with --names")
     if args.out and args.out.exists() and not args.overwrite:
@@ -48,22 +40,25 @@ def similar(args: argparse.Namespace) -> None:
         raise InputError(f"--out must be a file in a folder that exists, got {args.out}")
     if args.out:
         ownership.check_replaceable(args.out, _is_listing(args.out), cli.input_files(args))
-    vectors, names = Vectors(args.run), None
+    stored = StoredEmbeddings(args.run)
     if args.names:
-        notes: list[str] = []
-        columns = args.id_column, args.name_column
-        names = read_names(args.names, vectors.node_ids, *columns, cli.header(args), notes)
-        sys.stderr.writelines(f"{note}\n" for note in notes)
-    tables = Lookup(vectors, names).tables(args.node, args.top, args.suggest_links)
+        from sgrl_dgl.io.node_files import read_names
 
-    if args.out:
-        texts = *vectors.node_ids, *(() if names is None else names)
-        outputs.write_csv(args.out, tables, all(map(str.isascii, texts)))
-        print(f"The table is in {args.out}")
-    elif args.node is None:
-        outputs.print_csv(sys.stdout, tables)
-    else:
-        print_list(next(tables))
+        with collected_notes() as notes:
+            columns = args.id_column, args.name_column
+            stored.names = read_names(args.names, list(stored.ids), *columns, cli.header(args))
+        sys.stderr.writelines(f"{note}\n" for note in notes)
+    found = stored.nearest(args.node, args.top, args.suggest_links)
+    if args.node is not None and not args.out:
+        return print_list(next(found))
+
+    from sgrl_dgl.runs import outputs  # It takes pandas, which doubles the time of a look-up.
+
+    if not args.out:
+        return outputs.print_csv(sys.stdout, found)
+    texts = *stored.ids, *(() if stored.names is None else stored.names)
+    outputs.write_csv(args.out, found, all(map(str.isascii, texts)))
+    print(f"The table is in {args.out}")
 
 
 def _is_listing(path: Path) -> bool:
@@ -72,17 +67,16 @@ def _is_listing(path: Path) -> bool:
         return False
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         header = file.readline(200)
-    return not header or bool(
-        re.fullmatch(r'"node","rank","other","score",(.*_name",)?"model_id"\n', header)
-    )
+    ours = r'"node","rank","other","score",(.*_name",)?"model_id"\n'
+    return not header or re.fullmatch(ours, header) is not None
 
 
-def print_list(table: pd.DataFrame) -> None:
-    if table.empty:
+def print_list(table: dict) -> None:
+    if not len(table["rank"]):
         print("There is no other node to list.")
         return
     columns = {"rank": "rank", "score": "score", "other": "id", "other_name": "name"}
-    table = table.assign(score=table["score"].map("{:.4f}".format))
+    table = table | {"score": map("{:.4f}".format, table["score"])}
     # A control character in a name would be run by the terminal.
     cells = [
         [title, *(str(v) if str(v).isprintable() else ascii(v) for v in table[name])]
@@ -93,8 +87,7 @@ def print_list(table: pd.DataFrame) -> None:
 
 
 def main(argv: list[str] | None = None) -> int:
-    args = make_parser().parse_intermixed_args(argv)
-    return cli.run_command(lambda: similar(args))
+    return cli.run_command(similar, make_parser().parse_intermixed_args(argv))
 
 
 if __name__ == "__main__":

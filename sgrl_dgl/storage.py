@@ -17,6 +17,7 @@ import safetensors.numpy
 from sgrl_dgl.errors import InputError
 
 FORMAT_VERSION = 1
+MODEL, CLASSIFIER = "model.safetensors", "classifier.safetensors"
 TEMPORARY = r"\.[0-9a-f]{8}\..+|\.tmp\w{6}"  # What a kill leaves of ours, and of safetensors'.
 Arrays = dict[str, np.ndarray]
 
@@ -91,7 +92,7 @@ def read_record(path: Path) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def understanding(path: Path, cure: str = "restore it") -> Iterator[None]:
+def understanding(path: Path | str, cure: str = "restore it") -> Iterator[None]:
     """Blames the file for a key that its record lacks, or a value of the wrong type."""
     try:
         yield
@@ -157,9 +158,7 @@ def digest(arrays: Arrays, text: str = "") -> str:
     for name, array in sorted(arrays.items()):
         total.update(f"{name} {array.dtype.str} {array.shape}".encode())
         for part in np.array_split(array, 1 + array.nbytes // 2**24) if array.ndim else [array]:
-            total.update(
-                np.ravel(part).view(np.uint8).data
-            )  # A mapped array is never copied whole.
+            total.update(np.ravel(part).view(np.uint8).data)  # A mapped array is never copied.
     return total.hexdigest()
 
 

@@ -4,10 +4,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import torch
 
-from sgrl_dgl import GraphData
-from sgrl_dgl.ops import graphs
+from sgrl_dgl import GraphData, _dgl, graphs
+from sgrl_dgl.data.convert import as_inputs
+from sgrl_dgl.model import begin
+from sgrl_dgl.training import recipes
+from sgrl_dgl.training.devices import DeviceGraph
 
+needs_dgl = pytest.mark.skipif(not _dgl.installed(), reason="needs DGL")
+dgl = _dgl.load("the tests") if _dgl.installed() else None
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 
@@ -27,6 +33,14 @@ def small_graph(nodes=120, width=30, seed=0, density=0.2):
     source = rng.integers(nodes, size=3 * nodes)
     target = (source + 3 * rng.integers(nodes // 3, size=3 * nodes)) % nodes
     rates = density * np.where(np.arange(width) % 3 == labels[:, None], 2, 0.5)
-    graph = graphs.to_graph(graphs.undirected(nodes, source, target))
+    graph = graphs.undirected(nodes, source, target)
     features = sp.csr_array(rng.poisson(rates).astype(np.float32))
     return GraphData("small", graph, features, labels, [f"n{i}" for i in range(nodes)])
+
+
+def begun(data, device="cpu", **chosen):
+    """A model before any step, its trainer, and the graph on the device."""
+    inputs = as_inputs(data)
+    settings = recipes.resolve(chosen, inputs.sizes)
+    graph = DeviceGraph(inputs, torch.device(device), settings.batch_size)
+    return *begin(settings, graph), graph

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from benchmarks import report
-from tests.support import ROOT, small_graph
+from tests.support import ROOT, needs_dgl, small_graph
 
 
 def blocks(page, language):
@@ -37,7 +37,7 @@ def test_guide(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     data, ids = small_graph(300), 5 * np.arange(300)
     topics = np.array(["Theory", "Rule_Learning", "Case_Based"])[data.labels]
-    np.savetxt("cora.cites", ids[np.column_stack(data.graph.edges())], "%d", "\t")
+    np.savetxt("cora.cites", ids[np.column_stack(data.adjacency.nonzero())], "%d", "\t")
     content = np.column_stack([ids, (data.features.toarray() > 0).astype(int), topics])
     np.savetxt("cora.content", content, "%s", "\t")
     for line in "".join(blocks("docs/guide.md", "sh")).splitlines():
@@ -56,10 +56,12 @@ def test_guide(tmp_path, monkeypatch, capsys):
     assert {"35", "40"} <= set(names["nearest"]["other"])
 
 
+@needs_dgl
 def test_api():
     assert run_python("docs/api.md")["loss"] < 0
 
 
+@needs_dgl
 def test_extending(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = run_python("docs/extending.md")

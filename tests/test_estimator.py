@@ -7,6 +7,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from sgrl_dgl import SGRL, InputError, TrainingError, evaluate, load_dataset, storage
+from sgrl_dgl.nn import SGRLModel
 from sgrl_dgl.ops import registered
 from sgrl_dgl.training import recipes
 from tests.support import small_graph
@@ -30,7 +31,7 @@ def test_training_beats_the_untrained_encoder_by_five_points():
 @pytest.mark.parametrize("encoder", ["gcn", "sage"])
 def test_the_seed_fixes_every_bit(encoder):
     first, again, other = (
-        quick(seed=seed, encoder=encoder, layers=2).fit_transform(DATA.graph, DATA.features)
+        quick(seed=seed, encoder=encoder, layers=2).fit_transform(DATA.adjacency, DATA.features)
         for seed in (1, 1, 2)
     )
     assert (first.dtype, first.shape) == (np.float32, (120, 16))
@@ -70,14 +71,14 @@ def test_save_load_and_another_graph(tmp_path, signed):
     other = small_graph(60, seed=1)
     x, other_x = (d.features.toarray() - 0.5 * signed for d in (DATA, other))
     model = quick()
-    z = model.fit_transform(DATA.graph, x)
+    z = model.fit_transform(DATA.adjacency, x)
     model.save(tmp_path / "new")
     loaded = SGRL.load(tmp_path / "new")
     assert loaded.history_ == model.history_
-    assert np.array_equal(loaded.transform(DATA.graph, x), z)
-    assert np.array_equal(*(m.transform(other.graph, other_x) for m in (loaded, model)))
+    assert np.array_equal(loaded.transform(DATA.adjacency, x), z)
+    assert np.array_equal(*(m.transform(other.adjacency, other_x) for m in (loaded, model)))
     with pytest.raises(InputError, match="fitted on 30 features a node, but got 29"):
-        loaded.transform(other.graph, other_x[:, 1:])
+        loaded.transform(other.adjacency, other_x[:, 1:])
 
 
 @pytest.mark.parametrize(
@@ -146,8 +147,22 @@ def test_bad_settings_are_named(setting):
 )
 def test_bad_features(features, message):
     with pytest.raises(InputError, match=message):
-        quick().fit(DATA.graph, features)
+        quick().fit(DATA.adjacency, features)
 
 
 def test_other_graphs_get_photos_settings():
-    assert recipes.resolve({"recipe": "paper"}, (10, 20, 30)) == recipes.PHOTO
+    assert recipes.resolve({"recipe": "paper"}, (10, 20, 30)) == SGRLModel.DEFAULTS
+
+
+def test_the_callback_sees_each_epoch_and_disturbs_nothing():
+    model, seen = SGRL(hidden_dim=8, epochs=3), []
+    z = model.fit_transform(
+        DATA, callback=lambda *state: seen.append((*state, model.transform(DATA)))
+    )
+    assert [state[:2] for state in seen] == list(enumerate(model.history_, 1))
+    assert np.array_equal(seen[0][2], SGRL(hidden_dim=8, epochs=1).fit_transform(DATA))
+    assert np.array_equal(z, clone(model).fit_transform(DATA))
+
+    with pytest.raises(ZeroDivisionError):
+        model.fit(small_graph(seed=1), callback=lambda epoch, losses: 1 / 0)
+    assert np.array_equal(model.transform(DATA), z)

@@ -1,4 +1,4 @@
-"""A researcher's own encoder, and callbacks."""
+"""A researcher's own encoder."""
 
 import numpy as np
 import pytest
@@ -7,12 +7,12 @@ from sklearn.base import clone
 from torch import nn
 
 from sgrl_dgl import SGRL, InputError, evaluate
-from sgrl_dgl._dgl import dgl
-from sgrl_dgl.nn import aggregation
-from sgrl_dgl.nn.batch import Features
+from sgrl_dgl.nn import Batch, Encoder, Predictor, SGRLModel, aggregation
+from sgrl_dgl.nn.features import Features
 from sgrl_dgl.training import devices
 from tests.support import small_graph
 
+dgl = pytest.importorskip("dgl")
 DATA = small_graph()
 
 
@@ -72,15 +72,31 @@ def test_an_own_encoder_stays_on_the_cpu_without_a_cuda_dgl(monkeypatch):
         SGRL(encoder=Attention, device="cuda").fit(DATA)
 
 
-def test_the_callback_sees_each_epoch_and_disturbs_nothing():
-    model, seen = SGRL(hidden_dim=8, epochs=3), []
-    z = model.fit_transform(
-        DATA, callback=lambda *state: seen.append((*state, model.transform(DATA)))
-    )
-    assert [state[:2] for state in seen] == list(enumerate(model.history_, 1))
-    assert np.array_equal(seen[0][2], SGRL(hidden_dim=8, epochs=1).fit_transform(DATA))
-    assert np.array_equal(z, clone(model).fit_transform(DATA))
+LAYERS = {
+    "gat": Attention,
+    "gcn": lambda a, b: dgl.nn.GraphConv(a, b, norm="none"),
+    "sage": lambda a, b: dgl.nn.SAGEConv(a, b, "pool"),
+    "gin": lambda a, b: dgl.nn.GINConv(nn.Linear(a, b)),
+    "ours": Encoder,
+}
 
-    with pytest.raises(ZeroDivisionError):
-        model.fit(small_graph(seed=1), callback=lambda epoch, losses: 1 / 0)
-    assert np.array_equal(model.transform(DATA), z)
+
+@pytest.mark.parametrize("density", [0.01, 0.3])
+@pytest.mark.parametrize("kind", LAYERS)
+def test_every_encoder_takes_a_batch_as_it_takes_a_dgl_graph(kind, density):
+    data = small_graph(density=density)
+    batch, x = Batch.from_graph(data.graph, data.features), torch.tensor(data.features.toarray())
+    online, target = (LAYERS[kind](30, 8).eval() for _ in range(2))
+    want = online(data.graph.add_self_loop(), x)
+    torch.testing.assert_close(online(batch.layers, batch.features), want, atol=1e-5, rtol=1e-4)
+    model = SGRLModel(online, target, Predictor(8, 8))
+    sum(model.loss(batch).values()).backward()
+    assert all(parameter.grad is not None for parameter in model.parameters())
+
+
+def test_our_encoder_sees_a_changed_graph_and_keeps_sparse_features_sparse():
+    data, encoder = small_graph(density=0.01), Encoder(30, 8)
+    batch = Batch.from_graph(data.graph, data.features)
+    thinned = dgl.remove_edges(batch.layers, torch.arange(300, dtype=torch.int32))
+    assert not torch.allclose(*(encoder(g, batch.features) for g in (batch.layers, thinned)))
+    assert "tensor" not in vars(batch.features.features)

@@ -1,27 +1,156 @@
-"""Imports run one way, as docs/architecture.md says."""
+"""The shape of the code, as docs/architecture.md gives it."""
 
+import argparse
+import ast
+import json
 import re
+import subprocess
+import sys
+import warnings
 
+import numpy as np
 import pytest
 
-from tests.support import ROOT
+from sgrl_dgl import SGRL, InputError, _dgl, cli, graphs, load_dataset, methods, ops, train
+from sgrl_dgl.methods import fast
+from sgrl_dgl.methods.dgi import DGI
+from tests.support import FIXTURES, ROOT, small_graph
 
-MAY_IMPORT = {
-    "ops": [],
-    "data": ["ops"],
-    "evaluation": ["data", "ops"],
-    "nn": ["ops"],
-    "training": ["nn", "data", "ops"],
-    "estimator.py": ["training", "evaluation", "nn", "data"],
-    "experiments": ["estimator", "training", "evaluation", "nn", "data", "ops"],
-}
-FOR_ALL = ["_dgl", "errors", "memory", "storage"]
+PACKAGE = ROOT / "sgrl_dgl"
+# From the bottom up. A part may import those before it.
+LAYERS = [
+    "messages", "errors", "_dgl", "memory", "storage", "matrices", "graphs", "ops", "io", "data",
+    "nn", "features", "training.settings", "methods", "training", "inference", "model",
+    "evaluation", "estimator", "report", "runs", "studies", "cli",
+]  # fmt: skip
+COMMANDS = ["train", "embed", "similar", "study"]
 
 
-@pytest.mark.parametrize("part", MAY_IMPORT)
-def test_imports_run_one_way(part):
-    path = ROOT / "sgrl_dgl" / part
-    text = "".join(file.read_text("utf-8") for file in [*path.rglob("*.py")] or [path])
-    found = re.findall(r"from sgrl_dgl\.(\w+)", text)
-    found += ", ".join(re.findall(r"from sgrl_dgl import (.+)", text)).split(", ")
-    assert set(found) <= {part, *MAY_IMPORT[part], *FOR_ALL, ""}
+def layer(module):
+    names = [name for name in LAYERS if f"{module}.".startswith(f"sgrl_dgl.{name}.")]
+    return LAYERS.index(max(names, key=len)) if names else len(LAYERS)
+
+
+def test_imports_point_down():
+    upward = []
+    for file in set(PACKAGE.rglob("*.py")) - set(PACKAGE.rglob("__init__.py")):
+        module = ".".join(file.relative_to(ROOT).with_suffix("").parts)
+        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("sgrl_dgl"):
+                names = (f"{node.module}.{alias.name}" for alias in node.names)
+                upward += [(module, name) for name in names if layer(name) > layer(module)]
+    assert not upward
+
+
+def test_the_commands_touch_nothing_private():
+    files = [*(PACKAGE / f"{name}.py" for name in COMMANDS), *PACKAGE.glob("runs/*.py")]
+    text = "".join(file.read_text("utf-8") for file in [*files, *PACKAGE.glob("studies/*.py")])
+    assert not re.findall(r"(?<!self)\._(?!_|asdict)\w+", text)
+
+
+def test_a_new_method_is_a_class_and_a_line(monkeypatch, tmp_path):
+    class Lengths(DGI):
+        def loss(self, batch):
+            return {"length": self.embed(batch).square().mean()}
+
+    monkeypatch.setattr(fast, "Lengths", Lengths, raising=False)
+    monkeypatch.setitem(methods.REGISTRY, ("lengths", "paper"), "fast:Lengths")
+    monkeypatch.setattr(methods, "NAMES", (*methods.NAMES, "lengths"))
+    flags = ["--method", "lengths", "--hidden-dim", "4", "--epochs", "2", "--no-eval"]
+    assert train.main([*flags, "--out", str(tmp_path)]) == 0
+    assert list(SGRL.load(tmp_path).history_[0]) == ["length"]
+
+
+@pytest.mark.parametrize("recipe", ["fast", "paper"])
+def test_a_run_prepares_its_graph_once(monkeypatch, tmp_path, recipe):
+    def counted(owner, name, key):
+        function = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *a: calls.append(key(*a)) or function(*a))
+
+    calls = []
+    counted(graphs, "with_loops", lambda a: "normalised")
+    counted(graphs, "undirected", lambda *_: "converted")
+    counted(graphs, "to_graph", lambda a: "DGL graph")
+    counted(fast, "fit_principal", lambda *_: "directions")
+    counted(
+        ops.Adjacency, "__init__", lambda self, a: "planned" if a.nnz == 2 * 7954 + 2000 else ""
+    )
+    flags = ["--recipe", recipe, "--hidden-dim", "4", "--epochs", "2", "--splits", "1"]
+    assert train.main([*flags, "--device", "cpu", "--out", str(tmp_path)]) == 0
+    once = ["converted", "normalised", "planned", *["directions"] * (recipe == "fast")]
+    once += ["DGL graph"] * _dgl.installed()
+    assert sorted(filter(None, calls)) == sorted(once)
+
+
+def imported(command, *flags):
+    program = [sys.executable, "-X", "importtime", "-m", f"sgrl_dgl.{command}", *map(str, flags)]
+    done = subprocess.run(program, capture_output=True, text=True, check=True)
+    return set(re.findall(r"\| +(\w+)", done.stderr))
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_imports_nothing_heavy(command):
+    found = imported(command, "--help")
+    assert "argparse" in found
+    assert not found & {"numpy", "scipy", "pandas", "sklearn", "torch", "dgl"}
+
+
+def test_similar_needs_neither_torch_nor_dgl(tmp_path):
+    run, names = FIXTURES / "format_1_runs/train", tmp_path / "names.csv"
+    node = json.loads((run / "node_ids.json").read_text())[0]
+    assert not imported("similar", run, node, "--suggest-links") & {"pandas", "torch", "dgl"}
+    names.write_text(f"id,name\n{node},Ann\n")
+    assert not imported("similar", run, "--names", names) & {"sklearn", "torch", "dgl"}
+
+
+def test_a_message_speaks_its_callers_language(tmp_path, capsys):
+    with pytest.raises(InputError, match=r"^fanout goes with batch_size"):
+        SGRL(fanout=3).fit(small_graph())
+    assert train.main(["--fanout", "3", "--out", str(tmp_path)]) == 2
+    assert "--fanout goes with --batch-size" in capsys.readouterr().err
+    library = [f for f in PACKAGE.rglob("*.py") if f.stem not in [*COMMANDS, "cli", "distributed"]]
+    for file in library:
+        if not {"runs", "studies"} & set(file.relative_to(PACKAGE).parts):
+            assert not re.findall(
+                r'^[^#\n]*[^"\n]"[^"\n]*(?<!`)--[a-z]', file.read_text("utf-8"), re.M
+            ), file
+
+
+def test_a_warning_is_shown_once(capsys):
+    def command(args):
+        for _ in range(3):
+            with warnings.catch_warnings():  # It makes Python forget what it has shown.
+                warnings.simplefilter("always")
+                warnings.warn("again", stacklevel=1)
+
+    assert cli.run_command(command, argparse.Namespace()) == 0
+    assert capsys.readouterr().err == "warning: again\n"
+
+
+def test_without_dgl_it_says_so_once_and_gives_the_same_vectors(tmp_path):
+    program = """
+import sys
+sys.modules["dgl"] = None
+from sgrl_dgl import InputError, load_dataset, train
+try:
+    load_dataset("demo").graph
+except InputError as error:
+    print(error)
+sys.exit(train.main())"""
+    flags = [
+        "--hidden-dim",
+        "8",
+        "--epochs",
+        "2",
+        "--batch-size",
+        "99",
+        "--no-eval",
+        "--device",
+        "cpu",
+    ]
+    command = [sys.executable, "-c", program, *flags, "--out", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "a DGLGraph needs DGL" in done.stdout
+    assert done.stderr.count("warning") == done.stderr.count("DGL is not installed") == 1
+    want = SGRL(hidden_dim=8, epochs=2, batch_size=99).fit_transform(load_dataset("demo"))
+    np.testing.assert_allclose(np.load(tmp_path / "embeddings.npy"), want, atol=1e-4)

@@ -1,8 +1,6 @@
 """From what users pass in Python to the matrix and the features that training takes."""
 
-import re
 import sys
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,37 +8,41 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-import torch
 
-from sgrl_dgl import memory
-from sgrl_dgl._dgl import dgl
-from sgrl_dgl.data.features import FeatureMatrix, as_features, node_data
-from sgrl_dgl.data.graph_data import GraphData, Provenance, numbered
-from sgrl_dgl.data.named import NamedFeatures
-from sgrl_dgl.data.tables.features import read_wide
-from sgrl_dgl.data.tables.parse import column_of
-from sgrl_dgl.data.tables.table import Column, Table
+from sgrl_dgl import _dgl, graphs, memory
+from sgrl_dgl.data.graph_data import GraphData
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.ops import graphs
-from sgrl_dgl.ops.adjacency import validated
+from sgrl_dgl.io.named import NamedFeatures, Provenance, numbered
+from sgrl_dgl.io.tables.features import read_wide
+from sgrl_dgl.io.tables.parse import column_of
+from sgrl_dgl.io.tables.table import Column, Table
+from sgrl_dgl.matrices import FeatureMatrix, as_features, from_torch
 
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
+    """All that training may see, which excludes the labels."""
+
     matrix: sp.csr_array  # A: symmetric, without loops.
     features: FeatureMatrix | None
     feature_names: list[str] | None = None
     provenance: Provenance | None = None
 
+    @property
+    def sizes(self) -> tuple[int, int, int]:
+        """The numbers of nodes, undirected edges and features."""
+        columns = 0 if self.features is None else self.features.shape[1]
+        return self.matrix.shape[0], self.matrix.nnz // 2, columns
+
 
 def as_inputs(graph: Any, features: Any = None) -> Inputs:
     """Neither argument is changed. Without `features`, those that the graph carries are used."""
-    if isinstance(graph, GraphData) and features is None:
-        own = as_inputs(graph.graph, graph.features)
+    if isinstance(graph, GraphData) and features is None and graph.features is not None:
+        own = as_inputs(graph, graph.features)
         return Inputs(own.matrix, own.features, graph.feature_names, graph.provenance)
     if not isinstance(features, pd.DataFrame | None):
         features = as_features(features)
-    matrix, node_ids, carried = _graph(graph, None if features is None else features.shape[0])
+    matrix, node_ids, carried = parts_of(graph, None if features is None else features.shape[0])
     if matrix.shape[0] == 0:
         raise InputError("the graph has no nodes")
     if isinstance(features, pd.DataFrame):
@@ -52,36 +54,25 @@ def as_inputs(graph: Any, features: Any = None) -> Inputs:
     return Inputs(matrix, features)
 
 
-def as_matrix(graph: Any, nodes: int) -> sp.csr_array:
-    """A alone. An edge index is taken to have `nodes` nodes."""
-    return _graph(graph, nodes)[0]
-
-
 def _check_rows(rows: int, nodes: int) -> None:
     if rows != nodes:
         raise InputError(f"the graph has {nodes} nodes, but the features {rows} rows")
 
 
-def _graph(graph: Any, rows: int | None) -> tuple[sp.csr_array, list[str] | None, Any]:
+def parts_of(graph: Any, rows: int | None) -> tuple[sp.csr_array, list[str] | None, Any]:
     """The matrix, the nodes' ids if they have any, and the features that came with the graph."""
     if isinstance(graph, GraphData):
-        return graphs.to_matrix(graph.graph), graph.node_ids, None
-    if isinstance(graph, dgl.DGLGraph):
-        return graphs.to_matrix(graph), None, node_data(graph) if rows is None else None
+        carried = graphs.node_data(graph.links) if _dgl.is_graph(graph.links) else None
+        return graph.adjacency, graph.node_ids, carried
+    if _dgl.is_graph(graph):
+        return graphs.to_matrix(graph), None, graphs.node_data(graph)
     if sp.issparse(graph):
-        links = validated(graph, "the adjacency matrix").tocoo()
-        if links.shape[0] != links.shape[1]:
-            raise InputError(f"an adjacency matrix must be square, got shape {links.shape}")
-        return graphs.undirected(links.shape[0], links.row, links.col, links.data), None, None
+        return graphs.to_matrix(graph), None, None
     if "networkx" in sys.modules and isinstance(graph, sys.modules["networkx"].Graph):
         return *_networkx(graph), None
     if hasattr(graph, "edge_index") and hasattr(graph, "num_nodes"):  # PyG's Data
-        weight = getattr(graph, "edge_weight", None)
-        return (
-            _edge_index(graph.edge_index, graph.num_nodes, weight),
-            None,
-            getattr(graph, "x", None),
-        )
+        weight, x = getattr(graph, "edge_weight", None), getattr(graph, "x", None)
+        return _edge_index(graph.edge_index, graph.num_nodes, weight), None, x
     return _edge_index(graph, rows, None), None, None
 
 
@@ -100,19 +91,13 @@ def _networkx(graph: Any) -> tuple[sp.csr_array, list[str]]:
     return graphs.undirected(len(nodes), ends[0], ends[1], weight), [str(node) for node in nodes]
 
 
-def _numpy(array: Any) -> np.ndarray:
-    return array.detach().cpu().numpy() if isinstance(array, torch.Tensor) else np.asarray(array)
-
-
 def _edge_index(edges: Any, nodes: int | None, weight: Any) -> sp.csr_array:
-    ends = _numpy(edges)
+    ends = np.asarray(from_torch(edges))
     if ends.ndim != 2 or 2 not in ends.shape or (ends.dtype.kind not in "iu" and ends.size):
         raise InputError(
-            "a graph must be a GraphData, a DGL or NetworkX graph, a PyG Data, a SciPy "
-            "sparse matrix, "
-            f"or node numbers of shape [2, E]; got {type(edges).__name__} of {ends.dtype} and "
-            f"shape "
-            f"{list(ends.shape)}. For files, or ids that are text, use load_graph"
+            "a graph must be a GraphData, a DGL or NetworkX graph, a PyG Data, a SciPy sparse "
+            f"matrix, or node numbers of shape [2, E]; got {type(edges).__name__} of {ends.dtype} "
+            f"and shape {list(ends.shape)}. For files, or ids that are text, use load_graph"
         )
     ends = ends if ends.shape[0] == 2 else ends.T
     nodes = int(ends.max(initial=0)) + 1 if nodes is None else nodes
@@ -121,10 +106,8 @@ def _edge_index(edges: Any, nodes: int | None, weight: Any) -> sp.csr_array:
             f"the edges name nodes from {ends.min()} to {ends.max()}, but there are {nodes} nodes, "
             "numbered from 0"
         )
-    memory.require(
-        100 * nodes, f"a graph of {nodes:,} nodes", "number the nodes from 0, without gaps"
-    )
-    weight = None if weight is None else _numpy(weight).ravel()
+    memory.require(100 * nodes, f"a graph of {nodes:,} nodes", "number them from 0, without gaps")
+    weight = None if weight is None else np.ravel(from_torch(weight))
     if weight is not None and len(weight) != ends.shape[1]:
         raise InputError(f"there are {ends.shape[1]} edges, but {len(weight)} weights")
     return graphs.undirected(nodes, ends[0], ends[1], weight)
@@ -151,19 +134,13 @@ def _frame(
         if given.has_duplicates or given.empty:
             raise InputError(f"the features' {what} must be distinct, and not empty")
 
-    notes: list[str] = []
     if all(dtype.kind in "buif" for dtype in frame.dtypes):
         values = frame.to_numpy(np.float64, na_value=np.nan)
         as_features(np.where(np.isnan(values), 0, values))
         named = NamedFeatures(ids, names, values, [], sp.csr_array((len(ids), 0)))
     else:
         columns = [column_of(frame.iloc[:, i], name) for i, name in enumerate(names)]
-        table = Table(
-            Path("features"), [Column.of_text(ids, "index"), *columns], np.arange(len(ids)), None
-        )
-        named = read_wide(table, table.columns[0], columns, notes)
-    joined = named.joined(nodes, notes, sort=False)
-    for note in notes:
-        if re.search("not used|empty", note):
-            warnings.warn(note, stacklevel=2)
-    return joined
+        index = Column.of_text(ids, "index")
+        table = Table(Path("features"), [index, *columns], np.arange(len(ids)), None)
+        named = read_wide(table, table.columns[0], columns)
+    return named.joined(nodes, sort=False)

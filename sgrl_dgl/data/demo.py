@@ -3,8 +3,8 @@
 import numpy as np
 import scipy.sparse as sp
 
-from sgrl_dgl.data.graph_data import GraphData, numbered
-from sgrl_dgl.ops import graphs
+from sgrl_dgl import graphs
+from sgrl_dgl.data.graph_data import GraphData
 
 NODES, TOPICS, WORDS = 2000, 8, 2000
 LINKS_PER_NODE, SHARE_OF_LINKS_ON_TOPIC = 4, 0.5
@@ -25,10 +25,5 @@ def make_demo() -> GraphData:
 
     links = draw(LINKS_PER_NODE, NODES, SHARE_OF_LINKS_ON_TOPIC)
     words = draw(WORDS_PER_NODE, WORDS, SHARE_OF_WORDS_ON_TOPIC)
-    return GraphData(
-        name="demo (synthetic)",
-        graph=graphs.to_graph(graphs.undirected(NODES, *links)),
-        features=sp.csr_array((np.ones(len(words[0]), np.float32), words), (NODES, WORDS)),
-        labels=topics,
-        node_ids=numbered(NODES),
-    )
+    x = sp.csr_array((np.ones(len(words[0]), np.float32), words), (NODES, WORDS))
+    return GraphData("demo (synthetic)", None, x, topics, links=graphs.undirected(NODES, *links))

@@ -1,17 +1,17 @@
 """A graph with what is known of its nodes."""
 
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-import torch
 
-from sgrl_dgl._dgl import dgl
-from sgrl_dgl.data.features import FeatureMatrix
+from sgrl_dgl import graphs
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.ops import graphs
+from sgrl_dgl.io.named import Provenance, numbered
+from sgrl_dgl.matrices import FeatureMatrix, from_torch
+from sgrl_dgl.messages import note
 
 
 class Split(NamedTuple):
@@ -22,32 +22,59 @@ class Split(NamedTuple):
     validation: np.ndarray | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class Provenance:
-    """What was filled in to make a feature matrix whole. A model refills it with its own values."""
-
-    measured: np.ndarray  # [F]: the columns in which a gap means "unknown" rather than 0
-    gaps: sp.csr_array  # [N, F]: their empty cells
-    rowless: np.ndarray  # The nodes that had no row.
-
-
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, init=False)
 class GraphData:
+    """`graph` is a DGL graph or a SciPy sparse matrix. The loaders pass A itself, as `links`."""
+
     name: str
-    graph: dgl.DGLGraph  # Both directions of each edge, and no loops.
+    links: Any  # A; or a DGL graph, once there is one, since its owner may change it.
     features: FeatureMatrix | None  # Raw, [N, F].
     labels: np.ndarray | None  # [N] class numbers; -1 where unknown.
     node_ids: list[str]
-    _: KW_ONLY
-    splits: list[Split] | None = None  # Those it was published with.
-    feature_names: list[str] | None = None
-    class_names: list[str] | None = None
-    notes: list[str] = field(default_factory=list)  # What was read, and every repair.
-    provenance: Provenance | None = None
+    splits: list[Split] | None  # Those it was published with.
+    feature_names: list[str] | None
+    class_names: list[str] | None
+    notes: list[str]  # What was read, and every repair.
+    provenance: Provenance | None
+
+    def __init__(
+        self,
+        name: str,
+        graph: Any = None,
+        features: FeatureMatrix | None = None,
+        labels: np.ndarray | None = None,
+        node_ids: list[str] | None = None,
+        *,
+        links: Any = None,
+        splits: list[Split] | None = None,
+        feature_names: list[str] | None = None,
+        class_names: list[str] | None = None,
+        notes: list[str] | None = None,
+        provenance: Provenance | None = None,
+    ) -> None:
+        if graph is not None:
+            links = graphs.to_matrix(graph) if sp.issparse(graph) else graph
+        if node_ids is None:
+            node_ids = numbered(links.shape[0] if sp.issparse(links) else links.num_nodes())
+        notes = [] if notes is None else notes
+        given = locals()
+        vars(self).update({name: given[name] for name in GraphData.__annotations__})
+
+    @property
+    def adjacency(self) -> sp.csr_array:
+        """A: symmetric, without loops."""
+        return self.links if sp.issparse(self.links) else graphs.to_matrix(self.links)
+
+    @property
+    def graph(self) -> Any:
+        """A as a DGL graph, made when it is first asked for."""
+        if sp.issparse(self.links):
+            vars(self)["links"] = graphs.to_graph(self.links)
+        return self.links
 
     def describe(self) -> str:
-        text = f"{self.name}: {self.graph.num_nodes():,} nodes, "
-        text += f"{self.graph.num_edges() // 2:,} undirected edges, "
+        text = f"{self.name}: {len(self.node_ids):,} nodes, "
+        text += f"{self.adjacency.nnz // 2:,} undirected edges, "
         text += "no features" if self.features is None else f"{self.features.shape[1]:,} features"
         if self.labels is not None:
             text += f", {len(np.unique(self.labels[self.labels >= 0]))} classes"
@@ -57,16 +84,11 @@ class GraphData:
         return f"GraphData({self.describe()})"
 
 
-def numbered(n: int) -> list[str]:
-    return [str(i) for i in range(n)]
-
-
 def class_numbers(labels: Any) -> tuple[np.ndarray, list[str]]:
     """Each label's number, and the classes' names. None, NaN and the number -1 give -1."""
     if labels is None:
         raise InputError("there are no labels")
-    if isinstance(labels, torch.Tensor):
-        labels = labels.cpu().numpy()
+    labels = from_torch(labels)
     if np.ndim(labels) != 1:
         raise InputError(f"labels must have one entry a node, got shape {list(np.shape(labels))}")
     values = pd.Series(labels, dtype=object)
@@ -75,21 +97,21 @@ def class_numbers(labels: Any) -> tuple[np.ndarray, list[str]]:
 
 
 def merged(
-    n: int, source: np.ndarray, target: np.ndarray, weight: np.ndarray | None, notes: list[str]
-) -> dgl.DGLGraph:
+    n: int, source: np.ndarray, target: np.ndarray, weight: np.ndarray | None
+) -> sp.csr_array:
     """The undirected graph of these edges, with a note of each repair."""
     matrix = graphs.undirected(n, source, target, weight)
     loops = np.sum(source == target)
     weightless = 0 if weight is None else np.sum((weight == 0) & (source != target))
     how = "" if weight is None else " (repeats add up, and the larger direction counts)"
+    repeats = len(source) - loops - weightless - matrix.nnz // 2
     counts = {
         "self edge(s) dropped, since every node gets one anyway": loops,
         "edge(s) of weight 0 dropped": weightless,
-        f"repeated or reversed edge(s) merged{how}": len(source)
-        - loops
-        - weightless
-        - matrix.nnz // 2,
+        f"repeated or reversed edge(s) merged{how}": repeats,
         "isolated node(s) kept": np.sum(np.diff(matrix.indptr) == 0),
     }
-    notes += [f"{count:,} {what}" for what, count in counts.items() if count]
-    return graphs.to_graph(matrix)
+    for what, count in counts.items():
+        if count:
+            note(f"{count:,} {what}")
+    return matrix

@@ -1,39 +1,101 @@
-"""What can be had without embeddings: from the features alone, and from the graph alone."""
+"""A model's scores beside what can be had without training it, and without any embeddings."""
+
+import dataclasses
+import logging
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 
-from sgrl_dgl import ops
-from sgrl_dgl.data.features import FeatureMatrix
-from sgrl_dgl.data.principal import Balanced
-from sgrl_dgl.evaluation.scores import graded, unit_rows
-from sgrl_dgl.evaluation.splits import Plan
-from sgrl_dgl.ops import graphs
+from sgrl_dgl import graphs, ops, storage
+from sgrl_dgl.evaluation.links import HeldOut
+from sgrl_dgl.evaluation.scores import Values, graded, score
+from sgrl_dgl.evaluation.splits import Splitting
+from sgrl_dgl.features.principal import Balanced
+from sgrl_dgl.inference.ranking import Ranking
+from sgrl_dgl.matrices import FeatureMatrix
+from sgrl_dgl.model import Model
+from sgrl_dgl.training import recipes
+from sgrl_dgl.training.devices import DeviceGraph
+
+log = logging.getLogger(__name__)
 
 ALPHA, STEPS = 0.9, 50
+MOST_PROPAGATED_EDGES = 2_000_000  # It takes STEPS passes over the whole graph for each split.
+# Over the user's choices: the paper recipe's encoder, or a baseline's own, before any step.
+UNTRAINED = {"recipe": "paper", "epochs": 0, "fanout": None}
 
 
-def raw_rows(features: FeatureMatrix, plan: Plan) -> FeatureMatrix:
-    """Unit rows, with idf on counts and measurements on one scale, without which it is no match."""
-    rows = features[plan.nodes]
-    return unit_rows(Balanced.fit(rows).transform(rows))
+def untrained(model: Model, chosen: dict[str, Any], graph: DeviceGraph) -> Model:
+    chosen = chosen | UNTRAINED | {"seed": model.settings.seed}
+    return model.restarted(recipes.resolve(chosen, graph.inputs.sizes), graph)
 
 
-def label_propagation(a: sp.csr_array, plan: Plan) -> dict[str, list[float]]:
+def label_scores(
+    rows: np.ndarray,
+    model: Model,
+    chosen: dict[str, Any],
+    graph: DeviceGraph,
+    labels: Splitting,
+    scratch: Path,
+) -> dict[str, Values]:
+    """`rows` are the model's embeddings of the scored nodes."""
+    seed, inputs, controls = model.settings.seed, graph.inputs, {}
+    if model.settings.recipe != UNTRAINED["recipe"]:
+        controls["start"] = model.restarted(dataclasses.replace(model.settings, epochs=0), graph)
+    found = {"trained": score(rows, labels, seed)}
+    for name, control in (controls | {"untrained": untrained(model, chosen, graph)}).items():
+        found[name] = score(control.embeddings(graph, labels.nodes, scratch), labels, seed)
+    if inputs.features is not None:
+        found["raw_features"] = score(raw_rows(inputs.features[labels.nodes]), labels, seed)
+    if inputs.sizes[1] <= MOST_PROPAGATED_EDGES:
+        found["label_propagation"] = label_propagation(inputs.matrix, labels)
+    else:
+        log.info("label propagation is left out above %s edges", f"{MOST_PROPAGATED_EDGES:,}")
+    return found
+
+
+def link_scores(
+    model: Model,
+    chosen: dict[str, Any],
+    rest: DeviceGraph,
+    held: HeldOut,
+    scratch: Path | None = None,
+) -> dict[str, Values]:
+    """Of a model that was trained on `rest`, the graph without the held edges."""
+    trained, control = (
+        storage.spilled(one.embed(rest, scratch=scratch), rest.inputs.sizes[0], scratch)
+        for one in (model, untrained(model, chosen, rest))
+    )
+    return {
+        "suggested": held.scores(Ranking.of_links(trained, held.rest)),
+        "trained": held.scores(Ranking(trained, held.rest)),
+        "untrained": held.scores(Ranking(control, held.rest)),
+        "resource_allocation": held.scores(held.allocation()),
+    }
+
+
+def raw_rows(features: FeatureMatrix) -> FeatureMatrix:
+    """With idf on counts and measurements on one scale, without which they are no match."""
+    return Balanced.fit(features).transform(features)
+
+
+def label_propagation(a: sp.csr_array, labels: Splitting) -> Values:
     """F ← α S F + (1 - α) Y, with S = D^-1/2 A D^-1/2 (Zhou et al., NeurIPS 2003)."""
     degrees = a.sum(axis=1)
     scale = np.where(degrees > 0, degrees, 1) ** -0.5
     spread = ops.Adjacency(graphs.scaled(a, ALPHA * scale, scale))
     predictions = []
-    for split in plan.splits:
-        known = plan.y[split.train]
+    for split in labels.splits:
+        known = labels.y[split.train]
         classes, numbers, counts = np.unique(known, return_inverse=True, return_counts=True)
         f = seeds = torch.zeros(a.shape[0], len(classes), dtype=torch.float64)
-        seeds[plan.nodes[split.train], numbers] = 1 - ALPHA
+        seeds[labels.nodes[split.train], numbers] = 1 - ALPHA
         for _ in range(STEPS):
             f = ops.propagate(spread, f).add_(seeds)
-        mass = f.numpy()[plan.nodes[split.test]]
+        mass = f.numpy()[labels.nodes[split.test]]
         # A node that no label reaches gets the commonest class.
         predictions.append(classes[np.where(mass.any(1), mass.argmax(1), counts.argmax())])
-    return graded(predictions, plan)
+    return graded(predictions, labels)

@@ -5,7 +5,7 @@ from scipy.special import entr
 from sklearn.manifold import TSNE
 from sklearn.preprocessing import normalize
 
-from sgrl_dgl.evaluation.splits import sample
+from sgrl_dgl.matrices import sample
 
 MOST_ROWS = 2000
 
@@ -24,14 +24,13 @@ def spread(z: np.ndarray) -> dict[str, float]:
     singular = singular[singular > 1e-6]  # The rest is float32's rounding.
     lengths = np.square(u).sum(axis=1)
     kernel = np.exp(4 * (u @ u.T) - 2 * (lengths + lengths[:, None]))
+    rank = np.exp(entr(singular / singular.sum()).sum())
     pairs = len(u) * (len(u) - 1)
     return {
         "centre_norm": float(np.linalg.norm(centre)),
         "centre_distance": float(np.square(u - centre).sum(axis=1).mean()),
         "uniformity": float(np.log((kernel.sum() - len(u)) / pairs)) if pairs else 0.0,
-        "effective_rank": float(np.exp(entr(singular / singular.sum()).sum()))
-        if len(singular)
-        else 0.0,
+        "effective_rank": float(rank) if len(singular) else 0.0,
     }
 
 

@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 import scipy.sparse as sp
 from sklearn.metrics import roc_auc_score
 
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.evaluation.neighbours import Ranking
-from sgrl_dgl.evaluation.splits import sample
+from sgrl_dgl.inference.ranking import Ranking
+from sgrl_dgl.matrices import sample
 
 HELD_SHARE, TOP = 0.1, 10
 MOST_QUERIES, MOST_PAIRS = 4000, 20_000
@@ -30,8 +29,8 @@ class HeldOut:
         lost = np.diff(self.hidden.indptr)
         nodes = np.flatnonzero(lost)
         nodes = nodes[sample(len(nodes), MOST_QUERIES, self.seed)]
-        best = pd.concat(ranking.best(nodes, TOP))
-        node, other = best["node"].to_numpy(), best["other"].to_numpy()
+        found = [(best["node"], best["other"]) for best in ranking.best(nodes, TOP)]
+        node, other = np.hstack(found)
         recall = np.sum((self.hidden[node, other] != 0) / lost[node]) / len(nodes)
 
         edges = sp.triu(self.hidden, format="coo")
@@ -68,9 +67,8 @@ def check_links(a: sp.csr_array) -> None:
 def hold_out(a: sp.csr_array, seed: int) -> HeldOut:
     check_links(a)
     edges = sp.triu(a, format="coo")
-    some = np.random.default_rng([seed, edges.nnz]).permutation(edges.nnz)[
-        : round(HELD_SHARE * edges.nnz)
-    ]
+    order = np.random.default_rng([seed, edges.nnz]).permutation(edges.nnz)
+    some = order[: round(HELD_SHARE * edges.nnz)]
     hidden = sp.csr_array((edges.data[some], (edges.row[some], edges.col[some])), a.shape)
     hidden = sp.csr_array(hidden + hidden.T)
     return HeldOut(a - hidden, hidden, seed)

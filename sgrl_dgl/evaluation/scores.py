@@ -6,21 +6,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 import torch
 from sklearn.cluster import KMeans
 from sklearn.metrics import f1_score, homogeneity_score, normalized_mutual_info_score
-from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
-from sgrl_dgl.data.features import FeatureMatrix, as_features, density
 from sgrl_dgl.data.graph_data import Split, class_numbers
 from sgrl_dgl.errors import InputError, whole_number
-from sgrl_dgl.evaluation.probe import probe_predictions
-from sgrl_dgl.evaluation.splits import Plan, make_plan
+from sgrl_dgl.evaluation.splits import Splitting, split_labels
+from sgrl_dgl.inference.probe import l2_normalised, probe_predictions
+from sgrl_dgl.matrices import FeatureMatrix, as_features
 
 KMEANS_STARTS = 5
-MAX_SPARSE_DENSITY = 0.1
+Values = dict[str, list[float]]  # Each score, for each split.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,60 +70,63 @@ def evaluate(
     z, y = as_features(embeddings, "embeddings"), class_numbers(labels)[0]
     if z.shape[0] != len(y):
         raise InputError(f"there are {z.shape[0]} embeddings, but {len(y)} labels")
-    plan = make_plan(y, train_fraction, labels_per_class, splits, whole_number("seed", seed, 0))
-    rows = unit_rows(z[plan.nodes])
-    found, clusters = classification(rows, plan), clustering(rows, plan.y, seed)
+    seed = whole_number("seed", seed, 0)
+    chosen = split_labels(y, train_fraction, labels_per_class, splits, seed)
+    found = score(z[chosen.nodes], chosen, seed)
     return Scores(
         accuracies=tuple(found["accuracy"]),
         macro_f1s=tuple(found["macro_f1"]),
-        nmi=clusters["nmi"][0],
-        homogeneity=clusters["homogeneity"][0],
-        protocol=describe(plan),
-        splits=plan.node_splits(),
+        nmi=found["nmi"][0],
+        homogeneity=found["homogeneity"][0],
+        protocol=describe(chosen),
+        splits=chosen.node_splits(),
     )
 
 
-def describe(plan: Plan) -> str:
+def describe(labels: Splitting) -> str:
     return (
-        f"logistic regression on L2-normalised embeddings, {plan.description}; "
-        f"k-means with k = {len(np.unique(plan.y))}, best of {KMEANS_STARTS} starts"
+        f"logistic regression on L2-normalised embeddings, {labels.description}; "
+        f"k-means with k = {len(np.unique(labels.y))}, best of {KMEANS_STARTS} starts"
     )
 
 
-def unit_rows(z: FeatureMatrix) -> FeatureMatrix:
-    """A float32 copy, which stays sparse where that is faster."""
-    if not isinstance(z, np.ndarray):
-        if density(z) > MAX_SPARSE_DENSITY:
-            z = z.toarray()
-        else:  # scikit-learn takes no wider indices.
-            z = sp.csr_array((z.data, *sp.safely_cast_index_arrays(z)), z.shape)
-    return normalize(z.astype(np.float32), copy=False)
+def score(rows: FeatureMatrix, labels: Splitting, seed: int) -> Values:
+    """`rows` are the embeddings of the scored nodes."""
+    rows = l2_normalised(rows)
+    return classification(rows, labels) | clustering(rows, labels.y, seed)
 
 
-def classification(rows: FeatureMatrix, plan: Plan) -> dict[str, list[float]]:
-    """`rows` are the unit rows of the plan's nodes."""
+def pooled(runs: list[Values]) -> dict[str, Any]:
+    """Each score's mean and standard deviation, over all splits of all runs."""
+    summary: dict[str, Any] = {}
+    for name in runs[0]:
+        values = [value for run in runs for value in run[name]]
+        summary |= {name: float(np.mean(values)), f"{name}_std": float(np.std(values))}
+        summary[f"{name}_values"] = values
+    return summary
+
+
+def classification(rows: FeatureMatrix, labels: Splitting) -> Values:
+    """`rows` are the unit rows of the scored nodes."""
     # The products are too small for BLAS's threads to pay, so each thread takes whole splits.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        return graded(
-            list(pool.map(lambda s: probe_predictions(rows, plan.y, s), plan.splits)), plan
-        )
+        predictions = pool.map(lambda s: probe_predictions(rows, labels.y, s), labels.splits)
+        return graded(list(predictions), labels)
 
 
-def graded(predictions: list[np.ndarray], plan: Plan) -> dict[str, list[float]]:
+def graded(predictions: list[np.ndarray], labels: Splitting) -> Values:
     """The scores of each split. Macro-F1 is over the classes that its test nodes have."""
-    pairs = [(plan.y[s.test], p) for s, p in zip(plan.splits, predictions, strict=True)]
+    pairs = [(labels.y[s.test], p) for s, p in zip(labels.splits, predictions, strict=True)]
     return {
         "accuracy": [float(np.mean(y == p)) for y, p in pairs],
         "macro_f1": [float(f1_score(y, p, labels=np.unique(y), average="macro")) for y, p in pairs],
     }
 
 
-def clustering(rows: FeatureMatrix, y: np.ndarray, seed: int) -> dict[str, list[float]]:
+def clustering(rows: FeatureMatrix, y: np.ndarray, seed: int) -> Values:
     found = clusters(rows, len(np.unique(y)), seed)
-    return {
-        "nmi": [float(normalized_mutual_info_score(y, found))],
-        "homogeneity": [float(homogeneity_score(y, found))],
-    }
+    metrics = {"nmi": normalized_mutual_info_score, "homogeneity": homogeneity_score}
+    return {name: [float(metric(y, found))] for name, metric in metrics.items()}
 
 
 def clusters(rows: FeatureMatrix, count: int, seed: int) -> np.ndarray:

@@ -6,15 +6,16 @@ from numbers import Real
 
 import numpy as np
 
-from sgrl_dgl.data.graph_data import Split
+from sgrl_dgl.data.graph_data import GraphData, Split, class_numbers
 from sgrl_dgl.errors import InputError, whole_number
+from sgrl_dgl.inference.probe import FOLDS
+from sgrl_dgl.messages import arg
 
-FOLDS = 5
 MOST_SCORED = 50_000  # More labelled nodes than this are sampled.
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class Splitting:
     nodes: np.ndarray  # Those that are scored, in order.
     y: np.ndarray  # Their classes.
     splits: list[Split]  # As positions in `nodes`.
@@ -24,13 +25,31 @@ class Plan:
         return [Split(*(self.nodes[p] for p in split if p is not None)) for split in self.splits]
 
 
-def make_plan(
+@dataclass(frozen=True)
+class Protocol:
+    """With no value given, a data set that has its own splits is scored on those."""
+
+    train_fraction: float | None = None
+    splits: int | None = None
+    labels_per_class: int | None = None
+
+    def takes_own(self, data: GraphData) -> bool:
+        return bool(data.splits) and self == Protocol()
+
+    def split(self, data: GraphData, seed: int) -> Splitting:
+        count = 10 if self.splits is None else self.splits
+        splits = data.splits if data.splits and self.takes_own(data) else count
+        y = class_numbers(data.labels)[0]
+        return split_labels(y, self.train_fraction, self.labels_per_class, splits, seed)
+
+
+def split_labels(
     y: np.ndarray,
     train_fraction: float | None,
     labels_per_class: int | None,
     splits: int | Sequence[Split],
     seed: int,
-) -> Plan:
+) -> Splitting:
     """Raises if the labels can't be scored. In `y`, -1 stands for no label."""
     nodes = labelled = np.flatnonzero(y >= 0)
     rng = np.random.default_rng([seed, len(y)])
@@ -69,19 +88,19 @@ def make_plan(
         how += f", C chosen by {FOLDS}-fold validation within the training nodes"
     else:
         how += ", C chosen on the validation nodes"
-    return Plan(nodes, y[nodes], chosen, how)
+    return Splitting(nodes, y[nodes], chosen, how)
 
 
 def random_splits(y: np.ndarray, train_fraction: float, count: int, seed: int) -> list[Split]:
     """Each trains on `train_fraction` of every class, and on at least one node of it."""
     if not isinstance(train_fraction, Real) or not 0 < train_fraction < 1:
-        raise InputError(f"train_fraction must lie between 0 and 1, got {train_fraction!r}")
+        raise InputError(f"{arg('train_fraction', train_fraction)} must lie between 0 and 1")
     return _stratified(y, np.round(train_fraction * np.bincount(y[y >= 0])), count, seed)
 
 
 def _stratified(y: np.ndarray, wanted: np.ndarray, count: int, seed: int) -> list[Split]:
     """A class of two nodes or more keeps at least one for testing."""
-    count = whole_number("the number of splits", count, 1)
+    count = whole_number("splits", count, 1)
     labelled = np.flatnonzero(y >= 0)
     sizes = np.bincount(y[labelled])
     if np.count_nonzero(sizes) < 2:
@@ -114,17 +133,3 @@ def _checked(split: Split, y: np.ndarray) -> list[np.ndarray]:
     if len(np.unique(y[parts[0]])) < 2:
         raise InputError("a split trains on a single class; it needs two or more")
     return parts
-
-
-def folds(y: np.ndarray, count: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    """(fit, held-out) positions, with each class dealt round the folds, however rare it is."""
-    fold = np.empty(len(y), int)
-    fold[np.argsort(y, kind="stable")] = np.arange(len(y)) % count
-    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
-
-
-def sample(count: int, most: int, seed: int = 0) -> np.ndarray:
-    """At most `most` of the numbers below `count`, in order."""
-    if count <= most:
-        return np.arange(count)
-    return np.sort(np.random.default_rng(seed).choice(count, most, replace=False))

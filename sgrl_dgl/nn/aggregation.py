@@ -1,6 +1,7 @@
-"""Sums over neighbours: DGL's message passing, or our kernel where DGL lacks the device."""
+"""Sums over neighbours: DGL's message passing, or our kernel where DGL can't run."""
 
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -10,18 +11,19 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from sgrl_dgl import ops
-from sgrl_dgl._dgl import dgl
-from sgrl_dgl.ops import dense, graphs
+from sgrl_dgl import _dgl, graphs, ops
+from sgrl_dgl.ops import dense
 
 MIN_TILE = 64
 
 
 @functools.cache
 def dgl_supports(device: torch.device) -> bool:
-    """PyPI's DGL runs on the CPU only."""
-    if device.type == "cpu":
-        return True
+    """PyPI's DGL runs on the CPU only, and has no wheels for Python 3.13 or later."""
+    if not _dgl.installed():
+        warnings.warn("DGL is not installed, so the encoders use our kernel", stacklevel=1)
+        return False
+    dgl = _dgl.load("message passing")
     try:
         dgl.graph(([0], [0])).to(device)
     except dgl.DGLError:
@@ -30,14 +32,15 @@ def dgl_supports(device: torch.device) -> bool:
 
 
 class KernelAggregation:
-    """h ↦ matrix · h"""
+    """h ↦ matrix · h, where None is the identity."""
 
-    def __init__(self, matrix: ops.Adjacency) -> None:
+    def __init__(self, matrix: ops.Adjacency | None) -> None:
         self.matrix = matrix
 
     def __call__(self, h: Tensor, first: ops.Adjacency | None = None) -> Tensor:
         """Aggregates h, or the product `first · h`."""
-        return ops.propagate(self.matrix, h if first is None else ops.propagate(first, h))
+        h = h if first is None else ops.propagate(first, h)
+        return h if self.matrix is None else ops.propagate(self.matrix, h)
 
 
 class DglAggregation:
@@ -60,12 +63,12 @@ class DglAggregation:
         self.loops = None if loops is None else torch.from_numpy(loops).to(like)[:, None]
 
     @functools.cached_property
-    def reverse(self) -> dgl.DGLGraph:
+    def reverse(self) -> Any:
         turned = self.matrix.T.tocsr()
         symmetric = self.matrix.shape == turned.shape and (self.matrix != turned).nnz == 0
         return self.graph if symmetric else graph_like(turned, self.like)
 
-    def _sum(self, graph: dgl.DGLGraph, h: Tensor) -> Tensor:
+    def _sum(self, graph: Any, h: Tensor) -> Tensor:
         out = _pass_messages(graph, h)
         if self.loops is not None:
             out[: len(self.loops)].addcmul_(h[: len(self.loops)], self.loops)
@@ -94,7 +97,7 @@ class DglAggregation:
 Aggregation = KernelAggregation | DglAggregation
 
 
-def graph_like(matrix: sp.csr_array, like: Tensor) -> dgl.DGLGraph:
+def graph_like(matrix: sp.csr_array, like: Tensor) -> Any:
     """The matrix as a graph on `like`'s device, with any weights in its type."""
     graph = graphs.to_graph(matrix)
     if graphs.WEIGHT in graph.edata:
@@ -102,16 +105,17 @@ def graph_like(matrix: sp.csr_array, like: Tensor) -> dgl.DGLGraph:
     return graph.to(like.device)
 
 
-def _pass_messages(graph: dgl.DGLGraph, h: Tensor) -> Tensor:
+def _pass_messages(graph: Any, h: Tensor) -> Tensor:
     if graph.num_edges() == 0:
         return h.new_zeros(graph.num_dst_nodes(), h.shape[1])
+    function = _dgl.load("message passing").function
     if graphs.WEIGHT in graph.edata:
-        message = dgl.function.u_mul_e("h", graphs.WEIGHT, "message")
+        message = function.u_mul_e("h", graphs.WEIGHT, "message")
     else:
-        message = dgl.function.copy_u("h", "message")
+        message = function.copy_u("h", "message")
     with graph.local_scope():
         graph.srcdata["h"] = h.contiguous()
-        graph.update_all(message, dgl.function.sum("message", "sum"))
+        graph.update_all(message, function.sum("message", "sum"))
         return graph.dstdata["sum"]
 
 

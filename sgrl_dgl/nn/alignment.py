@@ -1,4 +1,4 @@
-"""The predictor q, and the loss that aligns its output with the target's."""
+"""What ties the two encoders: the predictor q, the alignment loss, and the moving average."""
 
 from typing import Any
 
@@ -6,7 +6,15 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
+from sgrl_dgl.nn.draws import Linear
 from sgrl_dgl.ops import dense
+
+
+@torch.no_grad()
+def ema_update(target: nn.Module, online: nn.Module, momentum: float) -> None:
+    """φ ← τ φ + (1 - τ) θ"""
+    for phi, theta in zip(target.parameters(), online.parameters(), strict=True):
+        phi.lerp_(theta, 1 - momentum)
 
 
 class Predictor(nn.Module):
@@ -14,9 +22,9 @@ class Predictor(nn.Module):
 
     def __init__(self, dim: int, hidden_dim: int) -> None:
         super().__init__()
-        self.first = nn.Linear(dim, hidden_dim)
+        self.first = Linear(dim, hidden_dim)
         self.slope = nn.Parameter(torch.tensor([0.25]))
-        self.second = nn.Linear(hidden_dim, dim)
+        self.second = Linear(hidden_dim, dim)
 
     def forward(self, h: Tensor) -> Tensor:
         h = dense.bias_prelu(dense.linear(h, self.first.weight), self.first.bias, self.slope)
@@ -56,8 +64,6 @@ class _AlignmentInChunks(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, scale: Tensor) -> tuple:
         grad_h, *grads = ctx.saved_tensors
-        if (
-            scale.device.type != "cpu" or scale != 1
-        ):  # Reading it would make the host wait for a GPU.
+        if scale.device.type != "cpu" or scale != 1:  # Reading it would wait for a GPU.
             grad_h = grad_h * scale
         return None, grad_h, None, *(grad * scale for grad in grads)

@@ -1,173 +1,134 @@
-"""What a method sees in one step. The whole graph is one batch."""
+"""What a method sees in one step: the whole graph, or some nodes and a sample of their reach."""
 
-import functools
+import dataclasses
 from dataclasses import dataclass
-from types import EllipsisType
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 import torch
+import torch.distributed as dist
 from torch import Tensor
 
-from sgrl_dgl import ops
-from sgrl_dgl._dgl import dgl
+from sgrl_dgl import graphs, ops
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.nn import aggregation
-from sgrl_dgl.nn.aggregation import Aggregation, DglAggregation, KernelAggregation
-from sgrl_dgl.ops import dense, graphs
+from sgrl_dgl.matrices import FeatureMatrix
+from sgrl_dgl.nn import aggregation, encoders
+from sgrl_dgl.nn.draws import generator
+from sgrl_dgl.nn.features import ALL, AlteredFeatures, Features, FeatureTensor, Rows
+from sgrl_dgl.nn.neighbourhood import Block, Neighbourhood
 
-# Features with at most this share of non-zeros are multiplied as a sparse matrix.
-MAX_SPARSE_DENSITY = 0.05
-
-Rows = Tensor | EllipsisType  # The output nodes that are wanted: some, or ALL.
-ALL = ...
-
-
-class Neighbourhood:
-    """An undirected graph without loops, in the forms that the layers ask for."""
-
-    def __init__(self, matrix: sp.csr_array, like: Tensor) -> None:
-        self.matrix, self.like = matrix, like
-
-    @functools.cached_property
-    def a_hat(self) -> ops.Adjacency:
-        return ops.Adjacency(graphs.normalised(self.matrix)).to(self.like.device)
-
-    @functools.cached_property
-    def graph(self) -> dgl.DGLGraph:
-        """With a loop on every node."""
-        return aggregation.graph_like(graphs.with_loops(self.matrix)[0], self.like)
-
-    @functools.cached_property
-    def unlinked(self) -> "Neighbourhood":
-        """The output nodes, without any edges."""
-        return Neighbourhood(sp.csr_array((self.matrix.shape[0],) * 2), self.like)
-
-    @functools.cached_property
-    def gcn(self) -> Aggregation:
-        """h ↦ Â h"""
-        if not aggregation.dgl_supports(self.like.device):
-            return KernelAggregation(self.a_hat)
-        looped, scale = graphs.with_loops(self.matrix)
-        return DglAggregation(looped, scale, scale, self.like)
-
-    @functools.cached_property
-    def mean(self) -> Aggregation:
-        """h ↦ the mean over each node's neighbours, or zero where it has none."""
-        return self._divided_by(self.matrix.sum(axis=1))
-
-    def _divided_by(self, degrees: np.ndarray) -> Aggregation:
-        scales = 1 / np.where(degrees > 0, degrees, 1), np.ones(self.matrix.shape[1])
-        if not aggregation.dgl_supports(self.like.device):
-            matrix = ops.Adjacency(graphs.scaled(self.matrix, *scales))
-            return KernelAggregation(matrix.to(self.like.device))
-        return DglAggregation(self.matrix, *scales, self.like)
-
-
-class Features:
-    """A layer's input X. A sparse X stays sparse, and a constant dense one is aggregated once."""
-
-    def __init__(self, x: Tensor | ops.Adjacency, constant: bool = False) -> None:
-        self.x, self.constant = x, constant
-        self._aggregated: dict[Aggregation, Features] = {}
-
-    @classmethod
-    def from_array(cls, x: Tensor | np.ndarray | sp.csr_array, like: Tensor) -> "Features":
-        if not isinstance(x, np.ndarray | Tensor):
-            if x.nnz <= MAX_SPARSE_DENSITY * x.shape[0] * x.shape[1]:
-                return cls(ops.Adjacency(x).to(like.device), constant=True)
-            x = x.toarray()
-        return cls(torch.as_tensor(x).detach().to(like).contiguous(), constant=True)
-
-    @functools.cached_property
-    def tensor(self) -> Tensor:
-        """X as a dense matrix."""
-        if isinstance(self.x, Tensor):
-            return self.x
-        rows, cols = self.x.shape
-        out = torch.empty(rows, cols, dtype=torch.float32, device=self.x.device)
-        for start in range(0, cols, 512):
-            some = out[:, start : start + 512]
-            picks = out.new_zeros(cols, some.shape[1])
-            picks[start : start + 512].fill_diagonal_(1)
-            some.copy_(ops.propagate(self.x, picks))
-        return out
-
-    def times(self, weight: Tensor, rows: Rows = ALL) -> Tensor:
-        """(X W)[rows]"""
-        if isinstance(self.x, ops.Adjacency):
-            return ops.propagate(self.x, weight)[rows]
-        return dense.linear(self.x[rows], weight.T)
-
-    def aggregated_times(self, aggregate: Aggregation, weight: Tensor, rows: Rows = ALL) -> Tensor:
-        """aggregate(X W)[rows]"""
-        if isinstance(self.x, ops.Adjacency):
-            return aggregate(weight, first=self.x)[rows]
-        if not self.constant:
-            return aggregate(self.times(weight))[rows]
-        return self.aggregated(aggregate).times(weight, rows)
-
-    def aggregated(self, aggregate: Aggregation) -> "Features":
-        """aggregate(X), for constant dense features."""
-        if aggregate not in self._aggregated:
-            assert isinstance(self.x, Tensor)
-            self._aggregated[aggregate] = Features(aggregate(self.x), constant=True)
-        return self._aggregated[aggregate]
+View = tuple[list[Neighbourhood], Features]  # An encoder's arguments.
 
 
 @dataclass(frozen=True)
 class Batch:
     """Each stage's output nodes are the first of its input nodes, as in DGL's blocks."""
 
-    features: Features
-    layers: list[Neighbourhood]  # One for each layer of the encoder.
+    features: Any  # `Features`; from `from_graph`, a tensor.
+    layers: Any  # A `Neighbourhood` for each layer of the encoder; from `from_graph`, a DGL graph.
     topology: list[ops.Adjacency]  # One for each hop of TCM.
+    nodes: Tensor  # The numbers of the output nodes.
 
     @classmethod
     def from_graph(
         cls,
-        graph: dgl.DGLGraph,
-        features: Tensor | np.ndarray | sp.csr_array,
+        graph: Any,
+        features: Tensor | FeatureMatrix,
         layers: int = 1,
         hops: int = 1,
         device: torch.device | str = "cpu",
     ) -> "Batch":
-        """A whole graph with its preprocessed features, for an encoder of `layers` layers."""
+        """A whole graph with its preprocessed features. `.layers` and `.features` suit any DGL
+        module, and a built-in encoder of `layers` layers."""
         like = torch.empty(0, dtype=torch.float32, device=device)
-        return cls.of_matrix(graphs.to_matrix(graph), features, layers, hops, like)
+        whole = Neighbourhood(graphs.to_matrix(graph), like)
+        if features.ndim != 2 or features.shape[0] != whole.matrix.shape[0]:
+            raise InputError(
+                f"expected a row of features for each of {whole.matrix.shape[0]} nodes, got shape "
+                f"{list(features.shape)}"
+            )
+        batch = cls.of_whole(whole, Features.from_array(features, like), layers, hops)
+        if aggregation.dgl_supports(like.device):
+            batch = dataclasses.replace(batch, layers=encoders.dgl_graph_for(batch.layers))
+        return dataclasses.replace(batch, features=FeatureTensor(batch.features, like))
 
     @classmethod
-    def of_matrix(
-        cls,
-        a: sp.csr_array,
-        x: Tensor | np.ndarray | sp.csr_array,
-        layers: int,
-        hops: int,
-        like: Tensor,
-    ) -> "Batch":
-        if x.ndim != 2 or x.shape[0] != a.shape[0]:
-            raise InputError(
-                f"expected a row of features for each of {a.shape[0]} nodes, got shape "
-                f"{list(x.shape)}"
-            )
-        graph = Neighbourhood(a, like)
-        return cls(
-            Features.from_array(x, like), [graph] * layers, [graph.a_hat for _ in range(hops)]
-        )
+    def of_whole(cls, graph: Neighbourhood, x: Features, layers: int, hops: int) -> "Batch":
+        nodes = torch.arange(x.shape[0], device=graph.like.device)
+        return cls(x, [graph] * layers, [graph.a_hat for _ in range(hops)], nodes)
 
-    def view(self, reach: int = 1) -> tuple[list[Neighbourhood], Features]:
-        """An encoder's arguments for the output nodes: each node alone (0), the graph as it is
-        (1), or with Â X for X (2)."""
+    def view(self, reach: int = 1) -> View:
+        """Of the output nodes: each alone (0), the graph as it is (1), or with Â X for X (2)."""
         if reach == 0:
             return [layer.unlinked for layer in self.layers], self.features
-        if reach == 1:
-            return self.layers, self.features
-        return self.layers, self.features.aggregated(self.layers[0].gcn)
+        return self.layers, self.features if reach == 1 else self.layers[0].gcn @ self.features
+
+    def thinned(self, drop_edges: float, drop_features: float) -> View:
+        """Without some undirected edges, and with the same columns masked for every node."""
+        graph = self.layers[0]
+        edges = sp.triu(graph.matrix, format="csr")
+        kept = torch.rand(edges.nnz, generator=generator()) >= drop_edges
+        edges.data = edges.data * kept.numpy()
+        keep = torch.rand(self.features.shape[1], generator=generator()) >= drop_features
+        layers = [Neighbourhood(sp.csr_array(edges + edges.T), graph.like)] * len(self.layers)
+        return layers, AlteredFeatures(self.features, keep=keep.to(graph.like))
+
+    def shuffled(self) -> View:
+        """Each node with the features of another."""
+        order = torch.randperm(len(self.nodes), generator=generator()).to(self.nodes.device)
+        return self.layers, AlteredFeatures(self.features, order)
 
     def some_outputs(self, count: int) -> Rows:
         """A random sample of the output nodes."""
-        return torch.randperm(self.features.x.shape[0], device=self.features.x.device)[:count]
+        device = self.nodes.device
+        return torch.randperm(len(self.nodes), device=device, generator=generator(device))[:count]
 
     def average(self, mean: Tensor) -> Tensor:
         """From a mean over the output nodes to the mean over those of every rank."""
         return mean
+
+
+@dataclass(frozen=True)
+class SampledBatch(Batch):
+    blocks: list[Block]  # From the input to the output.
+    x: FeatureMatrix  # The preprocessed features of the first block's inputs.
+    share: float = 1  # Of the whole batch's output nodes, which the ranks divide among them.
+    ranks: int = 1
+
+    @classmethod
+    def of_blocks(
+        cls, blocks: list[Block], x: FeatureMatrix, outputs: np.ndarray, layers: int, hops: int
+    ) -> "SampledBatch":
+        """The encoder and TCM take the last `layers + hops` blocks."""
+        taken = blocks[-(layers + hops) :]
+        nodes = torch.from_numpy(outputs.copy()).to(taken[0].like.device)
+        topology = [block.a_hat for block in taken[layers:]]
+        return cls(_inputs(taken[0], x), taken[:layers], topology, nodes, blocks, x)
+
+    def view(self, reach: int = 1) -> View:
+        """No hop follows, so the last blocks serve."""
+        depth = len(self.layers)
+        layers: list[Neighbourhood] = [*self.blocks[-depth:]]
+        if reach == 2:
+            before: Any = self.blocks[-depth - 1]
+            return layers, before.gcn @ _inputs(before, self.x)
+        layers = layers if reach == 1 else [layers[-1].unlinked] * depth
+        return layers, _inputs(layers[0], self.x)
+
+    def some_outputs(self, count: int) -> Rows:
+        return ALL  # They are a sample already.
+
+    def average(self, mean: Tensor) -> Tensor:
+        if self.ranks == 1:
+            return mean
+        part = mean * self.share
+        whole = part.detach().clone()
+        dist.all_reduce(whole)
+        # The value is the whole batch's. The gradient is this rank's part of it, times the number
+        # of ranks, by which DistributedDataParallel divides their sum.
+        return whole + self.ranks * (part - part.detach())
+
+
+def _inputs(graph: Neighbourhood, x: FeatureMatrix) -> Features:
+    return Features.from_array(x[: graph.matrix.shape[1]], graph.like)

@@ -1,19 +1,29 @@
-"""The encoders f_θ and f_φ."""
+"""The encoders f_θ and f_φ. Ours and a user's are all called as `encoder(graph, features)`."""
 
+import weakref
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from sgrl_dgl import graphs
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.nn.batch import ALL, Features, Neighbourhood, Rows
+from sgrl_dgl.nn import aggregation
+from sgrl_dgl.nn.draws import generator, glorot
+from sgrl_dgl.nn.features import ALL, Features, FeatureTensor, Rows
+from sgrl_dgl.nn.neighbourhood import Neighbourhood
 from sgrl_dgl.ops import dense
 
 EncoderFactory = Callable[[int, int], nn.Module]
+_prepared: weakref.WeakKeyDictionary[Any, list[Neighbourhood]] = weakref.WeakKeyDictionary()
 
 
-def glorot(rows: int, cols: int) -> nn.Parameter:
-    return nn.Parameter(nn.init.xavier_uniform_(torch.empty(rows, cols)))
+def dgl_graph_for(layers: list[Neighbourhood]) -> Any:
+    """The graph with its loops, which `Encoder` knows again and so need not convert."""
+    graph = aggregation.graph_like(layers[0].looped[0], layers[0].like)
+    _prepared[graph] = layers
+    return graph
 
 
 class BatchNorm(nn.BatchNorm1d):
@@ -41,11 +51,11 @@ class GCNLayer(nn.Module):
         self.bias = nn.Parameter(torch.zeros(out_dim))
         self.slope = nn.Parameter(torch.tensor([0.25]))
 
-    def forward(self, graph: Neighbourhood, x: Features, rows: Rows) -> Tensor:
-        return dense.bias_prelu(self.norm(self.mix(graph, x, rows)), self.bias, self.slope)
+    def forward(self, graph: Neighbourhood, x: Features, rows: Rows = ALL) -> Tensor:
+        return self.activate((graph.gcn @ x)[rows] @ self.weight)
 
-    def mix(self, graph: Neighbourhood, x: Features, rows: Rows) -> Tensor:
-        return x.aggregated_times(graph.gcn, self.weight, rows)
+    def activate(self, h: Tensor) -> Tensor:
+        return dense.bias_prelu(self.norm(h), self.bias, self.slope)
 
 
 class SAGELayer(GCNLayer):
@@ -55,9 +65,9 @@ class SAGELayer(GCNLayer):
         super().__init__(in_dim, out_dim, batch_norm)
         self.self_weight = glorot(in_dim, out_dim)
 
-    def mix(self, graph: Neighbourhood, x: Features, rows: Rows) -> Tensor:
-        neighbours = x.aggregated_times(graph.mean, self.weight, rows)
-        return neighbours + x.times(self.self_weight, rows)[: len(neighbours)]
+    def forward(self, graph: Neighbourhood, x: Features, rows: Rows = ALL) -> Tensor:
+        neighbours = (graph.mean @ x)[rows] @ self.weight
+        return self.activate(neighbours + (x[rows] @ self.self_weight)[: len(neighbours)])
 
 
 LAYERS: dict[str, type[GCNLayer]] = {"gcn": GCNLayer, "sage": SAGELayer}
@@ -78,23 +88,30 @@ class Encoder(nn.Module):
         widths = [in_dim] + [hidden_dim] * (layers - 1)
         self.layers = nn.ModuleList(LAYERS[kind](width, hidden_dim, batch_norm) for width in widths)
 
-    def forward(self, graphs: list[Neighbourhood], x: Features, rows: Rows = ALL) -> Tensor:
-        *early, (last, last_graph) = zip(self.layers, graphs, strict=True)
-        for layer, graph in early:
-            x = Features(layer(graph, x, ALL))
-        return last(last_graph, x, rows)
+    def forward(self, graph: Any, features: Features | Tensor, rows: Rows = ALL) -> Tensor:
+        """Takes a DGL graph and a tensor, or their prepared forms."""
+        x = features.features if isinstance(features, FeatureTensor) else features
+        x = Features(x) if isinstance(x, Tensor) else x
+        hops = graph if isinstance(graph, list) else _prepared.get(graph)
+        if hops is None:
+            like = next(self.parameters()).detach()
+            hops = [Neighbourhood(graphs.to_matrix(graph), like)] * len(self.layers)
+        *early, (last, last_hop) = zip(self.layers, hops, strict=True)
+        for layer, hop in early:
+            x = Features(layer(hop, x))
+        return last(last_hop, x, rows)
 
     @torch.no_grad()
     def orthogonalise(self) -> None:
         """Redraws the weights at the same size, so that they preserve angles."""
         for weight in self.parameters():
             if weight.dim() == 2:
-                nn.init.orthogonal_(weight, gain=float(weight.norm()) / min(weight.shape) ** 0.5)
+                gain = float(weight.norm()) / min(weight.shape) ** 0.5
+                nn.init.orthogonal_(weight, gain, generator())
 
 
 class OwnEncoder(nn.Module):
-    """A user's `factory(in_dim, hidden_dim)`, whose module is called as `module(graph,
-    features)`."""
+    """The module of a user's `factory(in_dim, hidden_dim)`, held to its contract."""
 
     def __init__(self, factory: EncoderFactory, in_dim: int, hidden_dim: int) -> None:
         super().__init__()
@@ -105,14 +122,11 @@ class OwnEncoder(nn.Module):
                 f"{type(self.module).__name__}"
             )
 
-    def forward(self, graphs: list[Neighbourhood], x: Features, rows: Rows = ALL) -> Tensor:
-        graph = graphs[0].graph
+    def forward(self, hops: list[Neighbourhood], x: Features, rows: Rows = ALL) -> Tensor:
+        graph = hops[0].dgl_graph
         with graph.local_scope():
             h = self.module(graph, x.tensor)
-        if not isinstance(h, Tensor) or h.shape != (graph.num_nodes(), self.hidden_dim):
-            raise InputError(
-                f"the encoder must return a tensor of shape [{graph.num_nodes()}, "
-                f"{self.hidden_dim}], "
-                f"got {list(h.shape) if isinstance(h, Tensor) else type(h).__name__}"
-            )
+        got = list(h.shape) if isinstance(h, Tensor) else type(h).__name__
+        if got != (shape := [graph.num_nodes(), self.hidden_dim]):
+            raise InputError(f"the encoder must return a tensor of shape {shape}, got {got}")
         return h[rows]

@@ -1,18 +1,17 @@
 """The sparse operand of every op: validated and planned once, then only read."""
 
 import copy
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 
-from sgrl_dgl._dgl import dgl
-from sgrl_dgl.errors import InputError
-from sgrl_dgl.ops import graphs, self_check
+from sgrl_dgl import graphs
+from sgrl_dgl.matrices import validated
+from sgrl_dgl.ops import self_check
 from sgrl_dgl.ops.backend import backend_name
 from sgrl_dgl.ops.plan import locality_order, make_plan
-
-MAX_SIDE = 2**30  # Rows, and scratch rows after them, are indexed with 32 bits.
 
 
 class Adjacency:
@@ -32,18 +31,17 @@ class Adjacency:
         if rows == cols and (matrix != transposed).nnz == 0:
             self._transposed_plan = self._plan
         else:
-            self._transposed_plan = make_plan(
-                transposed, order if rows == cols else np.arange(cols)
-            )
+            order = order if rows == cols else np.arange(cols)
+            self._transposed_plan = make_plan(transposed, order)
 
     @classmethod
-    def from_graph(cls, graph: dgl.DGLGraph) -> "Adjacency":
-        """Â = D^-1/2 (A + I) D^-1/2, on the graph's device.
+    def from_graph(cls, graph: Any) -> "Adjacency":
+        """Â = D^-1/2 (A + I) D^-1/2, from a DGL graph, on its device, or a SciPy matrix.
 
         A is the graph made undirected, without its loops and repeats, and weighted by
         `edata["weight"]` if there is one. D holds the degrees of A + I.
         """
-        return cls(graphs.normalised(graphs.to_matrix(graph))).to(graph.device)
+        return cls(graphs.normalised(graphs.to_matrix(graph))).to(getattr(graph, "device", "cpu"))
 
     @property
     def device(self) -> torch.device:
@@ -71,25 +69,3 @@ class Adjacency:
 
     def __repr__(self) -> str:
         return f"Adjacency(shape={self.shape}, device='{self.device}')"
-
-
-def validated(matrix: sp.sparray | sp.spmatrix, name: str) -> sp.csr_array:
-    """A float64 copy with sorted, distinct indices, all of them within the shape."""
-    if not sp.issparse(matrix) or matrix.ndim != 2 or matrix.dtype.kind not in "buif":
-        raise TypeError(
-            f"expected a real SciPy sparse matrix, got {type(matrix).__name__}; "
-            "for a DGL graph, call Adjacency.from_graph"
-        )
-    if max(matrix.shape) > MAX_SIDE:
-        raise InputError(f"expected at most {MAX_SIDE:,} rows and columns, got {matrix.shape}")
-    try:
-        matrix = matrix.copy()
-        if hasattr(matrix, "check_format"):  # SciPy itself crashes on a bad index.
-            matrix.check_format(full_check=True)
-    except ValueError as error:
-        raise InputError(f"{name} is malformed: {error}") from error
-    matrix = sp.csr_array(matrix, dtype=np.float64)
-    matrix.sum_duplicates()
-    if not np.isfinite(matrix.data).all():
-        raise InputError(f"{name} holds NaN or infinite values; expected finite ones")
-    return matrix

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from sgrl_dgl.ops.backend import ISAS, backend_name
-from sgrl_dgl.ops.reference import unit_rows
+from sgrl_dgl.ops.torch_kernels import EPSILON
 
 # A temporary of this size stays in cache, and the allocator reuses it without page faults.
 CHUNK_ELEMENTS = 2**21
@@ -111,6 +111,14 @@ class _BiasPReLU(torch.autograd.Function):
         *saved, divisor = ctx.saved_tensors
         grad_x, sums = torch.ops.sgrl_cpu.bias_prelu_backward(grad.contiguous(), *saved)
         return grad_x, sums[0].to(grad.dtype), sums[1].sum().to(grad.dtype) / divisor
+
+
+def unit_rows(h: Tensor) -> Tensor:
+    """h_i / max(|h_i|, ε). Rows up to ε get no gradient, where `F.normalize` gives them 1/ε."""
+    norm = h.norm(dim=1, keepdim=True)
+    tiny = norm <= EPSILON
+    unit = h * (~tiny / norm.clamp_min(EPSILON))
+    return unit.addcmul_(h.detach(), tiny.to(h.dtype) / EPSILON)
 
 
 def cosine_sum(z: Tensor, target: Tensor) -> Tensor:

@@ -88,9 +88,7 @@ def _check_alike(h_online: Tensor, h_target: Tensor) -> None:
     if h_target.device != h_online.device:
         raise ValueError(f"h_online is on {h_online.device}, but h_target on {h_target.device}")
     if h_target.shape[1] != h_online.shape[1]:
-        raise ValueError(
-            f"h_online has width {h_online.shape[1]}, but h_target has {h_target.shape[1]}"
-        )
+        raise ValueError(f"h_online has width {h_online.shape[1]}, h_target {h_target.shape[1]}")
 
 
 def _plans(adj: Hops, h: Tensor, hops: int, residual: bool) -> list[Tensor]:
@@ -113,9 +111,7 @@ def _plans(adj: Hops, h: Tensor, hops: int, residual: bool) -> list[Tensor]:
     rows = h.shape[0]
     for block in blocks:
         if block.device != h.device:
-            raise ValueError(
-                f"adj is on {block.device}, but h on {h.device}; call adj.to(h.device)"
-            )
+            raise ValueError(f"adj is on {block.device}, h on {h.device}; call adj.to(h.device)")
         if block.shape[1] != rows:
             raise ValueError(f"an adjacency of shape {block.shape} can't multiply {rows} rows")
         rows = block.shape[0]

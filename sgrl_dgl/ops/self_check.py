@@ -18,7 +18,7 @@ def check_once(device: torch.device) -> None:
     if fault := first_fault(kernels(device), device):
         raise RuntimeError(
             f"sgrl_dgl's kernels fail their check on {device}: {fault}. Set SGRL_BACKEND=torch to "
-            "run on the sparse-matmul reference instead, and please report this"
+            "run on torch's sparse ops instead, and please report this"
         )
 
 

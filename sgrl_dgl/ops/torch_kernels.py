@@ -37,13 +37,8 @@ def _product(indptr: Tensor, indices: Tensor, values: Tensor, x: Tensor) -> Tens
     begin, end = int(indptr[0]), int(indptr[-1])
     with warnings.catch_warnings(), torch.autocast(x.device.type, enabled=False):
         warnings.filterwarnings("ignore", "Sparse (CSR|invariant)")
-        matrix = torch.sparse_csr_tensor(
-            indptr - begin,
-            indices[begin:end].long(),
-            values[begin:end],
-            (len(indptr) - 1, len(x)),
-            check_invariants=False,
-        )
+        parts = indptr - begin, indices[begin:end].long(), values[begin:end]
+        matrix = torch.sparse_csr_tensor(*parts, (len(indptr) - 1, len(x)), check_invariants=False)
         return matrix @ x
 
 

@@ -1,1 +1,1 @@
-"""Recipes, and the one loop that trains them all."""
+"""Settings, the loop, sampling, checkpoints, ranks and the memory budget, for every method."""

@@ -5,9 +5,10 @@ import torch
 
 from sgrl_dgl import memory
 from sgrl_dgl.data.convert import Inputs
-from sgrl_dgl.data.features import density
-from sgrl_dgl.data.spectral import WIDTH
-from sgrl_dgl.nn.batch import MAX_SPARSE_DENSITY
+from sgrl_dgl.features.spectral import WIDTH
+from sgrl_dgl.matrices import MAX_SPARSE_DENSITY, density
+from sgrl_dgl.messages import arg
+from sgrl_dgl.training.recipes import method_of
 from sgrl_dgl.training.settings import OWN_ENCODER, Settings
 
 BYTES_PER_ENTRY = 80  # Of a sparse matrix, in SciPy, in DGL and as a plan, with the copies between.
@@ -29,29 +30,29 @@ def check_memory(
     if x is None and settings.batch_size:  # Spectral features take the whole graph.
         host += 20.0 * n * columns + BYTES_PER_ENTRY * inputs.matrix.nnz
 
-    in_dim = columns
-    if settings.parts:
-        in_dim = min(columns, settings.parts.rank)
+    method, in_dim = method_of(settings), columns
+    if rank := method.projection(settings):
+        in_dim = min(columns, rank)
         host += 20.0 * (columns + 2 * read) * in_dim
-    weights = 2 * d * (in_dim + d * (settings.layers - (settings.parts is not None)))
+    weights = 2 * d * (in_dim + d * (settings.layers - 1 + method.HEADS))
     weights *= 2 if settings.encoder == "sage" else 1
     matrices = 1 + 4 * settings.layers if training else 4  # Those of N×d that are alive at once.
-    matrices *= 2 if training and settings.drop_edges else 1
+    matrices *= method.VIEWS if training else 1
     tensors = 4.0 * (matrices * encoded * d + (4 if training else 1) * weights)
 
     what = "training" if training else "embedding"
     what += f" {n:,} nodes with {columns:,} features at width {d:,}"
+    narrower = f", or lower {arg('hidden_dim')}" * training
     if settings.batch_size:
-        cure = "lower --batch-size, --fanout or --hidden-dim"
-    elif settings.method == "sgrl" and settings.encoder != OWN_ENCODER:
-        flags = "--batch-size 1024" + " --fanout 10" * training
-        cure = f"work in batches with {flags}, or lower --hidden-dim"
+        cure = f"lower {arg('batch_size')}" + f" or {arg('fanout')}" * training + narrower
+    elif "batch_size" in method.READS and settings.encoder != OWN_ENCODER:
+        cure = f"work in batches with {arg('batch_size', 1024)}{narrower}"
     else:
-        cure = "lower --hidden-dim, or use fewer nodes or features"
+        cure = f"use fewer nodes or features{narrower}"
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         free = torch.cuda.mem_get_info(device)[0] + cached
-        memory.require(tensors, f"{what} on {device}", f"{cure}, or --device cpu", free)
+        memory.require(tensors, f"{what} on {device}", f"{cure}, or {arg('device', 'cpu')}", free)
         tensors = 0
     memory.require(host + tensors, what, cure)
 

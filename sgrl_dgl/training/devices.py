@@ -1,25 +1,53 @@
-"""Where training runs, and the random state that it runs under."""
+"""Where the work runs, and a graph that has been put there."""
 
-import contextlib
+import functools
 import warnings
-from collections.abc import Iterator
 
-import numpy as np
 import torch
 
+from sgrl_dgl import _dgl
+from sgrl_dgl.data.convert import Inputs
 from sgrl_dgl.errors import InputError
+from sgrl_dgl.features.paper import Preprocessor
+from sgrl_dgl.matrices import FeatureMatrix
+from sgrl_dgl.messages import arg
 from sgrl_dgl.nn import aggregation
+from sgrl_dgl.nn.features import Features
+from sgrl_dgl.nn.neighbourhood import Neighbourhood
+from sgrl_dgl.training.sampling import Sampler
+
+
+class DeviceGraph:
+    """What is derived from the graph is made on first use, and shared by all models of a run.
+
+    With a `batch_size`, it is never on the device whole.
+    """
+
+    def __init__(self, inputs: Inputs, device: torch.device, batch_size: int | None = None) -> None:
+        self.inputs, self.device, self.batch_size = inputs, device, batch_size
+        like = torch.empty(0, dtype=torch.float32, device=device)
+        self.whole = Neighbourhood(inputs.matrix, like)
+        self._features: dict[Preprocessor, Features] = {}
+
+    @functools.cached_property
+    def sampler(self) -> Sampler:
+        return Sampler(self.inputs.matrix, self.whole.like)
+
+    def features(self, preprocessor: Preprocessor, raw: FeatureMatrix) -> Features:
+        """Only the last preprocessor's are kept."""
+        if preprocessor not in self._features:
+            self._features.clear()
+            x = preprocessor.transform(raw)
+            self._features[preprocessor] = Features.from_array(x, self.whole.like)
+        return self._features[preprocessor]
 
 
 def choose_device(name: str | torch.device, needs_dgl: bool = False) -> torch.device:
     """`needs_dgl` is for a user's own encoder, for which our kernels can't stand in."""
-    device = (
-        _named("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else _named(name)
-    )
-    if needs_dgl and not aggregation.dgl_supports(device):
-        reason = (
-            "your own encoder needs a CUDA build of DGL to run on a GPU, and this one is CPU-only"
-        )
+    best = "cuda" if torch.cuda.is_available() else "cpu"
+    device = _named(best if name == "auto" else name)
+    if needs_dgl and _dgl.load("your own encoder") and not aggregation.dgl_supports(device):
+        reason = "your own encoder needs a CUDA build of DGL to run on a GPU, and this is none"
         if name != "auto":
             raise InputError(f"{reason}; install one, or use the CPU")
         warnings.warn(f"staying on the CPU: {reason}", stacklevel=3)
@@ -32,25 +60,10 @@ def _named(name: str | torch.device) -> torch.device:
     if kind == "cpu":
         return torch.device("cpu")
     if kind != "cuda" or not (index == "" or index.isdigit()):
-        raise InputError(f"device must be auto, cpu, cuda or cuda:N; got {name!r}")
+        raise InputError(f"{arg('device')} must be auto, cpu, cuda or cuda:N; got {name!r}")
     if not torch.cuda.is_available() or int(index or 0) >= torch.cuda.device_count():
         cause = "finds no such GPU" if torch.version.cuda else "was built without CUDA"
         raise InputError(
-            f"device is {name}, but torch {torch.__version__} {cause}; use cpu or auto"
+            f"{arg('device')} is {name}, but torch {torch.__version__} {cause}; use cpu or auto"
         )
     return torch.device("cuda", int(index) if index else torch.cuda.current_device())
-
-
-@contextlib.contextmanager
-def seeded(device: torch.device, *key: int) -> Iterator[None]:
-    """Seeds torch from `key` within the block, and leaves the caller's random state as it was.
-
-    Keyed by epoch, a resumed run draws the same numbers without storing any generator.
-    """
-    seed = int(np.random.SeedSequence([len(key), *key]).generate_state(1)[0])
-    gpus = [device.index] if device.type == "cuda" else []
-    with torch.random.fork_rng(gpus):
-        torch.default_generator.manual_seed(seed)
-        for gpu in gpus:
-            torch.cuda.default_generators[gpu].manual_seed(seed)
-        yield

@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from sgrl_dgl.errors import InputError, TrainingError
+from sgrl_dgl.methods.base import Method
 from sgrl_dgl.nn.batch import Batch
-from sgrl_dgl.nn.method import Method
 from sgrl_dgl.training.devices import choose_device
 
 STEP_TIMEOUT = timedelta(minutes=10)
@@ -35,10 +35,9 @@ class Ranks:
         return box[0]
 
     def largest(self, number: int) -> int:
-        if self.count == 1:
-            return number
         box = torch.tensor(number)
-        dist.all_reduce(box, dist.ReduceOp.MAX)
+        if self.count > 1:
+            dist.all_reduce(box, dist.ReduceOp.MAX)
         return int(box)
 
     def losses(self, method: Method) -> Callable[[Batch], dict[str, Tensor]]:

@@ -3,7 +3,6 @@
 Between the layers the rows rest in temporary files, so memory holds only one block's.
 """
 
-import functools
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
@@ -13,16 +12,18 @@ import torch
 from torch import Tensor
 
 from sgrl_dgl import ops, storage
-from sgrl_dgl.data.features import FeatureMatrix, row_slices
-from sgrl_dgl.data.preprocessing import Preprocessor
-from sgrl_dgl.nn.batch import ALL, Batch, Features, Neighbourhood
-from sgrl_dgl.nn.blocks import Block
+from sgrl_dgl.features.paper import Preprocessor
+from sgrl_dgl.matrices import FeatureMatrix, row_slices
+from sgrl_dgl.methods.base import Method
+from sgrl_dgl.nn.batch import Batch
 from sgrl_dgl.nn.encoders import Encoder
-from sgrl_dgl.nn.sgrl import SGRLModel
+from sgrl_dgl.nn.features import Features
+from sgrl_dgl.nn.neighbourhood import Block, Unlinked
 from sgrl_dgl.ops import dense
 from sgrl_dgl.training.sampling import Sampler
 
 BLOCK_ELEMENTS = 2**24  # Of a block's inputs. One node's neighbours may still exceed it.
+Step = Callable[[Block, Features], Tensor]
 
 
 class Layerwise:
@@ -30,29 +31,28 @@ class Layerwise:
         self.sampler, self.batch_size, self.scratch = sampler, batch_size, scratch
         self.like, self.everyone = sampler.like, np.arange(sampler.a.shape[0])
 
-    @torch.no_grad()
     def chunks(
         self,
-        method: SGRLModel,
+        method: Method,
         hops: int,
         preprocessor: Preprocessor,
         features: FeatureMatrix,
         nodes: np.ndarray | None,
-    ) -> Iterator[np.ndarray]:
+    ) -> Iterator[Tensor]:
         """The embeddings of `nodes`, or of all, in order."""
         assert isinstance(method.online, Encoder)
         h = x = self._preprocessed(preprocessor, features)
         for layer in method.online.layers:
-            h = self._sweep(h, functools.partial(layer, rows=ALL))
+            h = self._sweep(h, layer)
         smoothed = h
         for _ in range(hops - 1):
             smoothed = self._sweep(smoothed, _hop)
 
         for outputs in self._runs(self.everyone if nodes is None else nodes, h.shape[1]):
             last = self._apply(smoothed, outputs, _hop) if hops else self._rows(h, outputs).tensor
-            alone = Neighbourhood(sp.csr_array((len(outputs),) * 2), self.like)
-            batch = Batch(self._rows(x, outputs), [alone] * len(method.online.layers), [])
-            yield method.output(batch, last + self._rows(h, outputs).tensor).cpu().numpy()
+            alone = Unlinked(sp.csr_array((len(outputs),) * 2), self.like)
+            batch = Batch.of_whole(alone, self._rows(x, outputs), len(method.online.layers), 0)
+            yield method.output(batch, last + self._rows(h, outputs).tensor)
 
     def _preprocessed(self, preprocessor: Preprocessor, features: FeatureMatrix) -> FeatureMatrix:
         parts = (preprocessor.transform(features[rows]) for rows in row_slices(features))
@@ -60,14 +60,12 @@ class Layerwise:
             return sp.vstack(list(parts), format="csr")
         return self._stored(p if isinstance(p, np.ndarray) else p.toarray() for p in parts)
 
-    def _sweep(self, h: FeatureMatrix, step: Callable[[Block, Features], Tensor]) -> np.ndarray:
+    def _sweep(self, h: FeatureMatrix, step: Step) -> np.ndarray:
         width = h.shape[1] if isinstance(h, np.ndarray) else 1024
         runs = self._runs(self.everyone, width)
         return self._stored(self._apply(h, outputs, step).cpu().numpy() for outputs in runs)
 
-    def _apply(
-        self, h: FeatureMatrix, outputs: np.ndarray, step: Callable[[Block, Features], Tensor]
-    ) -> Tensor:
+    def _apply(self, h: FeatureMatrix, outputs: np.ndarray, step: Step) -> Tensor:
         block, inputs = self.sampler.block(outputs)
         return step(block, self._rows(h, inputs))
 

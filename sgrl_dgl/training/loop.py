@@ -1,19 +1,24 @@
 """The training loop, for every method and every kind of batch."""
 
+import contextlib
 import functools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from sgrl_dgl.errors import TrainingError
+from sgrl_dgl.errors import InputError, NotFinite, TrainingError
+from sgrl_dgl.messages import arg
+from sgrl_dgl.methods.base import Method
 from sgrl_dgl.nn.batch import Batch
-from sgrl_dgl.nn.method import Method
-from sgrl_dgl.training.devices import seeded
+from sgrl_dgl.nn.draws import seeded
 from sgrl_dgl.training.distributed import ALONE, Ranks
-from sgrl_dgl.training.settings import Settings
+from sgrl_dgl.training.settings import OWN_ENCODER, Settings
+
+History = list[dict[str, float]]  # Each epoch's mean losses.
+ExtraLoss = Callable[[Tensor, Tensor], Tensor | Mapping[str, Tensor]]  # Of embeddings and nodes.
 
 # Reading a loss makes the host wait for the GPU, so there they are read for many epochs at once.
 EPOCHS_PER_READ = {"cpu": 1, "cuda": 50}
@@ -29,13 +34,16 @@ class Trainer:
         settings: Settings,
         steps: int = 1,
         ranks: Ranks = ALONE,
+        extra_loss: ExtraLoss | None = None,
     ) -> None:
         self.method, self.batch, self.settings = method, batch, settings
-        self.steps, self.ranks = steps, ranks
+        self.steps, self.ranks, self.extra_loss = steps, ranks, extra_loss
         self.device = next(method.parameters()).device
         groups = [{"params": p, "name": name} for name, p in method.parameter_groups().items()]
+        if isinstance(extra_loss, nn.Module):
+            groups.append({"params": extra_loss.to(self.device).parameters(), "name": "online"})
         self.optimiser = torch.optim.Adam(groups, fused=True)  # Two groups are two Adams.
-        self.history: list[dict[str, float]] = []  # Each epoch's mean losses, as far as read.
+        self.history: History = []  # As far as it has been read.
         self.step_losses: list[dict[str, Tensor]] = []  # Of the epoch under way.
         self.seconds = 0.0
         self._unread: list[dict[str, Tensor]] = []
@@ -67,15 +75,19 @@ class Trainer:
 
     def train_step(self) -> dict[str, Tensor]:
         self.method.train()
-        decay = self.settings.parts.lr_decay**self.epoch if self.settings.parts else 1
+        decay = self.method.decay(self.settings, self.epoch)
         for group in self.optimiser.param_groups:
             group["lr"] = decay * getattr(self.settings, f"{group['name']}_lr")
+        key = self.settings.seed, self.epoch * self.steps + self.step
+        users_code = self.extra_loss is not None or self.settings.encoder == OWN_ENCODER
         with (
-            seeded(self.device, self.settings.seed, self.epoch * self.steps + self.step),
+            seeded(self.device, *key, users_code=users_code),
             torch.enable_grad(),
             torch.autocast(self.device.type, enabled=False),
         ):
-            losses = self.losses(self.batch(self.epoch, self.step))
+            losses = self.losses(batch := self.batch(self.epoch, self.step))
+            if self.extra_loss is not None:
+                losses = _joined(losses, self.extra_loss(self.method.embed(batch), batch.nodes))
             torch.stack(list(losses.values())).sum().backward()
             self.optimiser.step()
             self.optimiser.zero_grad()
@@ -84,13 +96,10 @@ class Trainer:
 
     def _end_epoch(self) -> None:
         steps, self.step_losses = self.step_losses, []
-        self._unread.append(
-            {name: torch.stack([s[name] for s in steps]).mean() for name in steps[0]}
-        )
-        if (
-            len(self._unread) >= EPOCHS_PER_READ[self.device.type]
-            or self.epoch == self.settings.epochs
-        ):
+        means = {name: torch.stack([step[name] for step in steps]).mean() for name in steps[0]}
+        self._unread.append(means)
+        is_last = self.epoch == self.settings.epochs
+        if is_last or len(self._unread) >= EPOCHS_PER_READ[self.device.type]:
             self.read_losses()
 
     def read_losses(self) -> None:
@@ -103,13 +112,28 @@ class Trainer:
                     raise self.diverged(f"the {name} loss is {value}")
             self.history.append(values)
 
+    @contextlib.contextmanager
+    def answerable(self) -> Iterator[None]:
+        """For embedding after the last step, which no loss has checked."""
+        try:
+            yield
+        except NotFinite as error:
+            raise self.diverged("the embeddings are not finite") from error
+
     def diverged(self, symptom: str) -> TrainingError:
+        cause = "features or edge weights too large for float32; scale them down"
         if self.history or self.steps > 1:
-            settings = self.settings
-            cause = (
-                f"a learning rate that is too high (online_lr {settings.online_lr:g}, "
-                f"target_lr {settings.target_lr:g}); lower them"
-            )
-        else:
-            cause = "features or edge weights too large for float32; scale them down"
+            rates = (arg(name, getattr(self.settings, name)) for name in ("online_lr", "target_lr"))
+            cause = f"a learning rate that is too high ({', '.join(rates)}); lower them"
+        cause = cause if self.extra_loss is None else f"extra_loss, or {cause}"
         return TrainingError(f"{symptom} after {self.epoch} epochs. The likely cause is {cause}")
+
+
+def _joined(losses: dict[str, Tensor], extra: Tensor | Mapping[str, Tensor]) -> dict[str, Tensor]:
+    terms = dict(extra) if isinstance(extra, Mapping) else {"extra": extra}
+    for name, term in terms.items():
+        if name in losses:
+            raise InputError(f"the method has a loss called {name!r}; name extra_loss's otherwise")
+        if not isinstance(term, Tensor) or term.dim() or not term.requires_grad:
+            raise InputError(f"extra_loss must give scalar tensors with gradients, got {term!r}")
+    return losses | terms

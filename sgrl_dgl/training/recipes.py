@@ -1,81 +1,83 @@
-"""A recipe gives a value to every setting that the user left open."""
+"""A method's recipe gives a value to every setting that the user left open."""
 
 import dataclasses
 from typing import Any
 
-from sgrl_dgl.errors import InputError
-from sgrl_dgl.training.settings import FastParts, Settings, checked
+from sgrl_dgl import methods
+from sgrl_dgl.errors import InputError, one_of
+from sgrl_dgl.messages import arg
+from sgrl_dgl.methods.base import Method, Sizes
+from sgrl_dgl.training.settings import Settings, checked
 
 FANOUT = 10
 
-FAST = Settings(
-    "fast",
-    epochs=50,
-    online_lr=6e-3,
-    target_lr=6e-3,
-    hidden_dim=768,
-    momentum=0.98,
-    parts=FastParts(),
-)
 
-PHOTO = Settings("paper", epochs=700, online_lr=1e-3, target_lr=1e-3)
-
-# The paper's data sets are known by their numbers of nodes, undirected edges and features.
-PAPER = {
-    (11_701, 215_603, 300): Settings("paper", epochs=500, online_lr=1e-5, target_lr=1e-5),  # wikics
-    (13_752, 245_861, 767): Settings("paper", 700, online_lr=1e-4, target_lr=1e-4),  # computers
-    (7_650, 119_081, 745): PHOTO,
-    (18_333, 81_894, 6_805): Settings("paper", epochs=700, online_lr=1e-3, target_lr=1e-3),  # cs
-    (34_493, 247_962, 8_415): Settings("paper", 1000, online_lr=1e-4, target_lr=1e-5),  # physics
-}
-
-_BASELINE = Settings("paper", epochs=300, online_lr=1e-3, target_lr=0.0, hidden_dim=256, hops=0)
-BASELINES = {
-    "dgi": _BASELINE,
-    "grace": dataclasses.replace(
-        _BASELINE,
-        epochs=100,
-        online_lr=2e-3,
-        layers=2,
-        drop_edges=(0.3, 0.5),
-        drop_features=(0.1, 0.1),
-        temperature=0.3,
-    ),
-    "bgrl": dataclasses.replace(
-        _BASELINE, epochs=200, layers=2, drop_edges=(0.4, 0.1), drop_features=(0.1, 0.2)
-    ),
-}
+def method_of(settings: Settings) -> type[Method]:
+    return methods.find(settings.method, settings.recipe)
 
 
-def resolve(chosen: dict[str, Any], sizes: tuple[int, int, int]) -> Settings:
+def resolve(chosen: dict[str, Any], sizes: Sizes) -> Settings:
     """The settings for a graph of these sizes. In `chosen`, None stands for the recipe's value."""
     given = checked(chosen)
-    recipe, method = given.pop("recipe", "auto"), given.get("method", "sgrl")
-    default = {"auto": PAPER.get(sizes, FAST), "paper": PAPER.get(sizes, PHOTO), "fast": FAST}
-    if method != "sgrl" and recipe == "fast":
-        raise InputError(f"the fast recipe is a variant of sgrl, but the method is {method}")
-    settings = dataclasses.replace(BASELINES.get(method, default[recipe]), **given)
+    method = _method(given.get("method", "sgrl"), given.pop("recipe", "auto"), sizes)
+    parts = {part: key for key in methods.REGISTRY for part in methods.find(*key).WITHOUT}
+    for part in given["without"]:
+        one_of("without", part, parts)
+    given["without"] = tuple(sorted(set(given["without"])))
+    for name in *given, *given["without"]:
+        if (owners := _owners(name)) and name not in (*method.READS, *method.WITHOUT):
+            raise InputError(
+                f"{arg(name)} belongs to {' and '.join(owners)}, but the method is "
+                f"{given.get('method', 'sgrl')}"
+            )
+    for part in given["without"]:
+        for name, value in method.WITHOUT[part].items():
+            if given.setdefault(name, value) != value:
+                raise InputError(f"leaving out {part} means {arg(name, value)}, not {given[name]}")
+    settings = dataclasses.replace(method.TUNED.get(sizes, method.DEFAULTS), **given)
     if settings.batch_size is None:
         if settings.fanout is not None:
-            raise InputError("fanout goes with batch_size, which is missing")
+            raise InputError(f"{arg('fanout')} goes with {arg('batch_size')}, which is missing")
         return settings
 
-    fanout = settings.fanout or (FANOUT,)
-    if len(fanout) not in (1, settings.depth):
+    fanout, depth, epochs = settings.fanout or (FANOUT,), method.depth(settings), settings.epochs
+    if len(fanout) not in (1, depth):
         raise InputError(
-            f"fanout takes one number, or one for each of {settings.depth} hops (the encoder's "
+            f"{arg('fanout')} takes one number, or one for each of {depth} hops (the encoder's "
             f"layers, then TCM's); got {len(fanout)}"
         )
-    epochs = settings.epochs
     if "epochs" not in given:  # Enough passes for the recipe's number of steps.
-        epochs = -(-epochs // steps_per_epoch(settings, sizes[0]))
-    return dataclasses.replace(
-        settings, epochs=epochs, fanout=fanout * (settings.depth // len(fanout))
-    )
+        epochs = -(-epochs // method.steps_per_epoch(settings, sizes[0]))
+    return dataclasses.replace(settings, epochs=epochs, fanout=fanout * (depth // len(fanout)))
 
 
-def steps_per_epoch(settings: Settings, nodes: int) -> int:
-    """An epoch visits every node, except in the fast recipe, where it is one step on a sample."""
-    if settings.batch_size is None or settings.parts:
-        return 1
-    return -(-nodes // settings.batch_size)
+def _method(name: str, recipe: str, sizes: Sizes) -> type[Method]:
+    one_of("recipe", recipe, methods.RECIPES)
+    one_of("method", name, methods.NAMES)
+    own = {key[1]: methods.find(*key) for key in methods.REGISTRY if key[0] == name}
+    if recipe == "auto":
+        return next((m for m in own.values() if sizes in m.TUNED), [*own.values()][-1])
+    if recipe not in own:
+        owners = " and ".join(method for method, its in methods.REGISTRY if its == recipe)
+        raise InputError(f"the {recipe} recipe is a variant of {owners}, but the method is {name}")
+    return own[recipe]
+
+
+def _owners(name: str) -> list[str]:
+    """The methods that have a setting or a part; none if it is common to all."""
+    found = ((key[0], methods.find(*key)) for key in methods.REGISTRY)
+    return list({owner: 0 for owner, method in found if name in (*method.READS, *method.WITHOUT)})
+
+
+def in_use(settings: Settings) -> dict[str, Any]:
+    """Those that its method reads, as `SGRL`'s arguments."""
+    given = {k: v for k, v in vars(settings).items() if k != "parts" and v not in (None, ())}
+    return {k: v for k, v in given.items() if k in method_of(settings).READS or not _owners(k)}
+
+
+def restored(stored: dict[str, Any]) -> Settings:
+    """Undoes `dataclasses.asdict` and JSON."""
+    fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
+    settings = Settings(**fields)
+    kind = type(method_of(settings).DEFAULTS.parts)
+    return dataclasses.replace(settings, parts=settings.parts and kind(**settings.parts))

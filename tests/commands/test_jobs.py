@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 
 from sgrl_dgl import SGRL, embed, load_graph, most_similar, similar, train
-from sgrl_dgl.ops import graphs
 from tests.support import small_graph
 
 DATA = small_graph()
@@ -33,7 +32,7 @@ def metrics(run="run"):
 def trained(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder := tmp_path_factory.mktemp("jobs"))
-        source, target = graphs.to_matrix(DATA.graph).nonzero()
+        source, target = DATA.adjacency.nonzero()
         names = ["Ann", "Ann", "<b>Bob</b>", "n4", *(f"page {i}" for i in range(4, 120))]
         for name, table in {
             "edges": {"source": IDS[source], "target": IDS[target]},

@@ -10,12 +10,12 @@ from sgrl_dgl import SGRL, evaluate, study
 from sgrl_dgl.data import datasets
 from sgrl_dgl.data.convert import as_inputs
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.experiments import watch
-from sgrl_dgl.experiments.studies import measures, scattering
-from sgrl_dgl.experiments.studies.scattering import lower_bound
-from sgrl_dgl.experiments.studies.study import Cell, Options
-from sgrl_dgl.experiments.studies.table import TABLE
-from sgrl_dgl.nn.grace import negative_term
+from sgrl_dgl.methods.grace import negative_term
+from sgrl_dgl.runs import progress
+from sgrl_dgl.studies import measures, scattering
+from sgrl_dgl.studies.scattering import lower_bound
+from sgrl_dgl.studies.study import Cell
+from sgrl_dgl.studies.table import TABLE
 from tests.support import small_graph
 
 DATA = small_graph(150, density=0.1)
@@ -121,9 +121,9 @@ def test_hops_resumes_within_a_run_and_adds_runs(run, tmp_path, monkeypatch, cap
         if trainer.settings.hops == 3:
             raise KeyboardInterrupt
 
-    save, trained, embeddings = watch.save_checkpoint, [], measures.embeddings
+    save, trained, embeddings = progress.save_checkpoint, [], measures.embeddings
     with monkeypatch.context() as patch:
-        patch.setattr(watch, "save_checkpoint", stop_at_three_hops)
+        patch.setattr(progress, "save_checkpoint", stop_at_three_hops)
         run("hops", status=130)
     run("hops", "--splits", "3", status=2)
     assert "splits was 2, is 3" in capsys.readouterr().err
@@ -155,7 +155,7 @@ def test_scattering(run):
 @pytest.mark.parametrize("variant", ["GRACE", "BGRL"])
 def test_scattering_resumes_within_a_method(variant, tmp_path, monkeypatch, caplog):
     def measure(folder, width=8):
-        options = Options(epochs=4, hidden_dim=width, splits=1)
+        options = {"epochs": 4, "hidden_dim": width, "splits": 1}
         return scattering.measure(Cell(DATA, variant, 1, options, "cpu", tmp_path / folder))
 
     def die_before_the_third_checkpoint(trainer, path):
@@ -163,11 +163,11 @@ def test_scattering_resumes_within_a_method(variant, tmp_path, monkeypatch, capl
             raise KeyboardInterrupt
         save(trainer, path)
 
-    save = watch.save_checkpoint
+    save = progress.save_checkpoint
     with monkeypatch.context() as patch:
-        always = functools.partial(watch.train_watched, every_seconds=0)
-        patch.setattr(scattering, "train_watched", always)
-        patch.setattr(watch, "save_checkpoint", die_before_the_third_checkpoint)
+        always = functools.partial(progress.train_with_checkpoints, every_seconds=0)
+        patch.setattr(scattering, "train_with_checkpoints", always)
+        patch.setattr(progress, "save_checkpoint", die_before_the_third_checkpoint)
         with pytest.raises(KeyboardInterrupt):
             measure("stopped")
     with pytest.raises(InputError, match="hidden_dim was 8, is 4"):

@@ -15,10 +15,10 @@ import pandas as pd
 import pytest
 
 from sgrl_dgl import SGRL, InputError, load_dataset, ops, train
-from sgrl_dgl.experiments import watch
-from sgrl_dgl.experiments.folder import RunFolder
-from sgrl_dgl.experiments.run import Experiment
-from sgrl_dgl.experiments.scoring import Protocol
+from sgrl_dgl.evaluation.splits import Protocol
+from sgrl_dgl.runs import progress
+from sgrl_dgl.runs.folder import RunFolder
+from sgrl_dgl.runs.training import TrainingRun
 from tests.support import small_graph
 
 COMMAND = [sys.executable, "-m", "sgrl_dgl.train"]
@@ -132,7 +132,7 @@ def test_a_stopped_run_resumes_to_the_same_bits(tmp_path, capsys, number):
 
     assert train.main(flags) == 2
     assert train.main([*flags, "--resume", "--hops", "2", "--seed", "4"]) == 2
-    assert "hops was 1, is 2; seed was 0, is 4" in capsys.readouterr().err
+    assert "--hops was 1, is 2; --seed was 0, is 4" in capsys.readouterr().err
     assert train.main([*flags, "--resume"]) == 0
     assert "resuming after epoch" in capsys.readouterr().out
     unbroken = SGRL("paper", 16, epochs=150).fit_transform(load_dataset("demo"))
@@ -141,26 +141,28 @@ def test_a_stopped_run_resumes_to_the_same_bits(tmp_path, capsys, number):
 
 
 def test_resuming_keeps_finished_runs_and_refuses_other_inputs(tmp_path, monkeypatch):
-    def experiment(data):
-        return Experiment(data, SGRL("paper", 8, epochs=4), Protocol(splits=1), runs=3)
+    def run(data, folder, resume=False):
+        chosen = {"recipe": "paper", "hidden_dim": 8, "epochs": 4}
+        three = TrainingRun(data, chosen, Protocol(splits=1), seeds=3)
+        return three.lead(RunFolder(tmp_path / folder), resume)
 
     def stop_in_second_run(trainer, path):
         if trainer.settings.seed == 1:
             raise KeyboardInterrupt
         save(trainer, path)
 
-    data, other, save = small_graph(), small_graph(seed=1), watch.save_checkpoint
+    data, other, save = small_graph(), small_graph(seed=1), progress.save_checkpoint
     with monkeypatch.context() as patch:
-        patch.setattr(watch, "save_checkpoint", stop_in_second_run)
+        patch.setattr(progress, "save_checkpoint", stop_in_second_run)
         with pytest.raises(KeyboardInterrupt):
-            experiment(data).run(tmp_path / "broken")
-    for part in ("graph", "features"):
-        changed = dataclasses.replace(data, **{part: getattr(other, part)})
+            run(data, "broken")
+    for part, value in {"graph": other.adjacency, "features": other.features}.items():
+        changed = dataclasses.replace(data, **{part: value})
         with pytest.raises(InputError, match=f"differs from that in its {part}$"):
-            experiment(changed).run(tmp_path / "broken", resume=True)
-    resumed = experiment(data).run(tmp_path / "broken", resume=True)
-    assert resumed["scores"] == experiment(data).run(tmp_path / "whole")["scores"]
-    assert len({contents(tmp_path / run)["embeddings.npy"] for run in ("broken", "whole")}) == 1
+            run(changed, "broken", resume=True)
+    resumed = run(data, "broken", resume=True)
+    assert resumed["scores"] == run(data, "whole")["scores"]
+    assert len({contents(tmp_path / name)["embeddings.npy"] for name in ("broken", "whole")}) == 1
 
 
 def test_a_terminal_gets_a_bar(tmp_path):

@@ -272,6 +272,22 @@ def test_a_study_keeps_edits_and_strangers(refused):
     refused(study, flags, "out/hops.md")
 
 
+@pytest.mark.parametrize(("name", "old", "new"), [("labels", ",", ",x"), ("nodes", "id,", "id,x")])
+def test_a_record_without_digests_is_checked_against_its_files(
+    refused, monkeypatch, name, old, new
+):
+    monkeypatch.chdir(shutil.copytree(FIXTURES / "format_1_runs", "old"))
+    flags = json.loads(Path("commands.json").read_text())["train"]["flags"]
+    head, *rows = Path(f"{name}.csv").read_text().splitlines(keepends=True)
+    changed = (
+        [head, *(row.replace(old, new) for row in rows)]
+        if old == ","
+        else [head.replace(old, new), *rows]
+    )
+    put(f"{name}.csv", "".join(changed))
+    refused(train, [*flags, "--resume"], "can't resume train")
+
+
 def test_python_keeps_other_models_and_mapped_features():
     model, edges = SGRL(hidden_dim=4, epochs=0), np.array([[0, 1, 2], [1, 2, 3]])
     np.save("x.npy", np.eye(4))

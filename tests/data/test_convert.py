@@ -1,7 +1,5 @@
 """Graphs and features as they come from Python."""
 
-import copy
-
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -11,13 +9,11 @@ import torch
 from torch_geometric.data import Data
 
 from sgrl_dgl import SGRL, InputError, evaluate, memory
-from sgrl_dgl._dgl import dgl
-from sgrl_dgl.ops import graphs
-from tests.support import small_graph
+from tests.support import dgl, needs_dgl, small_graph
 
 DATA = small_graph()
 X = DATA.features.toarray()
-ONE_WAY = sp.triu(graphs.to_matrix(DATA.graph)).tocoo()
+ONE_WAY = sp.triu(DATA.adjacency).tocoo()
 INDEX = np.stack([ONE_WAY.row, ONE_WAY.col]).astype(np.int64)
 
 
@@ -32,8 +28,6 @@ def network(kind, name=lambda i: i):
 
 
 GRAPHS = {
-    "dgl, one way": dgl.graph(tuple(torch.tensor(INDEX)), num_nodes=120),
-    "dgl, with loops": DATA.graph.add_self_loop(),
     "scipy coo": ONE_WAY,
     "scipy csc matrix": sp.csc_matrix(ONE_WAY),
     "networkx": network(nx.Graph),
@@ -42,6 +36,10 @@ GRAPHS = {
     "edge index": torch.tensor(INDEX),
     "list of pairs": INDEX.T.tolist(),
 }
+if dgl:
+    GRAPHS["dgl, one way"] = dgl.graph(tuple(torch.tensor(INDEX)), num_nodes=120)
+    GRAPHS["dgl, with loops"] = small_graph().graph.add_self_loop()
+    GRAPHS["dgl, ours"] = small_graph().graph
 FEATURES = {
     "float64": X.astype(np.float64),
     "integers": X.astype(np.uint8),
@@ -57,12 +55,15 @@ FEATURES = {
 @pytest.mark.parametrize("recipe", ["fast", "paper"])
 @pytest.mark.parametrize("name", GRAPHS | FEATURES)
 def test_every_form_gives_the_same_vectors(name, recipe):
-    got = quick(recipe=recipe).fit_transform(GRAPHS.get(name, DATA.graph), FEATURES.get(name, X))
+    got = quick(recipe=recipe).fit_transform(
+        GRAPHS.get(name, DATA.adjacency), FEATURES.get(name, X)
+    )
     assert np.array_equal(got, quick(recipe=recipe).fit_transform(DATA))
 
 
+@needs_dgl
 def test_features_that_the_graph_carries():
-    own = copy.deepcopy(DATA.graph)
+    own = small_graph().graph
     own.ndata["feat"] = torch.tensor(X)
     for graph in own, Data(torch.tensor(X), torch.tensor(INDEX)):
         assert np.array_equal(quick().fit_transform(graph), quick().fit_transform(DATA))
@@ -80,6 +81,7 @@ def test_weights_count_in_every_form():
 
 
 @pytest.mark.parametrize("recipe", ["fast", "paper"])
+@needs_dgl
 def test_inputs_are_never_changed(recipe):
     links = sp.csr_array((np.array([1.0, 0, 2]), [2, 1, 2], [0, 3, 3, 3]), (3, 3))
     graph, dense = dgl.graph(([0, 0], [1, 2])), np.arange(6.0).reshape(3, 2) - 1
@@ -103,23 +105,31 @@ FRAME = pd.DataFrame({"size": np.arange(120.0) + 1, "kind": list("uvw") * 40, "r
 
 
 def test_new_features_are_matched_by_name_and_filled_as_in_training():
-    model = quick().fit(DATA.graph, FRAME)
-    want = model.transform(DATA.graph, FRAME)
+    model = quick().fit(DATA.adjacency, FRAME)
+    want = model.transform(DATA.adjacency, FRAME)
     with pytest.warns(UserWarning, match=r"1 feature.s. were not seen in training.*'extra'"):
-        got = model.transform(DATA.graph, FRAME.iloc[:, ::-1].assign(extra=1))
+        got = model.transform(DATA.adjacency, FRAME.iloc[:, ::-1].assign(extra=1))
     np.testing.assert_allclose(got, want, atol=1e-6)
 
     with pytest.warns(UserWarning, match="119 empty cell"):
-        got = model.transform(DATA.graph, FRAME.assign(size=[1000.0] + [None] * 119))
-    want = model.transform(DATA.graph, FRAME.assign(size=[1000.0] + [60.5] * 119))
+        got = model.transform(DATA.adjacency, FRAME.assign(size=[1000.0] + [None] * 119))
+    want = model.transform(DATA.adjacency, FRAME.assign(size=[1000.0] + [60.5] * 119))
     np.testing.assert_allclose(got, want, atol=1e-6)
 
     with pytest.raises(InputError, match=r"needs the column.s. 'size'"):
-        model.transform(DATA.graph, FRAME.drop(columns="size"))
+        model.transform(DATA.adjacency, FRAME.drop(columns="size"))
     with pytest.raises(InputError, match="none of the features"):
-        model.transform(DATA.graph, FRAME.add_prefix("new "))
+        model.transform(DATA.adjacency, FRAME.add_prefix("new "))
     with pytest.raises(InputError, match="fitted with features"):
-        model.transform(DATA.graph)
+        model.transform(DATA.adjacency)
+
+
+def test_a_half_empty_column_is_filled_alike_in_fit_and_in_transform():
+    model, frame = quick(), FRAME.assign(half=[3.0, None] * 60, most=[0, 2.0, 5.0, None] * 30)
+    with pytest.warns(UserWarning, match="90 empty cell"):
+        assert np.array_equal(
+            *(f(DATA.adjacency, frame) for f in (model.fit_transform, model.transform))
+        )
 
 
 def test_without_features_many_small_components_do_not_crowd_out_the_rest(tmp_path):
@@ -158,7 +168,7 @@ def test_bad_graphs(graph, message):
 
 def test_a_job_that_cannot_fit_is_refused(monkeypatch):
     with pytest.raises(
-        InputError, match=r"at width 10,000,000,000 needs about [\d,.]+ GB.*--hidden-dim"
+        InputError, match=r"at width 10,000,000,000 needs about [\d,.]+ GB.*lower hidden_dim"
     ):
         SGRL(hidden_dim=10**10).fit(DATA)
     model = quick().fit(DATA)

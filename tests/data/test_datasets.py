@@ -8,12 +8,15 @@ import pooch
 import pytest
 import scipy.sparse as sp
 
-from sgrl_dgl import SGRL, InputError, load_dataset
+from sgrl_dgl import InputError, cli, load_dataset
 from sgrl_dgl.data import datasets
 from sgrl_dgl.data.convert import as_inputs
-from sgrl_dgl.data.download import RemoteFile
-from sgrl_dgl.data.preprocessing import fit_preprocessor
-from sgrl_dgl.experiments.scoring import Protocol, score
+from sgrl_dgl.data.datasets import RemoteFile
+from sgrl_dgl.evaluation.scores import score
+from sgrl_dgl.evaluation.splits import Protocol
+from sgrl_dgl.features.paper import fit_preprocessor
+from sgrl_dgl.runs.identity import described
+from sgrl_dgl.training import recipes
 
 WIKI = {
     "features": [[-1.0, 2.0], [0.5, 0.0], [1.0, 1.0], [-2.0, 3.0], [0.0, 0.5], [1.0, 2.0]],
@@ -58,14 +61,16 @@ def test_downloads_once_and_reads_wikics(server):
     load_dataset("wikics")
     data = load_dataset("WikiCS")
     assert server.requests == 1
-    assert sorted(zip(*(e.tolist() for e in data.graph.edges()), strict=True)) == [
+    assert sorted(zip(*data.adjacency.nonzero(), strict=True)) == [
         (0, 1), (1, 0), (2, 3), (3, 2),
     ]  # fmt: skip
     assert data.features.tolist() == WIKI["features"]
     assert [part.tolist() for part in data.splits[1]] == [[0, 1], [4, 5], [2, 3]]
-    assert "2 given splits, C chosen on the validation" in Protocol().describe(data)["description"]
-    assert score(np.eye(2)[data.labels], Protocol().plan(data, 0), 0)["accuracy"] == [1, 1]
-    assert Protocol(0.5).describe(data)["splits"] == 10
+    assert (
+        "2 given splits, C chosen on the validation" in described(Protocol(), data)["description"]
+    )
+    assert score(np.eye(2)[data.labels], Protocol().split(data, 0), 0)["accuracy"] == [1, 1]
+    assert described(Protocol(0.5), data)["splits"] == 10
 
 
 @pytest.mark.parametrize("fault", [{"status": 404}, {"body": BODY[:-9]}], ids=["404", "truncated"])
@@ -90,6 +95,10 @@ def test_a_given_folder_is_only_read(server, tmp_path, monkeypatch):
     assert server.requests == 0
 
 
+def test_the_help_lists_every_data_set():
+    assert cli.DATASETS.split(", ") == list(datasets.NAMES)
+
+
 def test_unknown_name_lists_the_known():
     with pytest.raises(InputError, match="physics, cs, photo"):
         load_dataset("phisics")
@@ -108,14 +117,9 @@ def test_unknown_name_lists_the_known():
 )
 def test_real_data_sets(real_data, name, sizes, schedule):
     data = load_dataset(name, real_data(datasets.FILES[name].name).parent)
-    graph = data.graph
-    assert (
-        graph.num_nodes(),
-        graph.num_edges(),
-        data.features.shape[1],
-        len(set(data.labels)),
-    ) == sizes
-    settings = SGRL("paper")._settings(as_inputs(data))
+    found = len(data.node_ids), data.adjacency.nnz, data.features.shape[1], len(set(data.labels))
+    assert found == sizes
+    settings = recipes.resolve({"recipe": "paper"}, as_inputs(data).sizes)
     assert (settings.online_lr, settings.target_lr, settings.epochs) == schedule
 
 

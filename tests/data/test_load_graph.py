@@ -16,9 +16,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sgrl_dgl import SGRL, InputError, load_graph
-from sgrl_dgl._dgl import dgl
-from sgrl_dgl.data.features import to_dense
-from sgrl_dgl.ops import graphs
+from sgrl_dgl.matrices import to_dense
+from tests.support import dgl, needs_dgl
 
 EDGES = (
     "source,target,weight\n007,7,1.5\n7,NA,2\nNA,東京,0.25\n東京,007,1\n9223372036854775807,7,3\n"
@@ -48,7 +47,7 @@ def load(tmp_path):
 
 
 def edges_of(data):
-    links = sp.triu(graphs.to_matrix(data.graph)).tocoo()
+    links = sp.triu(data.adjacency).tocoo()
     return {
         (data.node_ids[i], data.node_ids[j]): w
         for i, j, w in zip(links.row, links.col, links.data, strict=True)
@@ -154,7 +153,7 @@ def test_forms_of_features(load, form):
     data = load("0 1\n2 1\n", FEATURE_FORMS[form])
     assert (data.node_ids, data.feature_names) == (["0", "1", "2", "3"], ["0", "1", "2"])
     assert np.array_equal(to_dense(data.features), MATRIX)
-    assert data.graph.num_edges() == 4
+    assert data.adjacency.nnz == 4
 
 
 def test_long_rows_without_a_header(load):
@@ -191,6 +190,7 @@ def dgl_file(tmp_path, nodes=4):
     return (tmp_path / "graph.bin").read_bytes()
 
 
+@needs_dgl
 def test_whole_graphs(load, tmp_path):
     for content in benchmark_npz(), dgl_file(tmp_path):
         data = load(content)
@@ -299,9 +299,9 @@ def zipped(name, content):
         ({"edges": "1,2\n2,3\n3,\n"}, "line 3: column 2 is empty"),
         ({"edges": "1,2\n2,3\n3,4,5\n4,5\n"}, "line 3: expected 2 fields, found 3"),
         ({"edges": '1,2\n2,3\n3,"4\n4,5\n'}, "line 3: a quote is never closed"),
-        ({"edges": "a b\nc d\n"}, "line 1: can't tell.*--header"),
-        ({"edges": "n,x,y\n1,2,3\n"}, "--source-column"),
-        ({"edges": "a,likes,b\nb,likes,c\n"}, "--source-column"),
+        ({"edges": "a b\nc d\n"}, "line 1: can't tell.*header=True"),
+        ({"edges": "n,x,y\n1,2,3\n"}, "set source_column"),
+        ({"edges": "a,likes,b\nb,likes,c\n"}, "set source_column"),
         ({"edges": gzip.compress(EDGES.encode())[:-9]}, "damaged gzip"),
         ({"edges": EDGES.encode() + b"\xff,7,1\n"}, "line 7: not valid utf-8"),
         ({"edges": benchmark_npz(adj_shape=[10**12, 10**12])}, "declares the shape"),
@@ -324,7 +324,7 @@ def zipped(name, content):
         ({"features": '{"7": [1], "7": [2]}'}, "two conflicting lists"),
         ({"features": '{"7": [0.5, 0.25]}'}, "list of ids"),
         ({"features": '{"7": [1],\n "NA": [2'}, "line 2: not valid JSON"),
-        ({"features": FEATURE_FORMS["npy"]}, "nodes 0 to 3.*--ids"),
+        ({"features": FEATURE_FORMS["npy"]}, "nodes 0 to 3.*for ids"),
         ({"features": FEATURE_FORMS["npy"], "ids": "7\nNA\n"}, "2 ids, but.*4 rows"),
         ({"features": saved(lambda f: np.save(f, np.array([[{}]])))}, "pickled"),
         (
@@ -338,7 +338,7 @@ def zipped(name, content):
             "declares the shape",
         ),
         ({"labels": LABELS + "7,x\n"}, "labels.csv, line 6.*conflicts with line 3"),
-        ({"labels": "id,a,b\n7,1,2\n"}, "--label-column"),
+        ({"labels": "id,a,b\n7,1,2\n"}, "set label_column"),
         ({"labels": "id,label\nq,1\n"}, "no label is for a node of the graph"),
         ({"labels": LABELS, "label_column": "kind"}, "the columns are 'id', 'label'"),
     ],
@@ -453,8 +453,8 @@ def test_the_order_of_rows_changes_no_vector(load, layout, recipe):
 def test_real_tables(real_data, folder, files, options, sizes):
     data = load_graph(*(real_data(f"tables/{folder}/{name}") for name in files), **options)
     assert (
-        data.graph.num_nodes(),
-        data.graph.num_edges() // 2,
+        len(data.node_ids),
+        data.adjacency.nnz // 2,
         data.features.shape[1],
         len(data.class_names),
     ) == sizes

@@ -6,8 +6,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 
 from sgrl_dgl import SGRL, InputError, load_dataset
-from sgrl_dgl.evaluation import probe
-from sgrl_dgl.ops import graphs
+from sgrl_dgl.inference import probe
 from tests.support import small_graph
 
 DATA = small_graph()
@@ -69,7 +68,7 @@ def test_bad_labels(labels, message):
 def test_nodes_added_later_are_labelled_about_as_well_as_the_rest():
     demo, order = load_dataset("demo"), np.random.default_rng(0).permutation(2000)
     known, new, old = order[:400], order[400:700], np.sort(np.delete(order, np.s_[400:700]))
-    before = graphs.to_matrix(demo.graph)[old][:, old], demo.features[old]
+    before = demo.adjacency[old][:, old], demo.features[old]
     labels = np.where(np.isin(old, known), demo.labels[old], -1)
     model = SGRL(hidden_dim=128, epochs=20).fit(*before).fit_classifier(*before, labels=labels)
     right = model.predict(demo)["predicted"].to_numpy() == demo.labels

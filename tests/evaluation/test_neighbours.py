@@ -8,20 +8,21 @@ import scipy.sparse as sp
 from sklearn.metrics.pairwise import cosine_similarity
 
 from sgrl_dgl import SGRL, InputError, evaluate_links, most_similar, suggest_links
-from sgrl_dgl.evaluation import links, neighbours
-from sgrl_dgl.experiments.run import Experiment
-from sgrl_dgl.ops import graphs
+from sgrl_dgl.evaluation import links
+from sgrl_dgl.inference import ranking
+from sgrl_dgl.runs.folder import RunFolder
+from sgrl_dgl.runs.training import TrainingRun
 from tests.support import small_graph
 
 DATA = small_graph()
-A = graphs.to_matrix(DATA.graph)
+A = DATA.adjacency
 Z = np.random.default_rng(0).normal(size=(120, 6))
 
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(neighbours, "QUERIES", 50)
-    monkeypatch.setattr(neighbours, "CANDIDATES", 32)
+    monkeypatch.setattr(ranking, "QUERIES", 50)
+    monkeypatch.setattr(ranking, "CANDIDATES", 32)
 
 
 def check(table, scores, top):
@@ -36,7 +37,7 @@ def test_most_similar():
 
 
 def test_suggestions_count_paths_and_the_cosine_and_are_never_neighbours():
-    scores = neighbours.COSINE_WEIGHT * cosine_similarity(Z)
+    scores = ranking.COSINE_WEIGHT * cosine_similarity(Z)
     for i, j, allocation in nx.resource_allocation_index(nx.from_scipy_sparse_array(A)):
         scores[[i, j], [j, i]] += allocation
     step = A.toarray() / np.maximum(A.sum(axis=1), 1)
@@ -44,7 +45,7 @@ def test_suggestions_count_paths_and_the_cosine_and_are_never_neighbours():
     scores[A.nonzero()] = -np.inf
     table = suggest_links(Z, DATA, top=4)
     check(table, scores, 4)
-    pairs = neighbours.Ranking.of_links(Z, A).pairs(*table[["node", "other"]].to_numpy().T)
+    pairs = ranking.Ranking.of_links(Z, A).pairs(*table[["node", "other"]].to_numpy().T)
     np.testing.assert_allclose(pairs, table["score"], atol=1e-6)
 
 
@@ -66,20 +67,18 @@ def test_an_oracle_finds_every_hidden_edge_and_noise_few():
     edges = sp.triu(held.hidden, format="coo")
     incidence = np.zeros((120, edges.nnz))
     incidence[edges.row, np.arange(edges.nnz)] = incidence[edges.col, np.arange(edges.nnz)] = 1
-    found = held.scores(neighbours.Ranking(incidence, held.rest))
+    found = held.scores(ranking.Ranking(incidence, held.rest))
     assert (*found["recall"], *found["auc"]) == pytest.approx((1, 1))
-    assert held.scores(neighbours.Ranking(Z, held.rest))["recall"][0] < 0.25
+    assert held.scores(ranking.Ranking(Z, held.rest))["recall"][0] < 0.25
 
 
 @pytest.mark.parametrize("settings", [{}, {"batch_size": 50, "fanout": 2}], ids=str)
 @pytest.mark.parametrize("features", [DATA.features, None], ids=["features", "spectral"])
 def test_held_out_edges_never_reach_training(tmp_path, settings, features):
     """The model has the very weights of one trained on a graph that never had them."""
-    data, model = (
-        dataclasses.replace(DATA, features=features),
-        SGRL(hidden_dim=8, epochs=3, **settings),
-    )
-    metrics = Experiment(data, model, None, eval_links=True).run(tmp_path)
+    chosen = {"hidden_dim": 8, "epochs": 3, **settings}
+    data, model = dataclasses.replace(DATA, features=features), SGRL(**chosen)
+    metrics = TrainingRun(data, chosen, eval_links=True).lead(RunFolder(tmp_path))
     rest = links.hold_out(A, seed=0).rest
     assert metrics["model_id"] == model.fit(rest, features).model_id_
     assert metrics["model_id"] != model.fit(data).model_id_

@@ -4,10 +4,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.semi_supervised import LabelSpreading
 
 from sgrl_dgl import InputError, evaluate
-from sgrl_dgl.evaluation import probe
 from sgrl_dgl.evaluation.controls import label_propagation
-from sgrl_dgl.evaluation.splits import make_plan, random_splits
-from sgrl_dgl.ops import graphs
+from sgrl_dgl.evaluation.splits import random_splits, split_labels
+from sgrl_dgl.inference import probe
 from tests.support import small_graph
 
 Y = np.arange(600) % 3
@@ -65,8 +64,8 @@ def test_many_labels_are_sampled(monkeypatch):
 
 def test_label_propagation_is_scikit_learns_label_spreading():
     data = small_graph()
-    a, y = graphs.to_matrix(data.graph), np.random.default_rng(0).integers(3, size=120)
-    plan = make_plan(y, 0.3, None, 1, seed=0)
+    a, y = data.adjacency, np.random.default_rng(0).integers(3, size=120)
+    plan = split_labels(y, 0.3, None, 1, seed=0)
     ((train, test, _),) = plan.splits
     spreading = LabelSpreading(lambda *_: a.toarray(), alpha=0.9, max_iter=1000, tol=1e-9)
     want = spreading.fit(Z[:120], np.where(np.isin(np.arange(120), train), y, -1)).transduction_

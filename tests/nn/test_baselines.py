@@ -5,25 +5,29 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from sgrl_dgl import SGRL, InputError, evaluate
-from sgrl_dgl.nn import Batch, Encoder, grace
-from sgrl_dgl.nn.bgrl import BGRL
-from sgrl_dgl.nn.dgi import DGI
+from sgrl_dgl import SGRL, InputError, evaluate, graphs
+from sgrl_dgl.methods import grace
+from sgrl_dgl.methods.bgrl import BGRL
+from sgrl_dgl.methods.dgi import DGI
+from sgrl_dgl.nn import Batch, Encoder
 from sgrl_dgl.nn.encoders import BatchNorm
-from sgrl_dgl.nn.views import Augmentation
-from sgrl_dgl.ops import dense, graphs
-from sgrl_dgl.ops.reference import unit_rows
+from sgrl_dgl.nn.features import Features
+from sgrl_dgl.nn.neighbourhood import Neighbourhood
+from sgrl_dgl.ops import dense
+from sgrl_dgl.ops.dense import unit_rows
 from tests.support import small_graph
 
 DATA = small_graph()
-VIEWS = Augmentation(0.3, 0.2), Augmentation(0.1, 0.4)
+VIEWS = (0.3, 0.2), (0.1, 0.4)
 
 
 @pytest.fixture(params=[0.03, 0.3], ids=["sparse", "dense"])
 def batch(request):
     data = small_graph(density=request.param)
     like = torch.empty(0, dtype=torch.float64)
-    return Batch.of_matrix(graphs.to_matrix(data.graph), data.features, 1, 0, like)
+    return Batch.of_whole(
+        Neighbourhood(data.adjacency, like), Features.from_array(data.features, like), 1, 0
+    )
 
 
 def gcn(encoder, graph, x):
@@ -44,7 +48,7 @@ def check(method, batch, plain):
 
 
 def views(batch):
-    return [(layers[0], x.tensor) for layers, x in (view(batch) for view in VIEWS)]
+    return [(layers[0], x.tensor) for layers, x in (batch.thinned(*rates) for rates in VIEWS)]
 
 
 def test_dgi(batch):
@@ -109,7 +113,7 @@ def test_batch_norm_holds_for_tiny_values_after_a_short_training():
 def test_a_view_drops_whole_edges_and_whole_columns(batch):
     torch.manual_seed(0)
     before = batch.layers[0].matrix.copy()
-    (graph,), x = Augmentation(0.3, 0.5)(batch)
+    (graph,), x = batch.thinned(0.3, 0.5)
     assert (graph.matrix != graph.matrix.T).nnz == (batch.layers[0].matrix != before).nnz == 0
     assert graph.matrix.nnz / before.nnz == pytest.approx(0.7, abs=0.07)
     kept = x.tensor.any(dim=0)
@@ -160,7 +164,7 @@ def test_an_ablation_is_a_setting(part, same):
         ({"method": "dgi", "recipe": "fast"}, "variant of sgrl"),
         ({"temperature": 0.5}, "belongs to grace"),
         ({"without": "batch-norm"}, "belongs to bgrl"),
-        ({"without": "tcm", "hops": 2}, "means hops 0"),
+        ({"without": "tcm", "hops": 2}, "means hops=0"),
         ({"without": "predictor"}, "one of tcm"),
         ({"method": "grace", "drop_edges": [0.1, 2]}, "from 0 to 1"),
         ({"method": "grace", "temperature": 0}, "above 0"),

@@ -4,14 +4,15 @@ import scipy.sparse as sp
 import torch
 import torch.nn.functional as F
 
-from sgrl_dgl import ops
-from sgrl_dgl._dgl import dgl
+from sgrl_dgl import graphs, ops
 from sgrl_dgl.nn import aggregation
 from sgrl_dgl.nn.alignment import Predictor, alignment_loss
-from sgrl_dgl.nn.batch import Features, Neighbourhood
 from sgrl_dgl.nn.encoders import Encoder
-from sgrl_dgl.ops import dense, graphs
+from sgrl_dgl.nn.features import Features, SparseFeatures
+from sgrl_dgl.nn.neighbourhood import Neighbourhood
+from sgrl_dgl.ops import dense
 from tests.ops.cases import matrix, random_edges
+from tests.support import dgl, needs_dgl
 
 EDGES = np.array(random_edges(28, 60)).T  # Of 30 nodes, the last two are isolated.
 
@@ -24,6 +25,7 @@ def same_values_and_gradients(got, want, leaves):
 @pytest.mark.parametrize("on_dgl", [True, False])
 @pytest.mark.parametrize("sparse", [True, False])
 @pytest.mark.parametrize("kind", ["gcn", "sage"])
+@needs_dgl
 def test_encoders_equal_dgls_own_layers(monkeypatch, kind, sparse, on_dgl):
     monkeypatch.setattr(aggregation, "dgl_supports", lambda device: on_dgl)
     a, x = graphs.undirected(30, *EDGES), matrix(30, 6)
@@ -38,9 +40,14 @@ def test_encoders_equal_dgls_own_layers(monkeypatch, kind, sparse, on_dgl):
             weights = {"fc_neigh.weight": layer.weight.T, "fc_self.weight": layer.self_weight.T}
             want = torch.func.functional_call(conv, weights, (graph, want))
         want = F.prelu(want + layer.bias, layer.slope)
-    features = Features(ops.Adjacency(sp.csr_array(x.numpy())) if sparse else x, constant=True)
+    features = (
+        SparseFeatures(ops.Adjacency(sp.csr_array(x.numpy())), x)
+        if sparse
+        else Features(x, constant=True)
+    )
     got = encoder([Neighbourhood(a, x)] * 3, features)
     same_values_and_gradients(got, want, list(encoder.parameters()))
+    torch.testing.assert_close(encoder(graph, x), want)
 
 
 def test_edge_weights_count_in_the_degrees():
@@ -51,6 +58,7 @@ def test_edge_weights_count_in_the_degrees():
     same_values_and_gradients(Neighbourhood(a, h).gcn(h), want, h)
 
 
+@needs_dgl
 def test_aggregation_over_a_block():
     block, h = graphs.undirected(30, *EDGES)[:8], matrix(30, 4).requires_grad_()
     scales = np.linspace(1, 2, 8), np.linspace(1, 3, 30)
@@ -60,7 +68,7 @@ def test_aggregation_over_a_block():
 
 def test_sparse_features_stay_sparse():
     x = Features.from_array(sp.eye_array(100, format="csr"), torch.empty(0))
-    assert isinstance(x.x, ops.Adjacency)
+    assert isinstance(x, SparseFeatures)
 
 
 def test_alignment_in_chunks_can_be_weighted(monkeypatch):

@@ -1,11 +1,12 @@
 """The graphs that every backend is checked on, and the dense float64 equations to check against."""
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 from hypothesis import strategies as st
 
-from sgrl_dgl._dgl import dgl
 from sgrl_dgl.ops.plan import MIN_ROWS_TO_ORDER, PIECE_LENGTH
+from tests.support import dgl
 
 WIDTHS = [1, 7, 65, 1024]
 
@@ -42,7 +43,10 @@ def graphs(draw):
 
 
 def dgl_graph(n, edges):
+    """Without DGL, the same graph as a matrix."""
     ends = torch.tensor(edges, dtype=torch.int64).reshape(-1, 2)
+    if dgl is None:
+        return sp.csr_array((np.ones(len(ends), bool), tuple(ends.numpy().T)), (n, n))
     return dgl.graph((ends[:, 0], ends[:, 1]), num_nodes=n)
 
 

@@ -4,9 +4,9 @@ import scipy.sparse as sp
 import torch
 
 from sgrl_dgl import ops
-from sgrl_dgl._dgl import dgl
 from sgrl_dgl.ops import backend
 from tests.ops import cases
+from tests.support import dgl, needs_dgl
 
 ADJ = ops.Adjacency(sp.eye_array(4))
 H = torch.ones(4, 3)
@@ -35,7 +35,7 @@ H = torch.ones(4, 3)
         (lambda: ops.scattering_loss(H[:0]), ValueError, "has none"),
         (lambda: ops.Adjacency(np.eye(3)), TypeError, "SciPy sparse"),
         (lambda: ops.Adjacency(sp.eye_array(3) * np.inf), ValueError, "finite"),
-        (lambda: ops.Adjacency.from_graph(sp.eye_array(3)), TypeError, "DGLGraph"),
+        (lambda: ops.Adjacency.from_graph(np.eye(3)), TypeError, "DGLGraph"),
     ],
 )
 def test_wrong_arguments(cpu_backend, call, error, message):
@@ -57,12 +57,14 @@ def test_bad_index_never_reaches_a_kernel(index):
         ops.Adjacency(matrix)
 
 
+@needs_dgl
 def test_heterogeneous_graph():
     graph = dgl.heterograph({("user", "buys", "item"): ([0], [1])})
     with pytest.raises(ValueError, match="to_homogeneous"):
         ops.Adjacency.from_graph(graph)
 
 
+@needs_dgl
 def test_weights_add_up_and_the_larger_direction_counts():
     graph = cases.dgl_graph(2, [(0, 1), (0, 1), (1, 0), (1, 1)])
     graph.edata["weight"] = torch.tensor([1.0, 2.0, 2.5, 9.0])

@@ -9,8 +9,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sgrl_dgl import ops
-from sgrl_dgl.ops import graphs, reference
+from benchmarks import reference
+from sgrl_dgl import graphs, ops
 from tests.ops import cases
 from tests.ops.cases import GRAPHS, WIDTHS, assert_close, dense_loss, dense_tcm, matrix
 

@@ -9,14 +9,12 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from sgrl_dgl import SGRL
-from sgrl_dgl.data.convert import Inputs
-from sgrl_dgl.data.preprocessing import Preprocessor
+from sgrl_dgl import graphs
+from sgrl_dgl.features.paper import Preprocessor
+from sgrl_dgl.methods.fast import FastModel
 from sgrl_dgl.nn import Encoder, Predictor, SGRLModel
-from sgrl_dgl.nn.blocks import SampledBatch
-from sgrl_dgl.nn.fast import FastModel
-from sgrl_dgl.ops import graphs
-from sgrl_dgl.training import distributed
+from sgrl_dgl.nn.batch import SampledBatch
+from sgrl_dgl.training import distributed, recipes
 from sgrl_dgl.training.sampling import SampledBatches, Sampler
 
 DOUBLE = torch.empty(0, dtype=torch.float64)
@@ -35,7 +33,8 @@ class Unchanged(Preprocessor):
 
 
 def make(recipe="paper", reach=1, **chosen):
-    settings = SGRL(recipe, 8, batch_size=7, fanout=-1, **chosen)._settings(Inputs(A, X["dense"]))
+    chosen |= {"recipe": recipe, "hidden_dim": 8, "batch_size": 7, "fanout": -1}
+    settings = recipes.resolve(chosen, (120, A.nnz // 2, 30))
     torch.manual_seed(0)
     online, target = (Encoder(30, 8, settings.layers, settings.encoder) for _ in range(2))
     if recipe == "paper":
@@ -44,8 +43,8 @@ def make(recipe="paper", reach=1, **chosen):
 
 
 def sampled(settings, nodes, x):
-    blocks, inputs = Sampler(A, DOUBLE).blocks(nodes, settings.fanout, seed=0)
-    return SampledBatch.of_blocks(blocks, x[inputs], settings.layers, settings.hops)
+    blocks, inputs = Sampler(A, DOUBLE).blocks(nodes, settings.fanout, 0)
+    return SampledBatch.of_blocks(blocks, x[inputs], nodes, settings.layers, settings.hops)
 
 
 def gradients(method, losses):
@@ -60,7 +59,9 @@ def first_steps(ranks):
     found = {}
     for recipe in "paper", "fast":
         method, settings = make(recipe, reach=2)
-        batch = SampledBatches(Sampler(A, DOUBLE), X["dense"], Unchanged(30), settings, ranks)(0, 0)
+        batch = SampledBatches(
+            Sampler(A, DOUBLE), X["dense"], Unchanged(30), settings, ranks.rank, ranks.count
+        )(0, 0)
         losses = ranks.losses(method)
         found[recipe] = gradients(method, losses(batch))
     return found, batch.share

@@ -5,13 +5,15 @@ import pytest
 import scipy.sparse as sp
 import torch
 
-from sgrl_dgl import ops
-from sgrl_dgl.data.preprocessing import BinaryRows
+from sgrl_dgl import graphs, ops
+from sgrl_dgl.features.paper import BinaryRows
+from sgrl_dgl.model import Model
 from sgrl_dgl.nn import aggregation
-from sgrl_dgl.nn.batch import Batch, Features, Neighbourhood
-from sgrl_dgl.ops import dense, graphs
+from sgrl_dgl.nn.batch import Batch
+from sgrl_dgl.nn.features import Features, SparseFeatures
+from sgrl_dgl.nn.neighbourhood import Neighbourhood
+from sgrl_dgl.ops import dense
 from sgrl_dgl.training.loop import Trainer
-from sgrl_dgl.training.model import Model
 from sgrl_dgl.training.settings import Settings
 from tests.support import FIXTURES
 
@@ -45,13 +47,14 @@ def setup(request, device, monkeypatch):
         monkeypatch.setattr(aggregation, "MIN_TILE", 5)
     if request.param == "without DGL kernels":
         monkeypatch.setattr(aggregation, "dgl_supports", lambda device: False)
-    method = Model.untrained(SETTINGS, None, BinaryRows(20), device).method.double()
+    method = Model(SETTINGS, None, BinaryRows(20), device).method.double()
     method.load_state_dict({n: torch.tensor(as_ours(n, WANT[key])) for n, key in NAMES.items()})
     x = torch.tensor(WANT["features"], device=device)
     graph = Neighbourhood(graphs.undirected(40, *WANT["edges"].T), x)
+    features = Features(x, constant=True)
     if request.param != "dense":
-        x = ops.Adjacency(sp.csr_array(WANT["features"])).to(device)
-    return method, lambda hops: Batch(Features(x, constant=True), [graph], [graph.a_hat] * hops)
+        features = SparseFeatures(ops.Adjacency(sp.csr_array(WANT["features"])).to(device), x)
+    return method, lambda hops: Batch.of_whole(graph, features, 1, hops)
 
 
 @pytest.mark.parametrize("hops", [1, 3])

@@ -14,7 +14,7 @@ import pytest
 import torch
 
 from sgrl_dgl import SGRL, load_dataset
-from sgrl_dgl.experiments.folder import RunFolder
+from sgrl_dgl.runs.folder import RunFolder
 from sgrl_dgl.training.distributed import ALONE
 from tests.support import ROOT
 from tests.training.batches import first_steps

@@ -3,12 +3,16 @@ import dataclasses
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import torch
 from sklearn.datasets import load_digits
 from sklearn.neighbors import kneighbors_graph
 
-from sgrl_dgl import SGRL, evaluate, load_dataset
-from sgrl_dgl.data.principal import OWN_SHARE, fit_principal
-from sgrl_dgl.ops import graphs, registered
+from sgrl_dgl import SGRL, evaluate, graphs, load_dataset
+from sgrl_dgl.features.principal import OWN_SHARE, fit_principal
+from sgrl_dgl.methods.fast import FastModel
+from sgrl_dgl.nn import SGRLModel
+from sgrl_dgl.nn.neighbourhood import Neighbourhood
+from sgrl_dgl.ops import registered
 from sgrl_dgl.training import recipes
 from tests.support import small_graph
 
@@ -24,7 +28,7 @@ def normal(*shape, seed=0):
 def graph(edges=1500, step=0):
     """Each edge joins a class to the one `step` further on."""
     source, target = np.random.default_rng(1).integers(N, size=(2, edges))
-    return graphs.to_graph(graphs.undirected(N, source, target - target % 3 + (source + step) % 3))
+    return graphs.undirected(N, source, target - target % 3 + (source + step) % 3)
 
 
 def accuracy(g, x, y=Y, splits=3, **settings):
@@ -69,15 +73,13 @@ def test_a_narrow_embedding_trusts_many_neighbours_over_noisy_features():
 
 def test_a_heterophilous_graph_does_no_harm():
     source, target = np.random.default_rng(0).integers(N, size=(2, 3000))
-    mixed = graphs.to_graph(
-        graphs.undirected(N, source[Y[source] != Y[target]], target[Y[source] != Y[target]])
-    )
+    mixed = graphs.undirected(N, source[Y[source] != Y[target]], target[Y[source] != Y[target]])
     assert accuracy(mixed, COUNTS) > evaluate(COUNTS, Y, splits=3).accuracy - 0.03
 
 
 @pytest.mark.parametrize("x", [np.ones((1, 1)), np.zeros((3, 4)), np.ones((3, 4)), normal(3, 500)])
 def test_fewer_nodes_or_directions_than_the_rank(x):
-    z = SGRL(epochs=3).fit_transform(graphs.to_graph(sp.csr_array((len(x), len(x)))), x)
+    z = SGRL(epochs=3).fit_transform(sp.csr_array((len(x), len(x))), x)
     assert z.shape == (len(x), 768)
     assert np.isfinite(z).all()
     assert len(np.unique(z.round(4), axis=0)) == len(np.unique(x, axis=0))
@@ -85,15 +87,16 @@ def test_fewer_nodes_or_directions_than_the_rank(x):
 
 def test_it_beats_the_untrained_encoder_on_demo_and_digits():
     demo, (pixels, digits) = load_dataset("demo"), load_digits(return_X_y=True)
-    near = graphs.to_graph(graphs.undirected(len(digits), *kneighbors_graph(pixels, 10).nonzero()))
-    for inputs in (demo.graph, demo.features, demo.labels), (near, pixels, digits):
+    near = graphs.undirected(len(digits), *kneighbors_graph(pixels, 10).nonzero())
+    for inputs in (demo.adjacency, demo.features, demo.labels), (near, pixels, digits):
         assert accuracy(*inputs, splits=10) > accuracy(*inputs, splits=10, recipe="paper", epochs=0)
 
 
 def test_more_epochs_do_no_harm():
     demo = load_dataset("demo")
     usual, long = (
-        accuracy(demo.graph, demo.features, demo.labels, hidden_dim=64, epochs=n) for n in (50, 500)
+        accuracy(demo.adjacency, demo.features, demo.labels, hidden_dim=64, epochs=n)
+        for n in (50, 500)
     )
     assert long > usual - 0.003
 
@@ -122,13 +125,13 @@ def test_labels_and_the_form_of_the_features_change_nothing():
     z = SGRL(epochs=5).fit_transform(DATA)
     assert np.array_equal(z, SGRL(epochs=5).fit_transform(dataclasses.replace(DATA, labels=None)))
     x = DATA.features.toarray()
-    assert np.array_equal(z, SGRL(epochs=5).fit_transform(DATA.graph, x))
+    assert np.array_equal(z, SGRL(epochs=5).fit_transform(DATA.adjacency, x))
 
 
 def test_the_order_of_the_columns_changes_only_the_rounding():
     def both(epochs):
         x = DATA.features.toarray()
-        return (SGRL(epochs=epochs).fit_transform(DATA.graph, x[:, ::step]) for step in (1, -1))
+        return (SGRL(epochs=epochs).fit_transform(DATA.adjacency, x[:, ::step]) for step in (1, -1))
 
     np.testing.assert_allclose(*both(0), atol=1e-4)
     # Adam takes a whole step on a gradient that is only rounding, so single entries may part.
@@ -137,8 +140,11 @@ def test_the_order_of_the_columns_changes_only_the_rounding():
 
 
 def test_the_start_finds_the_principal_directions():
-    a, x = graphs.to_matrix(graph()), normal(N, 60) * np.r_[3.0, 2.5, 2.0, np.ones(57)]
-    found, x = fit_principal(x, a, 3, 0.0, True, 0).directions, x - x.mean(0)
+    a, x = graph(), normal(N, 60) * np.r_[3.0, 2.5, 2.0, np.ones(57)]
+    found, x = (
+        fit_principal(x, Neighbourhood(a, torch.empty(0)), 3, 0.0, True, 0).directions,
+        x - x.mean(0),
+    )
     smoothed = graphs.normalised(a) @ x
     stacked = np.vstack([smoothed - smoothed.mean(0), OWN_SHARE * x])
     exact = np.linalg.svd(stacked, full_matrices=False)[2][:3]
@@ -146,6 +152,6 @@ def test_the_start_finds_the_principal_directions():
 
 
 def test_auto_is_paper_only_on_the_papers_data_sets():
-    assert recipes.resolve({"recipe": "auto"}, (7650, 119_081, 745)) == recipes.PHOTO
-    assert recipes.resolve({"recipe": "auto"}, (7650, 119_080, 745)) == recipes.FAST
-    assert recipes.resolve({"recipe": "fast"}, (7650, 119_081, 745)) == recipes.FAST
+    assert recipes.resolve({"recipe": "auto"}, (7650, 119_081, 745)) == SGRLModel.DEFAULTS
+    assert recipes.resolve({"recipe": "auto"}, (7650, 119_080, 745)) == FastModel.DEFAULTS
+    assert recipes.resolve({"recipe": "fast"}, (7650, 119_081, 745)) == FastModel.DEFAULTS

@@ -8,14 +8,12 @@ import numpy as np
 import pytest
 import torch
 
-from sgrl_dgl import SGRL, TrainingError, ops
-from sgrl_dgl.data.convert import as_inputs
+from sgrl_dgl import TrainingError, ops
 from sgrl_dgl.nn import aggregation
 from sgrl_dgl.ops import backend, self_check, torch_kernels
 from sgrl_dgl.training import devices, loop
-from sgrl_dgl.training.job import Job
 from tests.ops import cases
-from tests.support import small_graph
+from tests.support import begun, small_graph
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 each_model = pytest.mark.parametrize(
@@ -32,9 +30,9 @@ each_density = pytest.mark.parametrize("density", [0.02, 0.3])
 
 
 def job(device, density=0.2, **settings):
-    inputs = as_inputs(small_graph(density=density))
-    estimator = SGRL(**{"recipe": "paper", "hidden_dim": 16, "epochs": 7} | settings)
-    return Job(estimator._settings(inputs), inputs, torch.device(device))
+    chosen = {"recipe": "paper", "hidden_dim": 16, "epochs": 7} | settings
+    model, trainer, graph = begun(small_graph(density=density), device, **chosen)
+    return types.SimpleNamespace(trainer=trainer, embeddings=lambda: model.embeddings(graph))
 
 
 @each_model

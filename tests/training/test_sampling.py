@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 import tracemalloc
 
 import numpy as np
@@ -6,17 +7,16 @@ import pytest
 import scipy.sparse as sp
 import torch
 
-from sgrl_dgl import SGRL, InputError, evaluate, load_graph, memory, ops
-from sgrl_dgl.data import features as features_module
+from sgrl_dgl import SGRL, InputError, evaluate, graphs, load_graph, matrices, memory, ops
 from sgrl_dgl.data.convert import as_inputs
-from sgrl_dgl.data.principal import fit_principal
+from sgrl_dgl.features.principal import fit_principal
 from sgrl_dgl.nn import aggregation, alignment_loss
 from sgrl_dgl.nn.batch import Batch
-from sgrl_dgl.ops import graphs
+from sgrl_dgl.nn.features import Features
+from sgrl_dgl.nn.neighbourhood import Neighbourhood
 from sgrl_dgl.training import layerwise
-from sgrl_dgl.training.job import Job
-from sgrl_dgl.training.sampling import Sampler
-from tests.support import small_graph
+from sgrl_dgl.training.sampling import Sampler, _distinct
+from tests.support import begun, needs_dgl, small_graph
 from tests.training.batches import DOUBLE, A, X, gradients, make, sampled
 
 NODES = np.random.default_rng(0).permutation(120)[:37]
@@ -35,7 +35,7 @@ class SomeRows(Batch):
         return torch.from_numpy(NODES)
 
 
-@pytest.mark.parametrize("through", ["dgl", "kernel"])
+@pytest.mark.parametrize("through", [pytest.param("dgl", marks=needs_dgl), "kernel"])
 @pytest.mark.parametrize(  # The fast recipe's inputs are always dense.
     ("model", "features"),
     [(m, x) for m in MODELS for x in X if x == "dense" or "recipe" not in m],
@@ -43,7 +43,8 @@ class SomeRows(Batch):
 )
 def test_every_neighbour_gives_the_whole_graphs_gradients(monkeypatch, model, features, through):
     method, settings = make(**model)
-    whole = SomeRows.of_matrix(A, X[features], settings.layers, settings.hops, DOUBLE)
+    x = Features.from_array(X[features], DOUBLE)
+    whole = SomeRows.of_whole(Neighbourhood(A, DOUBLE), x, settings.layers, settings.hops)
     if settings.parts:
         want = method.loss(whole)
     else:
@@ -96,12 +97,18 @@ def test_layerwise_inference_is_exact(monkeypatch, tmp_path, settings, density):
 
 
 def test_an_epoch_visits_every_node_once_and_the_default_keeps_the_steps():
-    inputs = as_inputs(small_graph())
-    job = Job(SGRL("paper", 4, batch_size=50)._settings(inputs), inputs, torch.device("cpu"))
-    assert (job.trainer.steps, job.model.settings.epochs) == (3, 234)
-    first, second = (np.concatenate(job.trainer.batch._batches(epoch)) for epoch in (0, 1))
+    trainer = begun(small_graph(), recipe="paper", hidden_dim=4, batch_size=50)[1]
+    assert (trainer.steps, trainer.settings.epochs) == (3, 234)
+    first, second = (np.concatenate(trainer.batch._batches(epoch)) for epoch in (0, 1))
     assert sorted(first) == sorted(second) == list(range(120))
     assert list(first) != list(second)
+
+
+def test_every_subset_of_neighbours_is_as_likely():
+    drawn = np.sort(_distinct(np.full(20_000, 5), 3, np.random.default_rng(0)))
+    subsets, counts = np.unique(drawn, axis=0, return_counts=True)
+    assert subsets.tolist() == [list(c) for c in itertools.combinations(range(5), 3)]
+    np.testing.assert_allclose(counts, 2000, rtol=0.08)
 
 
 def test_draws_depend_on_the_seed_and_not_on_the_threads(threads):
@@ -118,7 +125,10 @@ def test_draws_depend_on_the_seed_and_not_on_the_threads(threads):
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
 def test_the_start_from_a_sample_reads_the_true_neighbourhoods(form):
     x = form(X["dense"] * np.linspace(1, 3, 30) * (X["dense"] > 0))
-    whole, by_rows = (fit_principal(x, A, 30, 0, True, 0, rows) for rows in (None, np.arange(120)))
+    whole, by_rows = (
+        fit_principal(x, Neighbourhood(A, DOUBLE), 30, 0, True, 0, rows)
+        for rows in (None, np.arange(120))
+    )
     np.testing.assert_allclose(
         np.abs(whole.directions.T @ by_rows.directions)[:5, :5], np.eye(5), atol=1e-3
     )
@@ -127,9 +137,9 @@ def test_the_start_from_a_sample_reads_the_true_neighbourhoods(form):
 
 @pytest.mark.parametrize("recipe", ["fast", "paper"])
 def test_mapped_features_are_never_loaded_whole(tmp_path, monkeypatch, recipe):
-    monkeypatch.setattr(features_module, "CHUNK_VALUES", 2**16)
-    monkeypatch.setattr("sgrl_dgl.data.principal.CHUNK_VALUES", 2**16)
-    monkeypatch.setattr("sgrl_dgl.data.principal.AGREEMENT_EDGES", 2000)
+    monkeypatch.setattr(matrices, "CHUNK_VALUES", 2**16)
+    monkeypatch.setattr("sgrl_dgl.features.principal.CHUNK_VALUES", 2**16)
+    monkeypatch.setattr("sgrl_dgl.features.principal.AGREEMENT_EDGES", 2000)
     nodes, rng = 100_000, np.random.default_rng(0)
     y, ends = np.arange(nodes) % 2, rng.integers(nodes // 2, size=(2, 50_000)) * 2
     np.save(tmp_path / "edges.npy", np.hstack([ends, ends + 1]))
@@ -154,7 +164,7 @@ def test_mapped_features_keep_their_rows_order(tmp_path):
     files = {"features": tmp_path / "x.npy", "ids": tmp_path / "ids", "mmap": True}
     data = load_graph(tmp_path / "edges.csv", **files)
     assert data.node_ids == ["c", "a", "b"]
-    assert graphs.to_matrix(data.graph).toarray().tolist() == [[0, 0, 0], [0, 0, 1], [0, 1, 0]]
+    assert data.adjacency.toarray().tolist() == [[0, 0, 0], [0, 0, 1], [0, 1, 0]]
     (tmp_path / "edges.csv").write_text("source,target\na,d\n")
     with pytest.raises(InputError, match=r"'d'.*a row for every node"):
         load_graph(tmp_path / "edges.csv", **files)
@@ -163,7 +173,7 @@ def test_mapped_features_keep_their_rows_order(tmp_path):
 def test_a_graph_that_does_not_fit_is_told_the_flags_that_make_it_fit(monkeypatch):
     data = small_graph(6000)
     monkeypatch.setattr(memory, "available_bytes", lambda: 15e6)
-    with pytest.raises(InputError, match="--batch-size 1024 --fanout 10"):
+    with pytest.raises(InputError, match="batches with batch_size=1024"):
         SGRL(hidden_dim=128).fit(data)
     assert len(SGRL(hidden_dim=128, epochs=1, batch_size=32).fit(data).history_) == 1
 
@@ -185,6 +195,6 @@ def test_bad_settings(settings, message):
 
 
 def test_no_edges_and_no_features():
-    bare = dataclasses.replace(small_graph(), graph=graphs.to_graph(sp.csr_array((120, 120))))
+    bare = dataclasses.replace(small_graph(), graph=sp.csr_array((120, 120)))
     for data in bare, dataclasses.replace(small_graph(), features=None):
         assert SGRL(hidden_dim=8, epochs=2, batch_size=500).fit_transform(data).std() > 0

@@ -1,1 +1,0 @@
-"""Runs from an input to an output folder, with their controls."""

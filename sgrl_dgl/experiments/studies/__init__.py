@@ -1,1 +1,0 @@
-"""The paper's experiments, as `python -m sgrl_dgl.study` runs them."""

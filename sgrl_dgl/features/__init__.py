@@ -1,0 +1,1 @@
+"""All that is fitted on the inputs, and stored with the model."""

@@ -1,0 +1,1 @@
+"""Answers from embeddings: classes, neighbours and links."""

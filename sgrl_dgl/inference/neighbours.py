@@ -1,0 +1,49 @@
+"""`most_similar` and `suggest_links`: a ranking under the caller's ids."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sgrl_dgl.data.convert import parts_of
+from sgrl_dgl.errors import InputError, whole_number
+from sgrl_dgl.inference.ranking import Ranking
+from sgrl_dgl.matrices import as_features
+
+
+def most_similar(embeddings: Any, nodes: Any = None, *, top: int = 10) -> pd.DataFrame:
+    """The `top` other nodes by cosine for each of `nodes`, or for all: node, rank, other, score.
+
+    Nodes are row numbers, or the index's labels if `embeddings` is a DataFrame.
+    """
+    return _table(Ranking(_rows(embeddings)), embeddings, nodes, top)
+
+
+def suggest_links(embeddings: Any, graph: Any, nodes: Any = None, *, top: int = 10) -> pd.DataFrame:
+    """As `most_similar`, but of the nodes not yet linked, and with short paths counting too."""
+    z = _rows(embeddings)
+    a = parts_of(graph, len(z))[0]
+    if a.shape[0] != len(z):
+        raise InputError(f"there are {len(z)} embeddings, but the graph has {a.shape[0]} nodes")
+    return _table(Ranking.of_links(z, a), embeddings, nodes, top)
+
+
+def _rows(embeddings: Any) -> np.ndarray:
+    z = as_features(embeddings, "embeddings")
+    return z if isinstance(z, np.ndarray) else z.toarray()
+
+
+def _table(ranking: Ranking, embeddings: Any, nodes: Any, top: int) -> pd.DataFrame:
+    has_ids = isinstance(embeddings, pd.DataFrame)
+    ids = embeddings.index if has_ids else pd.RangeIndex(len(ranking.z))
+    if ids.has_duplicates:
+        raise InputError(f"the embeddings' index has {ids[ids.duplicated()][0]!r} twice")
+    asked = ids if nodes is None else pd.Index(nodes if np.ndim(nodes) else [nodes])
+    if ((rows := ids.get_indexer(asked)) < 0).any():
+        raise InputError(
+            f"there is no node {asked[rows < 0].tolist()[0]!r}; nodes are row numbers, or the "
+            "index's labels if the embeddings are a DataFrame"
+        )
+    found = ranking.best(rows, whole_number("top", top, 1))
+    table = pd.concat(map(pd.DataFrame, found), ignore_index=True)
+    return table.assign(node=ids[table["node"]], other=ids[table["other"]])

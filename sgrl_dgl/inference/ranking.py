@@ -1,0 +1,92 @@
+"""The nodes most like a node, and those that it is most likely to link to."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.sparse as sp
+
+from sgrl_dgl.matrices import row_slices
+
+COSINE_WEIGHT, PATH_WEIGHTS = 0.1, (1, 0.5)  # In a link's score; see docs/results.md.
+QUERIES, CANDIDATES, PATH_ENDS = 512, 8192, 2**23  # What is held at once.
+
+
+class Ranking:
+    """score(i, j) = cosine_weight · cos(z_i, z_j), plus for each path from i to j its length's
+    weight over the product of the degrees on its way. `path_weights` start at length 2.
+
+    Paths of length 2 alone are resource allocation (Zhou, Lü and Zhang, 2009). With a graph, a
+    node's neighbours are never among its best.
+    """
+
+    def __init__(
+        self,
+        z: np.ndarray,
+        a: sp.csr_array | None = None,
+        cosine_weight: float = 1,
+        path_weights: tuple[float, ...] = (),
+    ) -> None:
+        self.z, self.cosine_weight, self.path_weights = z, cosine_weight, path_weights
+        squares = (np.einsum("ij,ij->i", z[r], z[r], dtype=np.float64) for r in row_slices(z))
+        norms = np.concatenate(list(squares)) ** 0.5
+        self.inverse_norms = (1 / np.where(norms > 0, norms, np.inf))[:, None].astype(np.float32)
+        a = sp.csr_array((len(z), len(z))) if a is None else a
+        self.links = sp.csr_array((np.ones(a.nnz, np.float32), a.indices, a.indptr), a.shape)
+        reach = np.diff(a.indptr).astype(np.float32)
+        self.shares = 1 / np.maximum(reach, 1)
+        for _ in path_weights:
+            reach = np.minimum(self.links @ reach, len(z))
+        self.reach = reach.astype(np.int64)  # The most nodes that a node's longest paths end at.
+
+    @classmethod
+    def of_links(cls, z: np.ndarray, a: sp.csr_array) -> "Ranking":
+        return cls(z, a, COSINE_WEIGHT, PATH_WEIGHTS)
+
+    def pairs(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        scores = self.cosine_weight * (self._unit(first) * self._unit(second)).sum(1)
+        for some in self._chunks(first):
+            scores[some] += self._paths(first[some])[np.arange(len(some)), second[some]]
+        return scores
+
+    def best(self, nodes: np.ndarray, top: int) -> Iterator[dict[str, np.ndarray]]:
+        """Columns of node, rank, other and score, for some of `nodes` at a time."""
+        for some in self._chunks(nodes):
+            scores, others = self._best(nodes[some], top)
+            row, rank = np.nonzero(scores > -np.inf)
+            found = {"rank": rank + 1, "other": others[row, rank], "score": scores[row, rank]}
+            yield {"node": nodes[some][row], **found}
+
+    def _chunks(self, nodes: np.ndarray) -> list[np.ndarray]:
+        """Positions in `nodes`."""
+        chunk = np.cumsum(np.maximum(self.reach[nodes], PATH_ENDS // QUERIES)) // PATH_ENDS
+        return np.split(np.arange(len(nodes)), np.flatnonzero(np.diff(chunk)) + 1)
+
+    def _unit(self, rows: np.ndarray | slice) -> np.ndarray:
+        return np.multiply(self.z[rows], self.inverse_norms[rows], dtype=np.float32)
+
+    def _paths(self, nodes: np.ndarray) -> sp.csr_array:
+        flow = self.links[nodes]
+        total = sp.csr_array(flow.shape, dtype=np.float32)
+        for weight in self.path_weights:
+            flow.data *= self.shares[flow.indices]
+            flow = flow @ self.links
+            total += weight * flow
+        return total
+
+    def _best(self, nodes: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:
+        queries, linked = self.cosine_weight * self._unit(nodes), self.links[nodes]
+        itself = np.ones(len(nodes), np.float32), (np.arange(len(nodes)), nodes)
+        barred = -np.inf * (linked + sp.csr_array(itself, linked.shape))
+        bonus = (self._paths(nodes) + barred).tocsc()
+
+        best, others = np.empty((len(nodes), 0), np.float32), np.empty((len(nodes), 0), np.int64)
+        for start in range(0, len(self.z), CANDIDATES):
+            candidates = slice(start, start + CANDIDATES)
+            scores, extra = queries @ self._unit(candidates).T, bonus[:, candidates].tocoo()
+            scores[extra.coords] += extra.data
+            places = np.argpartition(scores, -min(top, scores.shape[1]))[:, -top:]
+            best = np.hstack([best, np.take_along_axis(scores, places, 1)])
+            others = np.hstack([others, places + start])
+            order = np.lexsort((others, -best))[:, :top]
+            best, others = np.take_along_axis(best, order, 1), np.take_along_axis(others, order, 1)
+        return best, others

@@ -1,0 +1,1 @@
+"""From bytes to tables, arrays and graphs. Nothing here learns anything."""

@@ -1,0 +1,78 @@
+"""All that the recipes, the loop, the budget and the model ask of a method."""
+
+import abc
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar
+
+import numpy as np
+from torch import Tensor, nn
+
+from sgrl_dgl.features.paper import Preprocessor, fit_preprocessor
+from sgrl_dgl.matrices import FeatureMatrix
+from sgrl_dgl.nn.batch import Batch
+from sgrl_dgl.nn.neighbourhood import Neighbourhood
+from sgrl_dgl.training.settings import Settings
+
+Sizes = tuple[int, int, int]  # A graph's nodes, undirected edges and features.
+NewEncoder = Callable[..., nn.Module]  # Each call builds another, of the kind that the user chose.
+
+
+class Method(nn.Module, abc.ABC):
+    DEFAULTS: ClassVar[Settings]
+    TUNED: ClassVar[dict[Sizes, Settings]] = {}  # The defaults for particular graphs.
+    READS: ClassVar[tuple[str, ...]] = ()  # Its settings, of those that not every method has.
+    WITHOUT: ClassVar[dict[str, dict[str, Any]]] = {}  # What it takes to leave each part out.
+    VIEWS: ClassVar[int] = 1  # The graphs that a step encodes at once.
+    HEADS: ClassVar[int] = 1  # Its networks beside the encoders.
+
+    online: nn.Module  # The encoder whose output is kept.
+
+    @staticmethod
+    def preprocessing(
+        settings: Settings, x: FeatureMatrix, graph: Neighbourhood, rows: np.ndarray | None
+    ) -> Preprocessor:
+        """Learned from the raw features, or only from their `rows`."""
+        return fit_preprocessor(x if rows is None else x[rows])
+
+    @staticmethod
+    def projection(settings: Settings) -> int | None:
+        """The most columns that the preprocessing gives, if it projects."""
+        return None
+
+    @classmethod
+    @abc.abstractmethod
+    def build(cls, settings: Settings, preprocessor: Any, encoder: NewEncoder) -> "Method":
+        """The networks before any step."""
+
+    @staticmethod
+    def depth(settings: Settings) -> int:
+        """The number of hops that a step reaches."""
+        return settings.layers + settings.hops
+
+    @staticmethod
+    def steps_per_epoch(settings: Settings, nodes: int) -> int:
+        return -(-nodes // (settings.batch_size or nodes))
+
+    @staticmethod
+    def decay(settings: Settings, epoch: int) -> float:
+        """The factor of the learning rates."""
+        return 1
+
+    @abc.abstractmethod
+    def loss(self, batch: Batch) -> dict[str, Tensor]:
+        """The terms of the loss, by name. Their sum is minimised."""
+
+    def after_step(self) -> None:
+        """Runs after each step of the optimiser."""
+
+    def embed(self, batch: Batch) -> Tensor:
+        """The embeddings of the batch's output nodes."""
+        return self.online(batch.layers, batch.features)
+
+    def output(self, batch: Batch, h_topology: Tensor) -> Tensor:
+        """Of a method that reads `batch_size`: the step of `embed` after TCM. It reads no edges."""
+        return h_topology
+
+    def parameter_groups(self) -> dict[str, Iterable[nn.Parameter]]:
+        """The parameters under the "online" learning rate, and any under the "target" one."""
+        return {"online": [p for p in self.parameters() if p.requires_grad]}

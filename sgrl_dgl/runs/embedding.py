@@ -1,0 +1,32 @@
+"""A run of `embed`: a stored model on a graph, into a folder."""
+
+from sgrl_dgl import runs, storage
+from sgrl_dgl.data import GraphData
+from sgrl_dgl.data.convert import as_inputs
+from sgrl_dgl.errors import InputError
+from sgrl_dgl.model import Model
+from sgrl_dgl.runs import outputs
+from sgrl_dgl.runs.folder import RunFolder
+
+
+def embed_into(
+    folder: RunFolder,
+    model: Model,
+    data: GraphData,
+    batch_size: int | None,
+    form: str,
+    overwrite: bool,
+) -> None:
+    outputs.check_format(form)
+    with folder.claimed():
+        marks = folder.ledger, folder.path / runs.METRICS, folder.path / storage.MODEL
+        if any(file.exists() for file in marks):
+            raise InputError(f"{folder.path} holds a model or a training run; change --out")
+        names = runs.embedding_files(form) + [runs.PREDICTIONS] * bool(model.classifier)
+        folder.check_room(names, overwrite)
+        folder.discard_progress()
+        graph = model.place(as_inputs(data), batch_size)
+        z = outputs.write_embeddings(folder.staged, model, graph, data.node_ids, form)
+        if model.classifier:
+            outputs.write_predictions(folder.staged, model.classifier, z, data)
+        folder.publish(runs.STAMP, storage.read_record(folder.staged / runs.STAMP))

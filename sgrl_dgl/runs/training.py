@@ -1,0 +1,269 @@
+"""A run of `train`, from its input to a finished folder: the seeds in turn, resumably."""
+
+import contextlib
+import dataclasses
+import logging
+import time
+import warnings
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from sgrl_dgl import _dgl, memory, ops, report, runs, storage
+from sgrl_dgl.data import GraphData
+from sgrl_dgl.data.convert import as_inputs
+from sgrl_dgl.errors import InputError, whole_number
+from sgrl_dgl.evaluation import controls, links
+from sgrl_dgl.evaluation.scores import pooled
+from sgrl_dgl.evaluation.splits import Protocol
+from sgrl_dgl.features.spectral import Spectral
+from sgrl_dgl.inference.classifier import Classifier, Examples
+from sgrl_dgl.model import Model, begin, load_model
+from sgrl_dgl.report.summary import summaries
+from sgrl_dgl.runs import METRICS, PREDICTIONS, REPORT, SPLITS, identity, outputs, progress
+from sgrl_dgl.runs.folder import RunFolder
+from sgrl_dgl.runs.lookup import StoredEmbeddings
+from sgrl_dgl.training import recipes
+from sgrl_dgl.training.budget import check_memory
+from sgrl_dgl.training.checkpoint import State, read_checkpoint
+from sgrl_dgl.training.devices import DeviceGraph, choose_device
+from sgrl_dgl.training.distributed import ALONE, Ranks
+from sgrl_dgl.training.loop import Trainer
+from sgrl_dgl.training.settings import Settings
+
+log = logging.getLogger(__name__)
+Record = dict[str, Any]
+
+
+@dataclass
+class TrainingRun:
+    """`seeds` trainings with consecutive seeds. Only the first one's files are kept."""
+
+    data: GraphData
+    chosen: dict[str, Any]  # `SGRL`'s arguments.
+    protocol: Protocol | None = None  # Without one, no labels are scored.
+    seeds: int = 1
+    form: str = "npy"
+    eval_links: bool = False
+    extras: tuple[str, ...] = ()  # Of PREDICTIONS, SPLITS and REPORT.
+    checkpoint_seconds: float = runs.CHECKPOINT_SECONDS
+    device: str = "auto"
+    ranks: Ranks = ALONE
+
+    def __post_init__(self) -> None:
+        """Raises whatever can be known to fail, before any training."""
+        outputs.check_format(self.form)
+        data, inputs, device = self.data, as_inputs(self.data), choose_device(self.device)
+        self.settings = recipes.resolve(self.chosen, inputs.sizes)
+        self.graph = DeviceGraph(inputs, device, self.settings.batch_size)
+        check_memory(self.settings, inputs, device)
+        if self.protocol or self.eval_links or REPORT in self.extras:
+            control = recipes.resolve(self.chosen | controls.UNTRAINED, inputs.sizes)
+            check_memory(control, inputs, device, training=False)
+        if self.eval_links:
+            links.check_links(inputs.matrix)
+        if REPORT in self.extras:
+            report.require_matplotlib()
+        if SPLITS in self.extras and self.protocol is None:
+            raise InputError("--write-splits is for scoring, which needs labels and no --no-eval")
+        self.machine = {
+            "device": str(device),
+            "backend": ops.backend_name(device),
+            "threads": torch.get_num_threads(),
+            "ranks": self.ranks.count,
+        }
+        digests = identity.fingerprints(data, inputs, self.protocol, PREDICTIONS in self.extras)
+        self.identity: Record = {
+            "dataset": data.name,
+            "inputs": digests,
+            "settings": dataclasses.asdict(self.settings),
+            "runs": whole_number("runs", self.seeds, 1),
+            "format": self.form,
+            "protocol": self.protocol and identity.described(self.protocol, data),
+            "link_protocol": links.DESCRIPTION if self.eval_links else None,
+        }
+        self.shared: Record = {name: digests[name] for name in ("graph", "features")}
+        self.shared["--eval-links"] = self.eval_links
+
+    def lead(self, folder: RunFolder, resume: bool = False, overwrite: bool = False) -> Record:
+        """What rank 0 does. Returns what it wrote to metrics.json."""
+        with folder.claimed():
+            ledger = self._stopped_run(folder) if resume else None
+            if resume and ledger is None and (folder.path / METRICS).exists():
+                return self._finished_run(folder)
+            names = [METRICS, runs.LOSSES, storage.MODEL, storage.CLASSIFIER, *self.extras]
+            folder.check_room(names + runs.embedding_files(self.form), overwrite or bool(ledger))
+            ledger = ledger or self._new_ledger(folder, resume, overwrite)
+            log.info("settings: %s", _listed(recipes.in_use(self.settings)))
+            log.info("running on: %s", _listed(self.machine))
+            if len(finished := ledger["finished"]) == self.seeds:
+                self.ranks.from_leader(None)
+            for number in range(len(finished), self.seeds):
+                finished.append(self._one_seed(folder, number))
+                storage.write_record(folder.ledger, ledger)
+                folder.checkpoint(number).unlink()
+
+            metrics = self._metrics(finished)
+            self._write_extras(self.extras, folder.staged, folder, metrics)
+            folder.publish(METRICS, metrics | {"peak_bytes": memory.process_bytes()})
+        return storage.read_record(folder.path / METRICS)
+
+    def follow(self) -> None:
+        """What every other rank does. It is sent all it needs, since hosts may share no files."""
+        while order := self.ranks.from_leader():
+            settings, state, shared, is_last = order
+            if differing := [name for name, value in shared.items() if self.shared[name] != value]:
+                raise InputError(
+                    f"rank {self.ranks.rank} differs from rank 0 in its {', '.join(differing)}; "
+                    "give every host the same files and flags"
+                )
+            self._train(settings, self._held_out(settings.seed)[0], state, None)
+            if is_last:
+                return
+
+    def _one_seed(self, folder: RunFolder, number: int) -> Record:
+        settings = dataclasses.replace(self.settings, seed=self.settings.seed + number)
+        if self.seeds > 1:
+            log.info("run %d of %d, seed %d", number + 1, self.seeds, settings.seed)
+        (seen, held), checkpoint = self._held_out(settings.seed), folder.checkpoint(number)
+        state = read_checkpoint(checkpoint)
+        self.ranks.from_leader((settings, state, self.shared, number + 1 == self.seeds))
+        model, trainer = self._train(settings, seen, state, checkpoint)
+        work = folder.work
+        result: Record = {"train_seconds": trainer.seconds, "model_id": model.id}
+
+        with trainer.answerable():
+            if held:
+                log.info("scoring links")
+                result["links"] = controls.link_scores(model, self.chosen, seen, held, work)
+                if isinstance(model.source, Spectral):
+                    model.source = model.source.for_graph(self.graph.inputs.matrix)
+            if settings.batch_size:
+                log.info("embedding, layer by layer")
+            start, ids = time.perf_counter(), self.data.node_ids
+            if number == 0:
+                z = outputs.write_embeddings(folder.staged, model, self.graph, ids, self.form)
+                outputs.write_losses(folder.staged, model)
+                model.save(folder.staged)
+            else:
+                z = storage.spilled(model.embed(self.graph, scratch=work), len(ids), work)
+            result["embed_seconds"] = time.perf_counter() - start
+        del trainer, seen
+
+        if self.protocol:
+            log.info("scoring")
+            labels = self.protocol.split(self.data, settings.seed)
+            z = z[labels.nodes]  # Frees the mapping.
+            scored = self.chosen, self.graph, labels, work
+            result["scores"] = controls.label_scores(z, model, *scored)
+        return result
+
+    def _held_out(self, seed: int) -> tuple[DeviceGraph, links.HeldOut | None]:
+        """What training may see, and what it may not."""
+        if not self.eval_links:
+            return self.graph, None
+        held = links.hold_out(self.graph.inputs.matrix, seed)
+        rest = dataclasses.replace(self.graph.inputs, matrix=held.rest)
+        return DeviceGraph(rest, self.graph.device, self.graph.batch_size), held
+
+    def _train(
+        self, settings: Settings, graph: DeviceGraph, state: State | None, checkpoint: Path | None
+    ) -> tuple[Model, Trainer]:
+        model, trainer = begin(settings, graph, ranks=self.ranks)
+        if state:
+            progress.resume(trainer, state)
+        progress.train_with_checkpoints(trainer, checkpoint, self.checkpoint_seconds)
+        return model, trainer
+
+    def _write_extras(
+        self, names: tuple[str, ...], source: Path, folder: RunFolder, metrics: Record
+    ) -> None:
+        """Stages the results that are made from the finished ones in `source`."""
+        if not names:
+            return
+        stored, data = StoredEmbeddings(source), self.data
+        if SPLITS in names and self.protocol:
+            splits = self.protocol.split(data, self.settings.seed).node_splits()
+            outputs.write_splits(folder.staged, splits, data.node_ids)
+        if PREDICTIONS in names:
+            try:
+                examples = Examples.of(data.labels, data.class_names, *stored.z.shape)
+            except InputError as error:  # Only --no-eval lets such labels get this far.
+                warnings.warn(f"no predictions are written: {error}", stacklevel=2)
+            else:
+                log.info("fitting the classifier on %s labels", f"{len(examples.nodes):,}")
+                classifier = Classifier.fit(stored.z[examples.nodes], examples, stored.model_id)
+                classifier.save(folder.staged)
+                outputs.write_predictions(folder.staged, classifier, stored.z, data)
+        if REPORT in names:
+            from sgrl_dgl.report import page
+
+            log.info("drawing the report")
+            model, nodes = load_model(source, self.graph.device), page.shown_nodes(data)
+            control = controls.untrained(model, self.chosen, self.graph)
+            rows = stored.z[nodes], control.embeddings(self.graph, nodes, folder.work)
+            html = page.render(data, metrics, outputs.losses(model), *rows)
+            storage.write_bytes(folder.staged / REPORT, html.encode(errors="xmlcharrefreplace"))
+
+    def _stopped_run(self, folder: RunFolder) -> Record | None:
+        """The ledger to go on from. One without progress counts only if it is this run's."""
+        with contextlib.suppress(*[] if folder.has_progress() else [InputError]):
+            ledger = self._same_run(folder.ledger)
+            with storage.understanding(folder.ledger):
+                if list(ledger["finished"]):
+                    summaries(self._metrics(ledger["finished"]))
+            return ledger
+        return None
+
+    def _finished_run(self, folder: RunFolder) -> Record:
+        """Adds the extras that it lacks."""
+        metrics = self._same_run(path := folder.path / METRICS)
+        with storage.understanding(path):
+            summaries(metrics), f"{metrics['epochs']:d} {metrics['train_seconds']:f}"
+            had = [n for n in metrics.get("sha256", self.extras) if (folder.path / n).exists()]
+        if "sha256" not in metrics:
+            identity.check_against_files(folder.path, self.data)
+        missing = tuple(name for name in self.extras if name not in had)
+        folder.check_room([*missing, *[storage.CLASSIFIER] * (PREDICTIONS in missing)])
+        log.info("%s holds a finished run; there is nothing to resume", folder.path)
+        self.ranks.from_leader(None)
+        folder.discard_progress()
+        self._write_extras(missing, folder.path, folder, metrics)
+        folder.add(metrics)
+        return storage.read_record(path)
+
+    def _new_ledger(self, folder: RunFolder, resume: bool, overwrite: bool) -> Record:
+        if folder.has_progress() and not overwrite:
+            raise InputError(
+                f"{folder.path} holds an unfinished run; pass --resume to go on with it, "
+                "or --overwrite to start again"
+            )
+        if resume:
+            log.info("%s holds no checkpoint; starting from the first epoch", folder.path)
+        folder.discard_progress()
+        ledger = self.identity | self.machine | {"finished": []}
+        storage.write_record(folder.ledger, ledger)
+        return ledger
+
+    def _same_run(self, path: Path) -> Record:
+        stored = identity.same_run(path, self.identity)
+        if (machine := {name: stored.get(name, 1) for name in self.machine}) != self.machine:
+            log.warning("it was started with %s, so its last digits may differ", _listed(machine))
+        return stored
+
+    def _metrics(self, finished: list[Record]) -> Record:
+        metrics = self.identity | self.machine | {"epochs": self.settings.epochs}
+        metrics |= {k: finished[0].get(k) for k in ("model_id", "train_seconds", "embed_seconds")}
+        for kind in "scores", "links":
+            rows = finished[0].get(kind, {})
+            metrics[kind] = {row: pooled([one[kind][row] for one in finished]) for row in rows}
+        versions = {name: metadata.version(name) for name in ("sgrl_dgl", "torch")}
+        dgl = metadata.version("dgl") if _dgl.installed() else None
+        return metrics | {"versions": versions | {"dgl": dgl}}
+
+
+def _listed(values: dict[str, Any]) -> str:
+    return ", ".join(f"{name} {value}" for name, value in values.items())
