@@ -9,97 +9,116 @@ import sys
 import pytest
 
 from sgrl_dgl import ops
-from tests.support import ROOT
+from tests.support import ROOT, require
 
 pytestmark = pytest.mark.install
 NO_COMPILER = {"CXX": "no-such-compiler", "CC": "no-such-compiler"}
+STRICT = {"PYTHONWARNINGS": "error::DeprecationWarning,error::FutureWarning"}
 
 
-def python(*arguments, cwd, status=0, **environment):
-    command = [sys.executable, *map(str, arguments)]
+def run(*command, cwd, status=0, **environment):
     done = subprocess.run(
-        command, cwd=cwd, env=os.environ | environment, capture_output=True, text=True
+        [*map(str, command)], cwd=cwd, env=os.environ | environment, capture_output=True, text=True
     )
     assert done.returncode == status, done.stdout + done.stderr
     return done
 
 
+def pip(command, *arguments, python=sys.executable, **options):
+    return run(python, "-m", "pip", command, *arguments, **options)
+
+
 def install(what, folder, **options):
-    python(
-        "-m",
-        "pip",
-        "install",
-        "--no-deps",
-        "--no-cache-dir",
-        "--target",
-        folder / "site",
-        what,
-        cwd=folder,
-        **options,
+    """Installs beside this environment's dependencies, and gives the variables to find it by."""
+    pip("install", "--no-deps", "--no-cache-dir", "--target", "site", what, cwd=folder, **options)
+    return {"PYTHONPATH": str(folder / "site")}
+
+
+def train(folder, flags="", python=sys.executable, **environment):
+    """The metrics and the stderr of a short, scored run of what is installed under `folder`."""
+    found = run(
+        python, "-c", "import sgrl_dgl; print(sgrl_dgl.__file__)", cwd=folder, **environment
     )
+    assert found.stdout.startswith(str(folder))
+    flags = f"--epochs 3 --splits 1 --device cpu --out run --overwrite {flags}".split()
+    done = run(python, "-m", "sgrl_dgl.train", *flags, cwd=folder, **environment)
+    metrics = json.loads((folder / "run/metrics.json").read_text())
+    assert metrics["scores"]["trained"]["accuracy"] > 0.5
+    return metrics, done.stderr
 
 
-def train(folder, module="sgrl_dgl", flags=()):
-    """The metrics and the stderr of a short run, with `module` from what was just installed."""
-    where = {"cwd": folder, "PYTHONPATH": str(folder / "site")}
-    found = python("-c", f"import sgrl_dgl, {module}; print({module}.__file__)", **where)
-    assert found.stdout.startswith(str(folder / "site"))
-    done = python(
-        "-m",
-        "sgrl_dgl.train",
-        "--epochs",
-        3,
-        "--splits",
-        1,
-        "--device",
-        "cpu",
-        "--out",
-        "run",
-        *flags,
-        **where,
-    )
-    return json.loads((folder / "run/metrics.json").read_text()), done.stderr
+def assert_native_and_quiet(metrics, errors, warnings=0):
+    assert metrics["backend"] == ops.backend_name("cpu") != "torch"
+    assert errors.lower().count("warning") == warnings, errors
 
 
-@pytest.fixture
-def source(tmp_path):
+def install_newest(wheel, version, folder):
+    """A new Python with the newest dependencies that pyproject.toml allows.
+
+    torch is conda-forge's newest CPU build, as PyPI's brings several gigabytes of CUDA.
+    """
+    require(shutil.which("micromamba"), "micromamba")
+    create = "micromamba create --yes --prefix ./env --override-channels --channel conda-forge"
+    run(*create.split(), f"python={version}", "pytorch=*=cpu*", "pip", cwd=folder)
+    python = folder / "env/bin/python"
+    asked = "from importlib.metadata import version; print(version('torch'))"
+    torch = "torch==" + run(python, "-c", asked, cwd=folder).stdout.strip()
+    eager = ["--upgrade", "--upgrade-strategy", "eager"]
+    pip("install", *eager, f"{wheel}[plot]", torch, python=python, cwd=folder)
+    return python
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
     """A fresh repository of the working tree's files."""
-    listed = subprocess.check_output(
-        ["git", "ls-files", "-co", "--exclude-standard"], cwd=ROOT, text=True
-    )
-    for name in listed.splitlines():
+    folder = tmp_path_factory.mktemp("source")
+    for name in run("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).stdout.splitlines():
         if (ROOT / name).exists():
-            (tmp_path / "source" / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, tmp_path / "source" / name)
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org"]
     for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "test"]):
-        subprocess.run(git + step, cwd=tmp_path / "source", check=True)
-    return tmp_path / "source"
+        run(*git, *step, cwd=folder)
+    return folder
 
 
-def test_wheel_built_from_the_sdist(source, tmp_path):
-    python("-m", "build", "--outdir", "dist", source, cwd=tmp_path)
-    install(next(tmp_path.glob("dist/*-abi3-*.whl")), tmp_path)
-    assert train(tmp_path)[0]["backend"] == ops.backend_name("cpu") != "torch"
+@pytest.fixture(scope="module")
+def wheel(source, tmp_path_factory):
+    """Built from the sdist, with no torch to borrow. It is abi3, so it serves every Python."""
+    folder = tmp_path_factory.mktemp("dist")
+    build = [sys.executable, "-m", "build", "--outdir", "."]
+    run(*build, "--sdist", "--no-isolation", source, cwd=folder)
+    run(*build, "--wheel", next(folder.glob("*.tar.gz")), cwd=folder)
+    return next(folder.glob("*-abi3-*.whl"))
+
+
+def test_wheel_built_from_the_sdist(wheel, tmp_path):
+    assert_native_and_quiet(*train(tmp_path, **install(wheel, tmp_path), **STRICT))
 
 
 def test_git_address(source, tmp_path):
-    install(f"git+file://{source}", tmp_path)
-    assert train(tmp_path)[0]["backend"] == ops.backend_name("cpu") != "torch"
+    assert_native_and_quiet(*train(tmp_path, **install(f"git+file://{source}", tmp_path)))
 
 
 def test_without_a_compiler(source, tmp_path):
     install(source, tmp_path, status=1, SGRL_REQUIRE_NATIVE="1", **NO_COMPILER)
-    install(source, tmp_path, SGRL_REQUIRE_NATIVE="0", **NO_COMPILER)
-    metrics, errors = train(tmp_path)
+    site = install(source, tmp_path, SGRL_REQUIRE_NATIVE="0", **NO_COMPILER)
+    metrics, errors = train(tmp_path, **site)
     assert metrics["backend"] == "torch"
     assert errors.count("no C++ compiler was found") == errors.count("install g++") == 1
 
 
-def test_on_dgl_2(tmp_path):
-    install("dgl==2.1.0", tmp_path)
-    metrics, _ = train(tmp_path, module="dgl")
-    assert metrics["versions"]["dgl"] == "2.1.0"
-    assert metrics["scores"]["trained"]["accuracy"] > 0.5
-    sampled, _ = train(tmp_path, "dgl", ["--batch-size", 256, "--fanout", 3, "--overwrite"])
-    assert sampled["scores"]["trained"]["accuracy"] > 0.5
+def test_newest_versions_with_dgl_2(wheel, tmp_path):
+    python = install_newest(wheel, "3.12", tmp_path)
+    for flags in ("--report", "--recipe paper --hidden-dim 64 --batch-size 256 --fanout 3"):
+        metrics, errors = train(tmp_path, flags, python, **STRICT)
+        assert metrics["versions"]["dgl"].startswith("2.")
+        assert_native_and_quiet(metrics, errors)
+
+
+def test_newest_versions_without_dgl(wheel, tmp_path):
+    python = install_newest(wheel, "3.13", tmp_path)
+    metrics, errors = train(tmp_path, "", python, **STRICT)
+    assert metrics["versions"]["dgl"] is None
+    assert errors.count("DGL is not installed") == 1
+    assert_native_and_quiet(metrics, errors, warnings=1)
