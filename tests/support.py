@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import torch
+from sklearn.linear_model import LogisticRegression
 
 from sgrl_dgl import GraphData, _dgl, graphs
 from sgrl_dgl.data.convert import as_inputs
@@ -24,6 +25,11 @@ def require(available, what):
         pytest.fail(f"needs {what}")
     if not available:
         pytest.skip(f"needs {what}")
+
+
+def logistic_regression(c, **arguments):
+    penalty = {"alpha": 1 / c} if hasattr(LogisticRegression(), "alpha") else {"C": c}
+    return LogisticRegression(**penalty, **arguments)
 
 
 def small_graph(nodes=120, width=30, seed=0, density=0.2):

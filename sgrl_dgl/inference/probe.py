@@ -85,7 +85,9 @@ def _fit(model: LogisticRegression, x: np.ndarray, y: np.ndarray, power: int) ->
     # The objective's curvature can be as low as 1 / (C n), so a fixed tolerance on the gradient
     # would stop far from the optimum when C is large.
     tolerance = float(np.clip(0.3 / (4.0**power * len(y)), 1e-7, 1e-4))
-    return model.set_params(C=4.0**power, tol=tolerance, max_iter=10_000).fit(x, y)
+    # scikit-learn 1.10 replaces C by its inverse, and may choose another solver.
+    penalty = {"alpha": 4.0**-power} if hasattr(model, "alpha") else {"C": 4.0**power}
+    return model.set_params(**penalty, solver="lbfgs", tol=tolerance, max_iter=10_000).fit(x, y)
 
 
 class _Trial:

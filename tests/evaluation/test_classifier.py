@@ -3,11 +3,10 @@ import shutil
 import numpy as np
 import pytest
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import LogisticRegression
 
 from sgrl_dgl import SGRL, InputError, load_dataset
 from sgrl_dgl.inference import probe
-from tests.support import small_graph
+from tests.support import logistic_regression, small_graph
 
 DATA = small_graph()
 KNOWN = np.arange(120) < 45
@@ -37,7 +36,7 @@ def test_the_stored_weights_give_scikit_learns_probabilities(monkeypatch, classe
     y = DATA.labels % classes
     for x in DATA.features, DATA.features.toarray():
         logits = probe.fit_probe(x[KNOWN], y[KNOWN]).logits(x)
-        want = LogisticRegression(C=4, tol=1e-8).fit(x[KNOWN], y[KNOWN]).predict_proba(x)
+        want = logistic_regression(4, tol=1e-8).fit(x[KNOWN], y[KNOWN]).predict_proba(x)
         np.testing.assert_allclose(np.exp(logits) / np.exp(logits).sum(1)[:, None], want, atol=0.01)
 
 

@@ -7,7 +7,7 @@ from sgrl_dgl import InputError, evaluate
 from sgrl_dgl.evaluation.controls import label_propagation
 from sgrl_dgl.evaluation.splits import random_splits, split_labels
 from sgrl_dgl.inference import probe
-from tests.support import small_graph
+from tests.support import logistic_regression, small_graph
 
 Y = np.arange(600) % 3
 NOISE = np.random.default_rng(0).normal(size=(600, 20))
@@ -93,7 +93,7 @@ def test_the_grid_widens_for_embeddings_that_barely_differ():
 @pytest.mark.parametrize("power", [0, 4])
 def test_the_probe_converges(power):
     x = (Z / np.linalg.norm(Z, axis=1, keepdims=True))[:100]
-    exact = LogisticRegression(C=4.0**power, solver="newton-cholesky", tol=1e-12).fit(x, Y[:100])
+    exact = logistic_regression(4.0**power, solver="newton-cholesky", tol=1e-12).fit(x, Y[:100])
     ours = probe._fit(LogisticRegression(), x.astype(np.float32), Y[:100], power)
     np.testing.assert_allclose(ours.predict_proba(x), exact.predict_proba(x), atol=5e-3)
 
