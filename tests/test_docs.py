@@ -56,7 +56,6 @@ def test_guide(tmp_path, monkeypatch, capsys):
     assert {"35", "40"} <= set(names["nearest"]["other"])
 
 
-@needs_dgl
 def test_api():
     assert run_python("docs/api.md")["loss"] < 0
 
@@ -65,6 +64,9 @@ def test_api():
 def test_extending(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = run_python("docs/extending.md")
+    assert (
+        names["model"].history_[-1]["decorrelation"] < names["model"].history_[0]["decorrelation"]
+    )
     assert names["history"][-1] < names["history"][0]
     assert names["scores"].accuracy > 0.7
 
