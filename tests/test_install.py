@@ -110,7 +110,7 @@ def test_without_a_compiler(source, tmp_path):
 
 def test_newest_versions_with_dgl_2(wheel, tmp_path):
     python = install_newest(wheel, "3.12", tmp_path)
-    for flags in ("--report", "--recipe paper --hidden-dim 64 --batch-size 256 --fanout 3"):
+    for flags in ("--recipe paper --report", "--batch-size 256 --fanout 3"):
         metrics, errors = train(tmp_path, flags, python, **STRICT)
         assert metrics["versions"]["dgl"].startswith("2.")
         assert_native_and_quiet(metrics, errors)
