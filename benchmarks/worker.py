@@ -7,16 +7,21 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import scipy.sparse as sp
 import torch
 
 from benchmarks import peers, workloads
-from benchmarks.accuracy import FAST, PHOTO
+from benchmarks.accuracy import PHOTO
 from benchmarks.measure import finished, interleaved
+from sgrl_dgl import SGRL
 from sgrl_dgl.data.convert import Inputs
 from sgrl_dgl.memory import process_bytes
 from sgrl_dgl.model import begin
 from sgrl_dgl.ops import dense
+from sgrl_dgl.training.budget import estimate
 from sgrl_dgl.training.devices import DeviceGraph
+from sgrl_dgl.training.recipes import resolve
 
 
 def in_new_process(task, graph, device, **environment):
@@ -67,23 +72,40 @@ def epoch(a, features, device):
     }
 
 
-def fast_recipe(a, features, device):
-    """All of the fast recipe's training, and one epoch of the paper's."""
-    paper = finished(trainer_of(PHOTO, a, features, device).train_step, device)
-    paper()
-    seconds = interleaved({"paper epoch": paper}, 3)
-    del paper
-    trainer = trainer_of(FAST, a, features, device)
-    trainer.run()
-    return seconds | {"fast": trainer.seconds}
-
-
 def pyg_epoch(a, features, device):
     from benchmarks.pyg_sgrl import make_epoch
 
     call = finished(make_epoch(a, features, device), device)
     call()
     return interleaved({"epoch": call}, 1) | {"bytes": peak(device)}
+
+
+# The settings, the nodes, and the numbers of sparse and of signed columns.
+MEMORY_JOBS = {
+    "paper, sparse": ({"recipe": "paper", "hidden_dim": 512}, 60_000, 5000, 0),
+    "paper, dense": ({"recipe": "paper", "hidden_dim": 128}, 60_000, 0, 500),
+    "fast, sparse with signed columns": ({"hidden_dim": 256}, 100_000, 50_000, 3),
+    "fast, dense": ({"hidden_dim": 256}, 100_000, 0, 300),
+}
+
+
+def memory(job, device):
+    """What a run adds to the process, and what the check expects it to."""
+    chosen, nodes, sparse, signed = MEMORY_JOBS[job]
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((nodes, signed), np.float32)
+    if sparse:
+        counts = sp.random_array((nodes, sparse), density=20 / sparse, rng=rng)
+        x = sp.hstack([counts, sp.csr_array(x)], format="csr")
+    inputs = Inputs(workloads.power_law_graph(nodes, 5 * nodes), x)
+    settings = resolve(chosen | {"epochs": 2}, inputs.sizes)
+    SGRL(hidden_dim=2, epochs=1).fit(sp.eye_array(9, k=1), np.eye(9))  # Finishes the imports.
+    before = 0 if device.type == "cuda" else process_bytes("VmRSS")
+    model, trainer = begin(settings, graph := DeviceGraph(inputs, device))
+    trainer.run()
+    model.embeddings(graph)
+    expected = estimate(settings, inputs)[device.type == "cuda" :]
+    return {"estimate": sum(expected), "peak": peak(device) and peak(device) - before}
 
 
 def op(a, features, device):
@@ -99,5 +121,6 @@ def op(a, features, device):
 
 if __name__ == "__main__":
     task, graph, device = sys.argv[1:]
-    work = {"epoch": epoch, "pyg_epoch": pyg_epoch, "op": op, "fast": fast_recipe}[task]
-    print(json.dumps(work(*workloads.inputs(graph), torch.device(device))))
+    work = {"epoch": epoch, "pyg_epoch": pyg_epoch, "op": op, "memory": memory}[task]
+    given = [graph] if task == "memory" else workloads.inputs(graph)
+    print(json.dumps(work(*given, torch.device(device))))

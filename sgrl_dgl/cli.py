@@ -5,21 +5,23 @@ A command imports the library only once its flags are parsed, so that `--help` i
 
 import argparse
 import contextlib
-import functools
+import dataclasses
+import io
 import logging
 import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 from sgrl_dgl.errors import InputError, Interrupted, TrainingError
-from sgrl_dgl.messages import arg, speaking_flags
+from sgrl_dgl.messages import arg, collected_notes, speaking_flags
 from sgrl_dgl.runs import FORMATS
 
 if TYPE_CHECKING:
     from sgrl_dgl.data import GraphData
+    from sgrl_dgl.features.assembly import Rule
 
 DATASETS = "demo, physics, cs, photo, computers, cora, citeseer, wikics"
 COLUMNS = {
@@ -30,7 +32,8 @@ COLUMNS = {
     "label_column": "of labels",
     "label_id_column": "of node ids in --labels, where it differs",
 }
-FILE_OPTIONS = ("features", "labels", "ids", "header", *COLUMNS)
+FILE_OPTIONS = ("features", "labels", "ids", "kinds", "use_columns", "drop_columns", *COLUMNS)
+_warned: set[str] = set()
 
 
 def parser_of(command: str, description: str | None) -> argparse.ArgumentParser:
@@ -43,20 +46,45 @@ def add_input_flags(parser: argparse.ArgumentParser, required: bool = False) -> 
     add = group.add_mutually_exclusive_group(required=required).add_argument
     default = "" if required else " (default: demo, a small synthetic graph)"
     add("--dataset", metavar="NAME", help=DATASETS + default)
-    add("--edges", metavar="FILE", help="an edge list: CSV, TSV, spaced text, Parquet or .npy")
-    add("--graph", metavar="FILE", help="a whole graph: gnn-benchmark's .npz, or DGL's own file")
+    add("--edges", metavar="FILE", help="an edge list: text, Parquet, Excel, JSON or .npy")
+    add("--graph", metavar="FILE", help="a graph: GraphML, GEXF, GML, Pajek, .mtx, .mat, .npz …")
     add = group.add_argument
-    add("--features", metavar="FILE", help="a table, .npy, SciPy .npz or JSON lists of ids")
-    add("--labels", metavar="FILE", help="a table; for scores and predictions, never for training")
+    for flag, meaning in {
+        "--features": "a table, .npy, SciPy .npz or JSON lists of ids",
+        "--labels": "a table; for scores and predictions, never for training",
+    }.items():
+        add(flag, action=_OneForEachKind, metavar="[KIND=]FILE", help=meaning)
+    two = "the two ends are different kinds of node, such as user and movie"
+    add("--kinds", nargs=2, metavar=("SOURCE", "TARGET"), help=two)
     add("--ids", metavar="FILE", help="the id of each row of a bare --features matrix, one a line")
     add_data_dir_flag(group)
 
-    add = parser.add_argument_group(
-        "columns", "Where they can't be told. C is a name, or a position from 1."
-    ).add_argument
+    columns = parser.add_argument_group("columns", "C is a name, or a position from 1.")
+    add = columns.add_argument
     for name, meaning in COLUMNS.items():
         add("--" + name.replace("_", "-"), metavar="C", help=f"the column {meaning}")
-    add("--header", choices=("yes", "no"), help="whether the text tables start with a header")
+    for flag, meaning in ("--use-columns", "only these"), ("--drop-columns", "none of these"):
+        add(flag, nargs="+", action="extend", metavar="C", help=f"make features of {meaning}")
+    add_text_flags(columns)
+
+
+def add_text_flags(group: argparse._ActionsContainer) -> None:
+    group.add_argument("--header", choices=("yes", "no"), help="whether a table has a header")
+    group.add_argument("--encoding", metavar="NAME", help="of text files, such as shift_jis")
+
+
+class _OneForEachKind(argparse.Action):
+    """Gives a path, or {kind: path}. A file whose own name has a = is taken as it is."""
+
+    def __call__(self, parser: Any, args: Any, value: Any, flag: Any = None) -> None:
+        before, (kind, mark, path) = getattr(args, self.dest), value.partition("=")
+        if mark and not os.path.exists(value) and os.sep not in kind:
+            if isinstance(before, str) or kind in (before or {}):
+                parser.error(f"{flag} takes one KIND=FILE for each kind")
+            value = (before or {}) | {kind: path}
+        elif isinstance(before, dict):
+            parser.error(f"{flag} takes one FILE, or else a KIND=FILE for each kind")
+        setattr(args, self.dest, value)
 
 
 def add_data_dir_flag(group: argparse._ActionsContainer) -> None:
@@ -79,22 +107,29 @@ def header(args: argparse.Namespace) -> bool | None:
 
 def input_files(args: argparse.Namespace) -> list[Path]:
     names = "edges", "graph", "features", "labels", "ids", "split_file", "names", "model"
-    return [Path(path) for name in names if (path := vars(args).get(name)) is not None]
+    given = (vars(args).get(name) for name in names)
+    return [
+        Path(p) for one in given if one for p in (one.values() if isinstance(one, dict) else [one])
+    ]
 
 
-def load_input(args: argparse.Namespace, mmap: bool) -> "GraphData":
-    from sgrl_dgl.data import load_dataset, load_graph
+def load_input(args: argparse.Namespace, mmap: bool, rule: "Rule | None") -> "GraphData":
+    """`rule` fits the encoders of the columns. Without one they are left to a stored model."""
+    from sgrl_dgl.data import load, load_dataset
+    from sgrl_dgl.data.sources import Sources
 
     options = {name: value for name in FILE_OPTIONS if (value := getattr(args, name)) is not None}
-    if args.edges is None and options:
-        raise InputError(f"{arg(next(iter(options)))} goes with --edges, which is missing")
-    if "header" in options:
-        options["header"] = header(args)
     if (path := args.graph if args.edges is None else args.edges) is not None:
-        data = load_graph(path, **options, mmap=mmap)
+        sources = Sources(path, **options, header=header(args), encoding=args.encoding, mmap=mmap)
+        with collected_notes() as notes:
+            data = load.joined(sources)
+            data = dataclasses.replace(load.encoded(data, rule) if rule else data, notes=notes)
+    elif options:
+        raise InputError(f"{arg(next(iter(options)))} goes with --edges, which is missing")
     else:
         data = load_dataset("demo" if args.dataset is None else args.dataset, args.data_dir)
-    print(data.describe(), *data.notes, sep="\n  ", flush=True)
+    print(data.describe(), flush=True)
+    print_notes(data.notes)
     return data
 
 
@@ -113,10 +148,12 @@ def run_command(command: Callable[[argparse.Namespace], None], args: argparse.Na
     level = logger.level
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
-    show_once = functools.cache(lambda text: print(f"warning: {text}", file=sys.stderr))
+    _warned.clear()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack the letters of an id.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings(), speaking_flags(vars(args)):
-            warnings.showwarning = lambda text, *_: show_once(str(text))
+            warnings.showwarning = lambda text, *_: _warn_once(str(text))
             command(args)
     except InputError as error:
         return _fail(f"error: {error}", 2)
@@ -137,6 +174,23 @@ def run_command(command: Callable[[argparse.Namespace], None], args: argparse.Na
         logger.removeHandler(handler)
         logger.setLevel(level)
     return 0
+
+
+def _warn_once(text: str) -> None:
+    if text not in _warned:
+        _warned.add(text)
+        print(f"warning: {text}", file=sys.stderr)
+
+
+def print_notes(notes: list[str], file: IO[str] | None = None) -> None:
+    """But for those that were warnings too."""
+    print(
+        *(f"  {note}\n" for note in notes if note not in _warned),
+        sep="",
+        end="",
+        file=file,
+        flush=True,
+    )
 
 
 def _fail(message: str, status: int) -> int:

@@ -28,7 +28,7 @@ def embed(args: argparse.Namespace) -> None:
 
     model = load_model(args.model, choose_device(args.device))
     batch_size = model.settings.batch_size if args.batch_size is None else args.batch_size
-    data = cli.load_input(args, mmap=batch_size is not None)
+    data = cli.load_input(args, batch_size is not None, rule=None)
     folder = RunFolder(args.out, cli.input_files(args))
     embed_into(folder, model, data, batch_size, args.format, args.overwrite)
     what = "embeddings and predictions" if model.classifier else "embeddings"

@@ -1,5 +1,6 @@
 """The errors whose messages are written for users. The commands show them without a traceback."""
 
+import math
 from collections.abc import Collection
 from numbers import Integral
 from typing import Any
@@ -28,9 +29,11 @@ class Interrupted(Exception):
         self.flags = ""  # What the command needs besides, to go on.
 
 
-def whole_number(name: str, value: Any, least: int) -> int:
+def whole_number(name: str, value: Any, least: int, most: float = math.inf) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{arg(name)} must be a whole number, {least} or more; got {value!r}")
+    if int(value) > most:
+        raise InputError(f"{arg(name, value)} is past the limit of {most:,}")
     return int(value)
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,8 @@ from sklearn.exceptions import NotFittedError
 
 from sgrl_dgl import storage
 from sgrl_dgl.data import GraphData
-from sgrl_dgl.data.convert import Inputs, as_inputs
-from sgrl_dgl.errors import InputError
+from sgrl_dgl.data.convert import Inputs, as_inputs, labels_of
+from sgrl_dgl.errors import InputError, one_of
 from sgrl_dgl.evaluation import controls, links
 from sgrl_dgl.inference.classifier import Classifier, Examples
 from sgrl_dgl.model import Model, begin, load_model
@@ -69,7 +70,7 @@ class SGRL(BaseEstimator):
         `callback(epoch, losses)` runs after each epoch, counted from 1, and may call `transform`.
         `extra_loss(z, nodes)` is added to each step's loss; see docs/extending.md.
         """
-        with self._trained(as_inputs(graph, features), callback, extra_loss) as placed:
+        with self._trained(self._inputs(graph, features).encoded(), callback, extra_loss) as placed:
             if self.batch_size is None:
                 self._model.embeddings(placed)  # Raises if the last step went wrong.
         return self
@@ -82,20 +83,18 @@ class SGRL(BaseEstimator):
         callback: Callback | None = None,
         out: PathLike | None = None,
         extra_loss: ExtraLoss | None = None,
-    ) -> np.ndarray:
+    ) -> Any:
         """`fit`, then the embeddings of the graph's nodes, as `transform` gives them."""
-        _check_out(out, inputs := as_inputs(graph, features))
+        _check_out(out, inputs := self._inputs(graph, features).encoded())
         with self._trained(inputs, callback, extra_loss) as placed:
             return self._embedded(placed, out)
 
-    def transform(
-        self, graph: Any, features: Any = None, *, out: PathLike | None = None
-    ) -> np.ndarray:
+    def transform(self, graph: Any, features: Any = None, *, out: PathLike | None = None) -> Any:
         """The embeddings of any graph with the same features: float32, [N, hidden_dim].
 
         With `out`, they are streamed into that .npy file, and come back memory-mapped.
         """
-        _check_out(out, inputs := as_inputs(graph, features))
+        _check_out(out, inputs := self._inputs(graph, features))
         return self._embedded(self._fitted().place(inputs, self.batch_size), out)
 
     def fit_classifier(self, graph: Any, features: Any = None, *, labels: Any = None) -> "SGRL":
@@ -103,9 +102,10 @@ class SGRL(BaseEstimator):
 
         A `GraphData` brings its own labels. None, NaN and -1 stand for no label.
         """
-        model, inputs, names = self._fitted(), as_inputs(graph, features), None
+        model, inputs, names = self._fitted(), self._inputs(graph, features), None
         if labels is None and isinstance(graph, GraphData):
             labels, names = graph.labels, graph.class_names
+        labels = labels_of(labels, inputs.ids, inputs.sizes[0])
         examples = Examples.of(labels, names, inputs.sizes[0], model.settings.hidden_dim)
         rows = model.embeddings(model.place(inputs, self.batch_size), examples.nodes)
         model.classifier = Classifier.fit(rows, examples, model.id)
@@ -116,9 +116,28 @@ class SGRL(BaseEstimator):
         if (classifier := (model := self._fitted()).classifier) is None:
             raise NotFittedError("this SGRL has no classifier; call fit_classifier")
         classifier.check(model.id)
-        placed = model.place(as_inputs(graph, features), self.batch_size)
+        placed = model.place(self._inputs(graph, features), self.batch_size)
         table = classifier.predict(model.embed(placed))
-        return table.set_axis(graph.node_ids) if isinstance(graph, GraphData) else table
+        has_ids = self._gives_frames or isinstance(graph, GraphData | pd.DataFrame)
+        return (
+            table.set_axis(placed.inputs.ids)
+            if has_ids and placed.inputs.ids is not None
+            else table
+        )
+
+    def set_output(self, *, transform: str | None = None) -> "SGRL":
+        """With "pandas", the embeddings and the predictions come as frames, indexed by id."""
+        if transform is not None:
+            one_of("transform", transform, ("default", "pandas"))
+            self._sklearn_output_config = {"transform": transform}  # `clone` copies this name.
+        return self
+
+    @property
+    def _gives_frames(self) -> bool:
+        return getattr(self, "_sklearn_output_config", None) == {"transform": "pandas"}
+
+    def _inputs(self, graph: Any, features: Any) -> Inputs:
+        return as_inputs(graph, features, by_id=self._gives_frames)
 
     @property
     def model_id_(self) -> str:
@@ -160,6 +179,8 @@ class SGRL(BaseEstimator):
         self, inputs: Inputs, callback: Callback | None, extra_loss: ExtraLoss | None
     ) -> Iterator[DeviceGraph]:
         """If training or the block fails, the earlier fit stays in place."""
+        if cause := inputs.why_it_would_collapse():
+            warnings.warn(f"the embeddings will say little, since {cause}", stacklevel=4)
         model, trainer, placed = self._begin(inputs, inputs.sizes, extra_loss)
         before = vars(self).copy()
 
@@ -177,12 +198,16 @@ class SGRL(BaseEstimator):
             self.__dict__ = before
             raise
 
-    def _embedded(self, placed: DeviceGraph, out: PathLike | None) -> np.ndarray:
+    def _embedded(self, placed: DeviceGraph, out: PathLike | None) -> np.ndarray | pd.DataFrame:
         if out is None:
-            return self._model.embeddings(placed)
-        chunks = self._model.embed(placed, scratch=Path(out).parent)
-        shape = placed.inputs.sizes[0], self.settings_.hidden_dim
-        return storage.write_rows(Path(out), chunks, shape)
+            z = self._model.embeddings(placed)
+        else:
+            chunks = self._model.embed(placed, scratch=Path(out).parent)
+            shape = placed.inputs.sizes[0], self.settings_.hidden_dim
+            z = storage.write_rows(Path(out), chunks, shape)
+        if not self._gives_frames:
+            return z
+        return pd.DataFrame(z, placed.inputs.ids, [f"z{i}" for i in range(z.shape[1])], copy=False)
 
     def _adopt(self, model: Model) -> None:
         self._model, self.settings_ = model, model.settings
@@ -200,7 +225,7 @@ def evaluate_links(model: SGRL, graph: Any, features: Any = None) -> pd.DataFram
     The columns are `recall`, at 10, and `auc`. The rows are `suggested`, as by `suggest_links`; the
     cosine alone, `trained` and `untrained`; and `resource_allocation` alone.
     """
-    whole = as_inputs(graph, features)
+    whole = model._inputs(graph, features).encoded()
     held = links.hold_out(whole.matrix, recipes.resolve(model._chosen(), whole.sizes).seed)
     copy, trainer, rest = model._begin(dataclasses.replace(whole, matrix=held.rest), whole.sizes)
     trainer.run()

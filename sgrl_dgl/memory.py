@@ -2,22 +2,45 @@
 
 import contextlib
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
 
 from sgrl_dgl.errors import InputError
 
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+# For versions 2 and 1: the folder, the limit, the use, and the prefix of its statistics.
+_CGROUP_FILES = (
+    ("", "memory.max", "memory.current", ""),
+    ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+)
 
 
 def available_bytes() -> int:
-    available = psutil.virtual_memory().available
-    for limit in _CGROUP_LIMITS:  # A container may have less than its host.
-        with contextlib.suppress(OSError, ValueError):
-            own = psutil.Process().memory_info().rss
-            available = min(available, int(Path(limit).read_text()) - own)
-    return available
+    """The least of what the machine, `ulimit -v` or `-d`, and any container leave."""
+    process, room = psutil.Process(), [psutil.virtual_memory().available, *_container_room()]
+    for limit, used in ("RLIMIT_AS", "vms"), ("RLIMIT_DATA", "data"):
+        if hasattr(psutil, limit) and (most := process.rlimit(getattr(psutil, limit))[0]) > 0:
+            room.append(most - getattr(process.memory_info(), used))
+    return max(0, min(room))
+
+
+def _container_room() -> Iterator[int]:
+    """Under each limit of this process's control group, and of the groups above it."""
+    groups = (
+        re.findall(r"(?m)^\d+:(memory|):/(.*)", OWN_CGROUPS.read_text())
+        if OWN_CGROUPS.exists()
+        else []
+    )
+    for controller, limit, used, prefix in _CGROUP_FILES:
+        own = Path(dict(groups).get(controller, ""))
+        for folder in (CGROUPS / controller / group for group in (own, *own.parents)):
+            with contextlib.suppress(OSError, ValueError):  # No such group, or a limit of "max".
+                free = int((folder / limit).read_text()) - int((folder / used).read_text())
+                stats = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                cached = (stats.get(f"{prefix}{age}_file", 0) for age in ("active", "inactive"))
+                yield free + sum(map(int, cached))  # The system drops cached files on demand.
 
 
 def process_bytes(field: str = "VmHWM") -> int | None:

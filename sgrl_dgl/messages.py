@@ -24,6 +24,7 @@ def arg(name: str, value: object = None) -> str:
     if name not in _flags.get():
         return name if value is None else f"{name}={value!r}"
     value = ("no", "yes")[value] if isinstance(value, bool) else value
+    value = " ".join(value) if isinstance(value, tuple) else value
     return "--" + name.replace("_", "-") + ("" if value is None else f" {value}")
 
 
@@ -46,3 +47,9 @@ def note(text: str, *, repair: bool = False) -> None:
         notes += [text] * (text not in notes)
     elif repair:
         warnings.warn(text, stacklevel=2)
+
+
+def doubt(text: str) -> None:
+    """A note of a reading that may be wrong. It is a warning too."""
+    note(text)
+    warnings.warn(text, stacklevel=2)

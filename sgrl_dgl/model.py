@@ -91,8 +91,8 @@ class Model:
             if "batch_size" not in self.method.READS or self.factory is not None:
                 raise InputError(f"this model's method or encoder takes no {arg('batch_size')}")
         settings = dataclasses.replace(self.settings, batch_size=batch_size)
-        check_memory(settings, inputs, self.device, training=False)
         inputs = dataclasses.replace(inputs, features=self.source.matched(inputs))
+        check_memory(settings, inputs, self.device, training=False)
         return DeviceGraph(inputs, self.device, batch_size)
 
     def whole_batch(self, graph: DeviceGraph) -> Batch:
@@ -135,7 +135,7 @@ class Model:
     def save(self, folder: Path) -> None:
         """Replaces any model and classifier there."""
         record, arrays = self._stored()
-        record |= {"model_id": _id(record, arrays), "history": self.history}
+        record |= {"format_version": 2, "model_id": _id(record, arrays), "history": self.history}
         if self.classifier:
             self.classifier.check(record["model_id"])
         for file in folder / MODEL, folder / CLASSIFIER:

@@ -20,11 +20,12 @@ def make_parser() -> argparse.ArgumentParser:
     add("--suggest-links", action="store_true", help="leave out neighbours, and let paths count")
     add("--out", type=Path, metavar="FILE", help="write CSV to this file")
     add("--overwrite", action="store_true", help="replace --out")
-    add = parser.add_argument_group("names", "C is a name, or a position from 1.").add_argument
+    names = parser.add_argument_group("names", "C is a name, or a position from 1.")
+    add = names.add_argument
     add("--names", type=Path, metavar="FILE", help="a table of ids and names")
     add("--name-column", metavar="C")
     add("--id-column", metavar="C")
-    add("--header", choices=("yes", "no"), help="whether it starts with a header")
+    cli.add_text_flags(names)
     return parser
 
 
@@ -45,9 +46,9 @@ def similar(args: argparse.Namespace) -> None:
         from sgrl_dgl.io.node_files import read_names
 
         with collected_notes() as notes:
-            columns = args.id_column, args.name_column
-            stored.names = read_names(args.names, list(stored.ids), *columns, cli.header(args))
-        sys.stderr.writelines(f"{note}\n" for note in notes)
+            how = args.id_column, args.name_column, cli.header(args), args.encoding
+            stored.names = read_names(args.names, list(stored.ids), *how)
+        cli.print_notes(notes, sys.stderr)
     found = stored.nearest(args.node, args.top, args.suggest_links)
     if args.node is not None and not args.out:
         return print_list(next(found))

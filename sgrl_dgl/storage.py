@@ -16,7 +16,7 @@ import safetensors.numpy
 
 from sgrl_dgl.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # The newest. A file says the first version that can read it.
 MODEL, CLASSIFIER = "model.safetensors", "classifier.safetensors"
 TEMPORARY = r"\.[0-9a-f]{8}\..+|\.tmp\w{6}"  # What a kill leaves of ours, and of safetensors'.
 Arrays = dict[str, np.ndarray]
@@ -81,7 +81,7 @@ def _append(file: IO[bytes], chunks: Iterable[np.ndarray]) -> None:
 
 
 def write_record(path: Path, record: dict[str, Any]) -> None:
-    write_json(path, {"format_version": FORMAT_VERSION, **record})
+    write_json(path, {"format_version": 1, **record})
 
 
 def read_record(path: Path) -> dict[str, Any]:
@@ -105,7 +105,7 @@ def understanding(path: Path | str, cure: str = "restore it") -> Iterator[None]:
 def write_arrays(path: Path, kind: str, record: dict[str, Any], arrays: Arrays) -> None:
     """One safetensors file, with `record` as JSON in its header."""
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    header = json.dumps({"format_version": FORMAT_VERSION, "kind": kind, **record})
+    header = json.dumps({"format_version": 1, "kind": kind, **record})
     metadata = {"sgrl_dgl": header, "sha256": digest(arrays, header)}
     with atomic(path) as temporary:
         try:

@@ -93,14 +93,18 @@ def train(args: argparse.Namespace) -> None:
 def make_run(args: argparse.Namespace, ranks: "Ranks") -> "TrainingRun":
     from sgrl_dgl.data import Split
     from sgrl_dgl.evaluation.splits import Protocol
+    from sgrl_dgl.features import column_types
     from sgrl_dgl.io.node_files import read_splits
+    from sgrl_dgl.runs.folder import started_in_format_1
     from sgrl_dgl.runs.training import TrainingRun
     from sgrl_dgl.training.settings import Settings
 
     if ranks.count > 1 and args.batch_size is None:
         args.batch_size = SHARED_BATCH_SIZE
         print(f"{ranks.count} ranks share batches of {args.batch_size:,} nodes (--batch-size)")
-    data = cli.load_input(args, mmap=args.batch_size is not None)
+    is_old = args.resume and started_in_format_1(args.out)
+    rule = column_types.as_in_format_1 if is_old else column_types.fit_encoder
+    data = cli.load_input(args, args.batch_size is not None, rule)
     if data.features is None:
         print("  spectral features stand in, so the model will embed only this graph")
 
@@ -114,10 +118,11 @@ def make_run(args: argparse.Namespace, ranks: "Ranks") -> "TrainingRun":
         if protocol != Protocol():
             raise InputError("--split-file leaves no room for --splits")
         with collected_notes() as notes:
-            found = read_splits(args.split_file, data.node_ids, data.labels, cli.header(args))
+            text = cli.header(args), args.encoding
+            found = read_splits(args.split_file, data.node_ids, data.labels, *text)
         splits = [Split(*parts) for parts in found]
         data = dataclasses.replace(data, splits=splits, notes=data.notes + notes)
-        print(*(f"  {note}" for note in notes), sep="\n")
+        cli.print_notes(notes)
     own_labels = data.labels is not None and (args.edges or args.graph) is not None
     extras = {PREDICTIONS: own_labels, SPLITS: args.write_splits, REPORT: args.report}
     chosen = {name: value for name, value in vars(args).items() if name in Settings.__annotations__}

@@ -50,3 +50,9 @@ def begun(data, device="cpu", **chosen):
     settings = recipes.resolve(chosen, inputs.sizes)
     graph = DeviceGraph(inputs, torch.device(device), settings.batch_size)
     return *begin(settings, graph), graph
+
+
+def edges_of(data):
+    """{(id, id): weight}, with each pair in the nodes' order."""
+    links, ids = sp.triu(data.adjacency).tocoo(), data.node_ids
+    return {(ids[i], ids[j]): w for i, j, w in zip(links.row, links.col, links.data, strict=True)}

@@ -8,8 +8,10 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from benchmarks import report
+from sgrl_dgl import SGRL
 from tests.support import ROOT, needs_dgl, small_graph
 
 
@@ -64,9 +66,12 @@ def test_api():
 def test_extending(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = run_python("docs/extending.md")
-    assert (
-        names["model"].history_[-1]["decorrelation"] < names["model"].history_[0]["decorrelation"]
+    plain = SGRL(hidden_dim=64, epochs=20).fit_transform(names["data"])
+    with_it, without = (
+        names["decorrelation"](torch.from_numpy(z), None)["decorrelation"]
+        for z in (names["model"].transform(names["data"]), plain)
     )
+    assert with_it < without
     assert names["history"][-1] < names["history"][0]
     assert names["scores"].accuracy > 0.7
 

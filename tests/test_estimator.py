@@ -1,4 +1,5 @@
 import random
+import re
 
 import numpy as np
 import pytest
@@ -87,7 +88,7 @@ def test_save_load_and_another_graph(tmp_path, signed):
         (lambda b: b[: len(b) // 2], "cut short"),
         (lambda b: b[:-1] + bytes([b[-1] ^ 1]), "checksum"),
         (lambda b: b.replace(b'hops\\": 1', b'hops\\": 2'), "checksum"),
-        (lambda b: b.replace(b'format_version\\": 1', b'format_version\\": 9'), "upgrade"),
+        (lambda b: re.sub(rb'(format_version\\": )\d', rb"\g<1>9", b), "upgrade"),
     ],
 )
 def test_damaged_or_newer_model(tmp_path, damage, message):

@@ -55,3 +55,17 @@ def test_a_checkpoint_resumes(tmp_path, capsys):
     assert "resuming after epoch 2" in capsys.readouterr().out
     z = np.load(tmp_path / "run/embeddings.npy")
     np.testing.assert_allclose(z, np.load(V1 / "paper/embeddings.npy"), atol=1e-4)
+
+
+def test_format_1_keeps_its_treatment_of_text_tags_and_dates(tmp_path):
+    folder = FIXTURES / "format_1_text"
+    files, stored = (folder / "edges.csv", folder / "nodes.csv"), folder / "run/embeddings.npy"
+    data = load_graph(*files)
+    assert "title=graphs" in data.feature_names  # Today's treatment differs.
+    z = SGRL.load(folder / "run").transform(data)
+    np.testing.assert_allclose(z, np.load(stored), atol=1e-4)
+
+    shutil.copytree(folder / "stopped", tmp_path / "run")
+    flags = ["--edges", files[0], "--features", files[1], "--out", tmp_path / "run", "--resume"]
+    assert train.main([*map(str, flags), "--hidden-dim", "8", "--epochs", "6"]) == 0
+    np.testing.assert_allclose(np.load(tmp_path / "run/embeddings.npy"), np.load(stored), atol=1e-4)

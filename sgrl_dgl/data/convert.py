@@ -1,6 +1,8 @@
 """From what users pass in Python to the matrix and the features that training takes."""
 
-import sys
+import dataclasses
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,13 +12,19 @@ import pandas as pd
 import scipy.sparse as sp
 
 from sgrl_dgl import _dgl, graphs, memory
+from sgrl_dgl.data import load
 from sgrl_dgl.data.graph_data import GraphData
+from sgrl_dgl.data.sources import Sources
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.io.named import NamedFeatures, Provenance, numbered
-from sgrl_dgl.io.tables.features import read_wide
-from sgrl_dgl.io.tables.parse import column_of
-from sgrl_dgl.io.tables.table import Column, Table
-from sgrl_dgl.matrices import FeatureMatrix, as_features, from_torch
+from sgrl_dgl.features.assembly import Part, Provenance
+from sgrl_dgl.io.ids import places
+from sgrl_dgl.io.networks import is_networkx
+from sgrl_dgl.io.node_features import NodeTable
+from sgrl_dgl.io.table import Table, as_text, listing
+from sgrl_dgl.matrices import FeatureMatrix, as_features, from_torch, row_slices, to_dense
+from sgrl_dgl.messages import arg
+
+MOST_NUMBERED = 50_000_000  # In a frame of edges, larger numbers can only be ids.
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +35,7 @@ class Inputs:
     features: FeatureMatrix | None
     feature_names: list[str] | None = None
     provenance: Provenance | None = None
+    ids: pd.Index | None = None  # As the caller gave them, if the nodes have more than numbers.
 
     @property
     def sizes(self) -> tuple[int, int, int]:
@@ -34,70 +43,150 @@ class Inputs:
         columns = 0 if self.features is None else self.features.shape[1]
         return self.matrix.shape[0], self.matrix.nnz // 2, columns
 
+    def why_it_would_collapse(self) -> str | None:
+        (n, edges, _), x = self.sizes, self.features
+        if n > 1 and edges == 0:
+            return "the graph has no edges"
+        if n == 1 or x is None:
+            return None
+        first = to_dense(x[:1])
+        differs = any((to_dense(x[rows]) != first).any() for rows in row_slices(x))
+        return None if differs else f"all nodes have the same features; leave out {arg('features')}"
 
-def as_inputs(graph: Any, features: Any = None) -> Inputs:
-    """Neither argument is changed. Without `features`, those that the graph carries are used."""
-    if isinstance(graph, GraphData) and features is None and graph.features is not None:
-        own = as_inputs(graph, graph.features)
-        return Inputs(own.matrix, own.features, graph.feature_names, graph.provenance)
-    if not isinstance(features, pd.DataFrame | None):
-        features = as_features(features)
-    matrix, node_ids, carried = parts_of(graph, None if features is None else features.shape[0])
-    if matrix.shape[0] == 0:
+    def encoded(self) -> "Inputs":
+        """For training, with encoders fitted on any table. A model brings its own."""
+        return load.encoded(self)
+
+
+def as_inputs(graph: Any, features: Any = None, by_id: bool = False) -> Inputs:
+    """Neither argument is changed. Without `features`, those that the graph carries are used.
+
+    With `by_id`, whole numbers in a frame of edges are ids, unless a bare matrix makes them rows.
+    """
+    if isinstance(graph, pd.DataFrame) and not _holds_numbers(graph, features, by_id):
+        return _of_frames(graph, features)
+    if isinstance(features, pd.Series):
+        features = features.to_frame()
+    is_frame = isinstance(features, pd.DataFrame)
+    features = features if is_frame or features is None else as_features(features)
+    inputs = of_graph(graph, None if features is None else features.shape[0])
+    if (n := inputs.matrix.shape[0]) == 0:
         raise InputError("the graph has no nodes")
-    if isinstance(features, pd.DataFrame):
-        return Inputs(matrix, *_frame(features, node_ids, matrix.shape[0]))
-    if features is None and carried is not None:
-        features = as_features(carried)
+    if is_frame:
+        return _with_frame(inputs, features)
     if features is not None:
-        _check_rows(features.shape[0], matrix.shape[0])
-    return Inputs(matrix, features)
+        inputs = Inputs(inputs.matrix, features, ids=inputs.ids)
+    elif inputs.features is not None:
+        inputs = dataclasses.replace(inputs, features=as_features(inputs.features))
+    if inputs.provenance is not None and not inputs.provenance.describes(inputs.features):
+        inputs = dataclasses.replace(inputs, provenance=None)
+    if inputs.features is not None and inputs.features.shape[0] != n:
+        raise InputError(
+            f"the graph has {n} nodes, but the features {inputs.features.shape[0]} rows"
+        )
+    return inputs
 
 
-def _check_rows(rows: int, nodes: int) -> None:
-    if rows != nodes:
-        raise InputError(f"the graph has {nodes} nodes, but the features {rows} rows")
-
-
-def parts_of(graph: Any, rows: int | None) -> tuple[sp.csr_array, list[str] | None, Any]:
-    """The matrix, the nodes' ids if they have any, and the features that came with the graph."""
+def of_graph(graph: Any, rows: int | None) -> Inputs:
+    """With the features that the graph carries, unchecked. An edge index has `rows` nodes."""
     if isinstance(graph, GraphData):
-        carried = graphs.node_data(graph.links) if _dgl.is_graph(graph.links) else None
-        return graph.adjacency, graph.node_ids, carried
-    if _dgl.is_graph(graph):
-        return graphs.to_matrix(graph), None, graphs.node_data(graph)
-    if sp.issparse(graph):
-        return graphs.to_matrix(graph), None, None
-    if "networkx" in sys.modules and isinstance(graph, sys.modules["networkx"].Graph):
-        return *_networkx(graph), None
+        x, ids = graph.features, pd.Index(graph.node_ids, dtype=object)
+        x = graphs.node_data(graph.links) if x is None and _dgl.is_graph(graph.links) else x
+        return Inputs(graph.adjacency, x, graph.feature_names, graph.provenance, ids)
+    if _dgl.is_graph(graph) or sp.issparse(graph):
+        return Inputs(
+            graphs.to_matrix(graph), None if sp.issparse(graph) else graphs.node_data(graph)
+        )
+    if is_networkx(graph):
+        return _of_networkx(graph, warn=rows is None)
+    if hasattr(graph, "edge_types"):
+        raise InputError("a graph must have one type of node; call to_homogeneous() on this one")
     if hasattr(graph, "edge_index") and hasattr(graph, "num_nodes"):  # PyG's Data
-        weight, x = getattr(graph, "edge_weight", None), getattr(graph, "x", None)
-        return _edge_index(graph.edge_index, graph.num_nodes, weight), None, x
-    return _edge_index(graph, rows, None), None, None
+        weight = getattr(graph, "edge_weight", None)
+        unused = [
+            name for name in ("edge_attr", "weight") if getattr(graph, name, None) is not None
+        ]
+        if weight is None and unused:
+            warnings.warn(f"{unused[0]} is not used; weights go into edge_weight", stacklevel=4)
+        return Inputs(
+            _of_edge_index(graph.edge_index, graph.num_nodes, weight), getattr(graph, "x", None)
+        )
+    return Inputs(_of_edge_index(graph, rows, None), None)
 
 
-def _networkx(graph: Any) -> tuple[sp.csr_array, list[str]]:
+def _holds_numbers(edges: pd.DataFrame, features: Any, by_id: bool) -> bool:
+    """Whether it is an edge index, in which node i is row i of the features and of the result."""
+    if 2 not in edges.shape or any(dtype.kind not in "iu" for dtype in edges.dtypes) or edges.empty:
+        return False
+    if edges.shape[1] != 2 and not edges.columns.equals(pd.RangeIndex(edges.shape[1])):
+        return False
+    low, high = edges.min().min(), edges.max().max()
+    if isinstance(features, pd.DataFrame | pd.Series):
+        index = features.index
+        is_foreign = index.dtype.kind in "iu" and set(index) != set(range(len(index)))
+        return low >= 0 and high < len(index) and not is_foreign
+    if features is None and low >= 0 and high < MOST_NUMBERED and not by_id:
+        if (used := len(pd.unique(edges.to_numpy().ravel()))) < high / 2:
+            said = (
+                f"row i of the result is node i, though only {used:,} of 0 to {high:,} have edges"
+            )
+            warnings.warn(f"{said}; for ids, use load_graph or set_output", stacklevel=4)
+        return True
+    return features is not None and not isinstance(features, Mapping)
+
+
+def _of_frames(edges: pd.DataFrame, features: Any) -> Inputs:
+    """As `load_graph` reads them, but under the ids' own types."""
+    is_tabular = isinstance(features, pd.DataFrame | pd.Series | Mapping | None)
+    data = load.joined(Sources(edges, features if is_tabular else as_features(features)))
+    ids = pd.Index(data.node_ids, dtype=object)
+    ends = [edges.iloc[:, i] for i in range(edges.shape[1])]
+    ends += [features.index] if isinstance(features, pd.DataFrame | pd.Series) else []
+    original = ids.to_numpy().copy()
+    for values in (pd.Index(end.unique()) for end in reversed(ends) if end.dtype.kind in "iuO"):
+        found = ids.get_indexer(as_text(values))
+        original[found[found >= 0]] = values.to_flat_index().to_numpy(object)[found >= 0]
+    return Inputs(
+        data.adjacency,
+        None,
+        None,
+        data.provenance,
+        pd.Index(original, tupleize_cols=False).infer_objects(),
+    )
+
+
+def _of_networkx(graph: Any, warn: bool) -> Inputs:
     nodes = list(graph)
     if set(nodes) == set(range(len(nodes))):
         nodes.sort()
+    if warn and (keys := dict.fromkeys(key for _, own in graph.nodes(data=True) for key in own)):
+        said = f"the nodes' attributes ({listing(list(map(repr, keys)))}) are not used"
+        warnings.warn(f"{said}; load_graph(graph) makes features of them", stacklevel=5)
     number = {node: i for i, node in enumerate(nodes)}
     edges = [(number[u], number[v], w) for u, v, w in graph.edges(data="weight")]
     ends = np.array([edge[:2] for edge in edges], np.int64).reshape(-1, 2).T
     weight = None
     if any(w is not None for *_, w in edges):
-        weight = np.array([1 if w is None else w for *_, w in edges], np.float64)
+        try:
+            weight = np.array([1 if w is None else float(w) for *_, w in edges])
+        except (TypeError, ValueError) as error:
+            raise InputError(f"an edge's weight must be a number: {error}") from error
         if not graph.is_directed():  # Parallel edges then add up, whichever way they are listed.
             ends = np.sort(ends, axis=0)
-    return graphs.undirected(len(nodes), ends[0], ends[1], weight), [str(node) for node in nodes]
+    matrix = graphs.undirected(len(nodes), ends[0], ends[1], weight)
+    return Inputs(matrix, None, ids=pd.Index(nodes, tupleize_cols=False))
 
 
-def _edge_index(edges: Any, nodes: int | None, weight: Any) -> sp.csr_array:
-    ends = np.asarray(from_torch(edges))
+def _of_edge_index(edges: Any, nodes: int | None, weight: Any) -> sp.csr_array:
+    try:
+        ends = np.asarray(from_torch(edges))
+    except ValueError:  # Rows of different lengths.
+        ends = np.asarray(edges, object)
     if ends.ndim != 2 or 2 not in ends.shape or (ends.dtype.kind not in "iu" and ends.size):
         raise InputError(
-            "a graph must be a GraphData, a DGL or NetworkX graph, a PyG Data, a SciPy sparse "
-            f"matrix, or node numbers of shape [2, E]; got {type(edges).__name__} of {ends.dtype} "
-            f"and shape {list(ends.shape)}. For files, or ids that are text, use load_graph"
+            "a graph must be a GraphData, a frame of edges, a DGL or NetworkX graph, a PyG Data, a "
+            f"SciPy sparse matrix, or node numbers of shape [2, E]; got {type(edges).__name__} of "
+            f"{ends.dtype} and shape {list(ends.shape)}. For files, use load_graph"
         )
     ends = ends if ends.shape[0] == 2 else ends.T
     nodes = int(ends.max(initial=0)) + 1 if nodes is None else nodes
@@ -108,39 +197,47 @@ def _edge_index(edges: Any, nodes: int | None, weight: Any) -> sp.csr_array:
         )
     memory.require(100 * nodes, f"a graph of {nodes:,} nodes", "number them from 0, without gaps")
     weight = None if weight is None else np.ravel(from_torch(weight))
-    if weight is not None and len(weight) != ends.shape[1]:
-        raise InputError(f"there are {ends.shape[1]} edges, but {len(weight)} weights")
+    if weight is not None and (len(weight) != ends.shape[1] or weight.dtype.kind not in "buif"):
+        raise InputError(
+            f"there are {ends.shape[1]} edges, but {len(weight)} weights of {weight.dtype}"
+        )
     return graphs.undirected(nodes, ends[0], ends[1], weight)
 
 
-def _frame(
-    frame: pd.DataFrame, node_ids: list[str] | None, n: int
-) -> tuple[FeatureMatrix, list[str], Provenance]:
-    """Rows are joined by index where it holds the nodes' ids, and are otherwise taken in order."""
-    nodes = pd.Index(node_ids or numbered(n), dtype=object)
-    ids, names = np.array([str(i) for i in frame.index], object), [str(c) for c in frame.columns]
-    strangers = ids[nodes.get_indexer(ids) < 0] if nodes.is_unique else ids
-    if len(strangers):
-        if node_ids is not None and not frame.index.equals(pd.RangeIndex(len(frame))):
-            raise InputError(
-                f"the features' index has {strangers[0]!r}, which is not a node of the graph; "
-                f"drop that row"
-            )
-        _check_rows(len(frame), n)
-        nodes = pd.Index(ids := np.array(numbered(n), object), dtype=object)
-    elif node_ids is None:
-        _check_rows(len(frame), n)
-    for what, given in {"index": pd.Index(ids), "columns": pd.Index(names)}.items():
-        if given.has_duplicates or given.empty:
-            raise InputError(f"the features' {what} must be distinct, and not empty")
+def _with_frame(graph: Inputs, frame: pd.DataFrame) -> Inputs:
+    """Its rows are joined to the nodes by its index."""
+    n = graph.matrix.shape[0]
+    if graph.ids is None and len(frame) != n:
+        raise InputError(f"the graph has {n} nodes, but the features {len(frame)} rows")
+    if len(set(map(str, frame.columns))) < frame.shape[1]:
+        raise InputError("the features' columns must have distinct names")
+    nodes = places(frame.index, graph.ids, n, "features")
+    source = NodeTable(nodes, Table.of_frame(Path("features"), frame))
+    provenance = Provenance(n, [Part(source, nodes, n - len(nodes))], in_order=True)
+    ids = frame.index[np.argsort(nodes)] if graph.ids is None else graph.ids
+    return Inputs(graph.matrix, None, None, provenance, ids)
 
-    if all(dtype.kind in "buif" for dtype in frame.dtypes):
-        values = frame.to_numpy(np.float64, na_value=np.nan)
-        as_features(np.where(np.isnan(values), 0, values))
-        named = NamedFeatures(ids, names, values, [], sp.csr_array((len(ids), 0)))
-    else:
-        columns = [column_of(frame.iloc[:, i], name) for i, name in enumerate(names)]
-        index = Column.of_text(ids, "index")
-        table = Table(Path("features"), [index, *columns], np.arange(len(ids)), None)
-        named = read_wide(table, table.columns[0], columns)
-    return named.joined(nodes, sort=False)
+
+def labels_of(labels: Any, ids: pd.Index | None, nodes: int) -> Any:
+    """A Series, or a frame of one column, is joined by its index. A node it lacks has no label."""
+    if isinstance(labels, pd.DataFrame) and labels.shape[1] == 1:
+        labels = labels.iloc[:, 0]
+    if not isinstance(labels, pd.Series):
+        return labels
+    rows = places(labels.index, ids, nodes, "labels")
+    if ids is None and len(rows) == nodes and (rows != np.arange(nodes)).any():
+        said = "the labels are joined to the row numbers by their index"
+        warnings.warn(f"{said}; pass an array to take them in order", stacklevel=3)
+    joined = np.full(nodes, None, object)
+    joined[rows] = labels.to_numpy(object, na_value=None)
+    return joined
+
+
+def ids_of(embeddings: Any) -> pd.Index | None:
+    """A frame's index, unless that only numbers its rows."""
+    is_frame = isinstance(embeddings, pd.DataFrame)
+    return (
+        embeddings.index
+        if is_frame and not embeddings.index.equals(pd.RangeIndex(len(embeddings)))
+        else None
+    )

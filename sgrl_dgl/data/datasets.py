@@ -13,9 +13,8 @@ import pooch
 from sgrl_dgl import graphs, storage
 from sgrl_dgl.data.demo import make_demo
 from sgrl_dgl.data.graph_data import GraphData, Split
-from sgrl_dgl.data.load import of_whole_graph
+from sgrl_dgl.data.load import load_graph
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.io.graph_files import read_benchmark_npz
 from sgrl_dgl.messages import arg
 
 log = logging.getLogger(__name__)
@@ -73,8 +72,7 @@ def load_dataset(name: str, data_dir: str | os.PathLike[str] | None = None) -> G
     path = fetch(FILES[key], data_dir)
     if key == "wikics":
         return read_wikics(path)
-    whole = read_benchmark_npz(path, path.read_bytes(), weighted=False)
-    return dataclasses.replace(of_whole_graph(path, whole), name=key, notes=[])
+    return dataclasses.replace(load_graph(path, weight_column="none"), name=key, notes=[])
 
 
 def fetch(remote: RemoteFile, data_dir: str | os.PathLike[str] | None = None) -> Path:

@@ -9,9 +9,10 @@ import scipy.sparse as sp
 
 from sgrl_dgl import graphs
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.io.named import Provenance, numbered
+from sgrl_dgl.features.assembly import Provenance
+from sgrl_dgl.io.ids import numbered
 from sgrl_dgl.matrices import FeatureMatrix, from_torch
-from sgrl_dgl.messages import note
+from sgrl_dgl.messages import arg, doubt, note
 
 
 class Split(NamedTuple):
@@ -75,7 +76,11 @@ class GraphData:
     def describe(self) -> str:
         text = f"{self.name}: {len(self.node_ids):,} nodes, "
         text += f"{self.adjacency.nnz // 2:,} undirected edges, "
-        text += "no features" if self.features is None else f"{self.features.shape[1]:,} features"
+        if self.features is not None:
+            text += f"{self.features.shape[1]:,} features"
+        else:
+            is_due = self.provenance is not None and self.provenance.encoders is None
+            text += "features as the model makes them" if is_due else "no features"
         if self.labels is not None:
             text += f", {len(np.unique(self.labels[self.labels >= 0]))} classes"
         return text
@@ -114,4 +119,10 @@ def merged(
     for what, count in counts.items():
         if count:
             note(f"{count:,} {what}")
+    if matrix.nnz == 0:
+        cure = f"; {arg('weight_column', 'none')} ignores them"
+        doubt(
+            "no edge is left: "
+            + (f"the weights are 0{cure}" if weightless else "none joins two nodes")
+        )
     return matrix

@@ -1,32 +1,34 @@
-"""`load_graph`: a user's own files, joined by id."""
+"""`load_graph`: a user's own files and frames, joined by id."""
 
+import dataclasses
 import os
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from sgrl_dgl.data.graph_data import GraphData, class_numbers, merged
+from sgrl_dgl.data.node_sources import Labels, NodeSources, Side
+from sgrl_dgl.data.sources import Sources, read_graph
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.io import arrays, feature_files, graph_files
-from sgrl_dgl.io.named import NamedFeatures, note_lookalikes, sorted_ids
-from sgrl_dgl.io.tables import nodes
-from sgrl_dgl.io.tables.edges import Choice, Edges, read_edge_array, read_edges
-from sgrl_dgl.io.tables.features import read_features
-from sgrl_dgl.io.tables.files import decode, read_bytes
-from sgrl_dgl.io.tables.header import with_header
-from sgrl_dgl.io.tables.parse import is_parquet, parse_parquet, parse_table, parse_text
-from sgrl_dgl.io.tables.table import Column, Table, is_name
-from sgrl_dgl.messages import arg, collected_notes, note, notes_so_far
+from sgrl_dgl.features import assembly
+from sgrl_dgl.features.assembly import Part, Provenance
+from sgrl_dgl.features.column_types import fit_encoder
+from sgrl_dgl.io.edges import Choice
+from sgrl_dgl.io.ids import note_lookalikes, sorted_ids, union
+from sgrl_dgl.io.node_features import NodeFeatures, NodeMatrix
+from sgrl_dgl.messages import arg, collected_notes, doubt, note
 
 PathLike = str | os.PathLike[str]
+Tabular: TypeAlias = PathLike | pd.DataFrame | pd.Series
+Data = TypeVar("Data", bound=Any)
 
 
-@collected_notes()
 def load_graph(
-    edges: PathLike,
-    features: PathLike | None = None,
-    labels: PathLike | None = None,
+    edges: PathLike | pd.DataFrame | Any,
+    features: Tabular | Mapping[str, Tabular] | None = None,
+    labels: Tabular | Mapping[str, Tabular] | None = None,
     *,
     ids: PathLike | None = None,
     source_column: Choice = None,
@@ -37,183 +39,128 @@ def load_graph(
     label_id_column: Choice = None,
     header: bool | None = None,
     mmap: bool = False,
+    kinds: tuple[str, str] | None = None,
+    encoding: str | None = None,
+    use_columns: Sequence[str | int] | None = None,
+    drop_columns: Sequence[str | int] | None = None,
 ) -> GraphData:
-    """Reads an edge list with its features and labels, or one file that holds a whole graph.
+    """Reads a graph with its features and labels, from files or from pandas' objects.
 
     Ids are text, and are sorted, as are the features' names. `.notes` tells what was read and every
-    repair. With `mmap`, features in an .npy file stay there, and the nodes keep its rows' order.
-    docs/files.md describes the formats and the arguments.
+    repair. With `kinds`, the two ends of an edge are different kinds of node, and `features` and
+    `labels` may give a table for each. With `mmap`, features in an .npy file stay there, and the
+    nodes keep its rows' order. docs/files.md describes the formats and the arguments.
     """
-    path = Path(edges)
-    content = read_bytes(path)
-    is_workbook = path.suffix.lower() in (".xlsx", ".zip")
-    if content.startswith((arrays.ZIP, graph_files.DGL)) and not is_workbook:
-        columns = source_column, target_column, weight_column, id_column, label_column
-        if {features, labels, ids, header, label_id_column, *columns} != {None}:
-            raise InputError(f"{path} holds a whole graph, so it takes no other files or columns")
-        if content.startswith(arrays.ZIP):
-            return of_whole_graph(path, graph_files.read_benchmark_npz(path, content))
-        return of_whole_graph(path, graph_files.read_dgl_file(path))
-    if label_column is not None and labels is None:
-        raise InputError(f"{arg('label_column')} needs {arg('labels')}, which is missing")
+    sources = Sources(**locals())
+    with collected_notes() as notes:
+        return dataclasses.replace(encoded(joined(sources)), notes=notes)
 
-    mmap = mmap and features is not None and arrays.is_npy(Path(features))
-    source = None if features is None else _open_features(Path(features), ids, mmap)
-    if ids is not None and (source is None or isinstance(source, Table)):
-        raise InputError(f"{arg('ids')} names the rows of a bare matrix given as {arg('features')}")
-    edge_columns = source_column, target_column, weight_column
-    links = _read_links(path, content, header, source, edge_columns)
-    del content
-    linked = _distinct(ends := [links.source, links.target])
 
-    if isinstance(source, Table):
-        source = with_header(source, header, linked)
-    label_table = classes = None
-    if labels is not None:
-        label_table = _open_labels(Path(labels), source, header, linked)
-        # --id-column serves for the labels too, unless it is only the feature table's.
-        apart = isinstance(source, Table) and label_table is not source
-        if label_id_column is None and (
-            not apart or id_column in [c.name for c in label_table.columns]
-        ):
-            label_id_column = id_column
-        label_ids = nodes.id_column(label_table, label_id_column, "label_id_column", linked)
-        classes = nodes.label_column(label_table, label_ids, label_column)
-    if isinstance(source, Table):
-        source = _table_features(source, id_column, classes, linked)
+def encoded(data: Data, rule: assembly.Rule = fit_encoder) -> Data:
+    """`GraphData` or `Inputs` with features, from the encoders that `rule` fits on its columns."""
+    if data.provenance is None or data.provenance.encoders is not None:
+        return data
+    x, names, provenance = assembly.fit(data.provenance, rule)
+    if x is None:
+        doubt("no column can be used as a feature, so the graph goes without features")
+    return dataclasses.replace(data, features=x, feature_names=names, provenance=provenance)
 
-    found_ids = _all_ids(path, linked, features, source, ids)
-    if mmap and source and len(found_ids) > len(source.ids):
+
+def joined(sources: Sources) -> GraphData:
+    """The graph, with its tables of features still to be encoded: here, or by a model."""
+    given = NodeSources(sources)
+    edges, own = read_graph(sources, given.likely_ids())
+    ends, kinds = (edges.source, edges.target), edges.kinds or ("", "")
+    sides = {
+        kind: Side(union([end.values]), end.name) for kind, end in zip(kinds, ends, strict=True)
+    }
+    sides = sides if edges.kinds else {"": Side(union(end.values for end in ends), None)}
+    labels = given.labels(sides, own)
+    features = given.features(sides, own)
+
+    ids = {kind: _all_ids(sources, side.ids, features.get(kind)) for kind, side in sides.items()}
+    prefixes = {kind: f"{kind}:" if kind else "" for kind in kinds}
+    starts = dict(zip(ids, np.cumsum([0, *map(len, ids.values())]), strict=False))
+    node_ids = (
+        [prefixes[kind] + id_ for kind in ids for id_ in ids[kind]]
+        if edges.kinds
+        else list(ids[""])
+    )
+    for kind in ids:
+        note_lookalikes(ids[kind].tolist(), f"{kind} id(s)".lstrip())
+    if edges.kinds:
+        note("two kinds of node: " + " and ".join(f"{len(ids[k]):,} {k!r}" for k in kinds))
+
+    def numbers(kind: str, some: Any) -> np.ndarray:
+        return (starts[kind] + ids[kind].get_indexer(some)).astype(np.int32)
+
+    source, target = (
+        numbers(kind, end.values)[end.codes] for kind, end in zip(kinds, ends, strict=True)
+    )
+    found: dict[str, Any] = {"links": merged(len(node_ids), source, target, edges.weight)}
+    if sources.maps_features and isinstance(mapped := features[""], NodeMatrix):
+        found |= {"features": mapped.matrix, "feature_names": mapped.names}
+    elif features:
+        parts = [
+            Part(one, numbers(kind, one.ids), len(ids[kind]) - len(one.ids), prefixes[kind])
+            for kind, one in features.items()
+        ]
+        found["provenance"] = Provenance(len(node_ids), parts)
+    elif own.features is not None:
+        found["features"] = own.features
+    if labels:
+        found["labels"], found["class_names"] = _joined_labels(labels, ids)
+    elif own.labels is not None:
+        found["labels"], found["class_names"] = class_numbers(own.labels)
+    return GraphData(sources.name, node_ids=node_ids, **found)
+
+
+def _all_ids(sources: Sources, linked: pd.Index, features: NodeFeatures | None) -> pd.Index:
+    """Of one kind, in order."""
+    if features is None:
+        return pd.Index(sorted_ids(linked.to_numpy()), dtype=object)
+    unknown = linked[pd.Index(features.ids, dtype=object).get_indexer(linked) < 0]
+    if isinstance(features, NodeMatrix) and features.numbered and len(unknown):
         raise InputError(
-            f"{path} has the node {found_ids[-1]!r}, which {ids} lacks; memory-mapped features "
-            "need a row for every node"
-        )
-    node_ids = pd.Index(found_ids if mmap else sorted_ids(found_ids), dtype=object)
-    note_lookalikes(node_ids.tolist(), "id(s)")
-    first, second = (node_ids.get_indexer(c.values).astype(np.int32)[c.codes] for c in ends)
-    graph = merged(len(node_ids), first, second, links.weight)
-    x = feature_names = provenance = None
-    if source and mmap:
-        x, feature_names = source.measured, source.measured_names
-    elif source:
-        x, feature_names, provenance = source.joined(node_ids)
-    y = class_names = None
-    if label_table and classes:
-        found = nodes.read_labels(label_table, label_ids, classes)
-        y, class_names = _join_labels(label_table, found, node_ids)
-    return GraphData(
-        path.name, None, x, y, node_ids.tolist(), links=graph, notes=notes_so_far(),
-        feature_names=feature_names, class_names=class_names, provenance=provenance,
-    )  # fmt: skip
-
-
-def of_whole_graph(path: Path, whole: graph_files.WholeGraph) -> GraphData:
-    with arrays.reading(path, "a graph"):
-        y, classes = (None, None) if whole.labels is None else class_numbers(whole.labels)
-        links = merged(whole.nodes, *whole.edges)
-    x, notes = whole.features, notes_so_far()
-    return GraphData(path.name, None, x, y, links=links, class_names=classes, notes=notes)
-
-
-def _read_links(
-    path: Path,
-    content: bytes,
-    header: bool | None,
-    features: Table | NamedFeatures | None,
-    columns: tuple[Choice, Choice, Choice],
-) -> Edges:
-    if content.startswith(arrays.NPY):
-        if set(columns) != {None}:
-            raise InputError(f"{path} is a bare array, so it has no columns to choose")
-        return read_edge_array(path, content)
-    table = parse_table(path, content)
-    table = with_header(table, header, _likely_ids(features), edges=True)
-    return read_edges(table, *columns)
-
-
-def _open_features(path: Path, ids: PathLike | None, mmap: bool) -> Table | NamedFeatures:
-    content = None if mmap else read_bytes(path)
-    if content is None or content.startswith((arrays.NPY, arrays.ZIP)):
-        return feature_files.read_bare(path, content, None if ids is None else Path(ids))
-    if is_parquet(content):
-        return parse_parquet(path, content)
-    text = decode(path, content)
-    if feature_files.is_json(path, text):
-        return feature_files.read_json_lists(path, text)
-    return parse_text(path, text)
-
-
-def _open_labels(
-    path: Path, features: Table | NamedFeatures | None, header: bool | None, linked: pd.Index
-) -> Table:
-    if isinstance(features, Table) and path.exists() and path.samefile(features.path):
-        return features
-    if (more := _likely_ids(features)) is not None:
-        linked = linked.union(more, sort=False)
-    return with_header(parse_table(path, read_bytes(path)), header, linked)
-
-
-def _distinct(columns: list[Column]) -> pd.Index:
-    return pd.Index(pd.unique(np.concatenate([c.values for c in columns])), dtype=object)
-
-
-def _likely_ids(source: Table | NamedFeatures | None) -> pd.Index | None:
-    """Node ids that help to tell another file's header from its first row."""
-    if isinstance(source, Table):
-        columns = [column for column in source.columns if column.name or column[0]][:1]
-        return _distinct(columns or source.columns[:1])
-    return None if source is None else pd.Index(source.ids, dtype=object)
-
-
-def _table_features(
-    table: Table, choice: Choice, labels: Column | None, linked: pd.Index
-) -> NamedFeatures:
-    ids = nodes.id_column(table, choice, "id_column", linked)
-    if is_name(ids[-1], "(grand)?totals?|sum") and ids[-1] not in linked:
-        raise table.error(-1, f"{ids[-1]!r} looks like a summary, not a node; delete the row")
-    columns = nodes.other_columns(table, ids)
-    leaks = [c for c in columns if labels and (c is labels or (c.name and c.name == labels.name))]
-    for column in leaks:
-        note(f"{table.path.name}: {table.title(column)} is the label, so not a feature")
-    return read_features(table, ids, [column for column in columns if column not in leaks])
-
-
-def _all_ids(
-    path: Path,
-    linked: pd.Index,
-    features: PathLike | None,
-    source: NamedFeatures | None,
-    ids: PathLike | None,
-) -> np.ndarray:
-    if source is None:
-        return linked.to_numpy()
-    unknown = linked[pd.Index(source.ids, dtype=object).get_indexer(linked) < 0]
-    if source.numbered and len(unknown):
-        raise InputError(
-            f"{path} has the node {unknown[0]!r}, but the rows of {features} stand for the nodes "
-            f"0 to {len(source.ids) - 1}; list the id of each row in a file for {arg('ids')}"
+            f"{sources.name} has the node {unknown[0]!r}, but the features' rows stand for the "
+            f"nodes 0 to {len(features.ids) - 1}; list their ids in a file for {arg('ids')}"
         )
     if len(unknown) == len(linked):
         raise InputError(
-            f"{path} (ids such as {linked[0]!r}) shares no id with {ids or features} (such as "
-            f"{source.ids[0]!r}); spell them alike, or set {arg('id_column')}"
+            f"{sources.name} (ids such as {linked[0]!r}) shares no id with its features (such as "
+            f"{features.ids[0]!r}); spell them alike, or set {arg('id_column')}"
         )
-    return np.concatenate([source.ids, unknown.to_numpy()])
+    if not sources.maps_features:
+        return pd.Index(
+            sorted_ids(np.concatenate([features.ids, unknown.to_numpy()])), dtype=object
+        )
+    if len(unknown):
+        raise InputError(
+            f"{sources.name} has the node {unknown[0]!r}, which {sources.ids} lacks; memory-mapped "
+            "features need a row for every node"
+        )
+    return pd.Index(features.ids, dtype=object)
 
 
-def _join_labels(
-    table: Table, labels: pd.Series, node_ids: pd.Index
+def _joined_labels(
+    labels: dict[str, Labels], ids: dict[str, pd.Index]
 ) -> tuple[np.ndarray, list[str]]:
-    strangers = int((node_ids.get_indexer(labels.index) < 0).sum())
-    if strangers == len(labels):
-        raise table.error(
-            None,
-            f"no label is for a node of the graph, whose ids are like {node_ids[0]!r}; spell "
-            f"the ids alike, or set {arg('label_id_column')}",
-        )
-    if strangers:
-        note(f"{table.path.name}: ignored {strangers:,} label(s) of ids that are not in the graph")
-    y, names = class_numbers(labels.reindex(node_ids))
+    by_node = {kind: np.full(len(some), None, object) for kind, some in ids.items()}
+    for kind, (table, by_id, is_indexed) in labels.items():
+        strangers = by_id.index[ids[kind].get_indexer(by_id.index) < 0]
+        cure = f"whose ids are like {ids[kind][0]!r}; match them, or set {arg('label_id_column')}"
+        if len(strangers) == len(by_id):
+            raise table.error(None, f"no label is for a node of the graph, {cure}")
+        if len(strangers) and is_indexed:
+            raise table.error(
+                None, f"its index has {strangers[0]!r}, which is not a node of the graph, {cure}"
+            )
+        if len(strangers):
+            note(
+                f"{table.path.name}: ignored {len(strangers):,} label(s) of ids that are not nodes"
+            )
+        by_node[kind] = by_id.reindex(ids[kind]).to_numpy()
+    y, names = class_numbers(np.concatenate(list(by_node.values())))
     note_lookalikes(names, "class(es)")
     if unlabelled := np.sum(y < 0):
         note(f"{unlabelled:,} node(s) have no label; they are embedded, but not scored")

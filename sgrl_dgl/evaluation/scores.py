@@ -11,6 +11,7 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import f1_score, homogeneity_score, normalized_mutual_info_score
 from threadpoolctl import threadpool_limits
 
+from sgrl_dgl.data.convert import ids_of, labels_of
 from sgrl_dgl.data.graph_data import Split, class_numbers
 from sgrl_dgl.errors import InputError, whole_number
 from sgrl_dgl.evaluation.splits import Splitting, split_labels
@@ -65,9 +66,10 @@ def evaluate(
 
     `splits` is a number of random splits, each training on `train_fraction` of every class (0.1 by
     default) or on `labels_per_class` nodes of it; or a list of given ones. A label of None, NaN or
-    -1 leaves its node out.
+    -1 leaves its node out. A Series of labels is joined by its index.
     """
-    z, y = as_features(embeddings, "embeddings"), class_numbers(labels)[0]
+    z = as_features(embeddings, "embeddings")
+    y = class_numbers(labels_of(labels, ids_of(embeddings), z.shape[0]))[0]
     if z.shape[0] != len(y):
         raise InputError(f"there are {z.shape[0]} embeddings, but {len(y)} labels")
     seed = whole_number("seed", seed, 0)

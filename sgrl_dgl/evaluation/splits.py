@@ -11,6 +11,7 @@ from sgrl_dgl.errors import InputError, whole_number
 from sgrl_dgl.inference.probe import FOLDS
 from sgrl_dgl.messages import arg
 
+MOST_SPLITS = 1000
 MOST_SCORED = 50_000  # More labelled nodes than this are sampled.
 
 
@@ -100,7 +101,7 @@ def random_splits(y: np.ndarray, train_fraction: float, count: int, seed: int) -
 
 def _stratified(y: np.ndarray, wanted: np.ndarray, count: int, seed: int) -> list[Split]:
     """A class of two nodes or more keeps at least one for testing."""
-    count = whole_number("splits", count, 1)
+    count = whole_number("splits", count, 1, MOST_SPLITS)
     labelled = np.flatnonzero(y >= 0)
     sizes = np.bincount(y[labelled])
     if np.count_nonzero(sizes) < 2:

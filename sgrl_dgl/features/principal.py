@@ -22,6 +22,18 @@ MOST_DEVIATIONS = 6  # An outlier further out than this would otherwise become a
 Reader = Callable[[np.ndarray], FeatureMatrix]  # The balanced features of some nodes.
 
 
+def count_columns(x: FeatureMatrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each column: whether it is a count, its number of non-zeros, and its range."""
+    low, high = (to_dense(extreme).ravel() for extreme in (x.min(axis=0), x.max(axis=0)))
+    present = np.asarray((x != 0).sum(axis=0)).ravel()
+    is_binary = np.asarray((x == 1).sum(axis=0)).ravel() == present
+    # Idf would erase a column that is never zero, unless it only says "present".
+    is_count = (low >= 0) & ((2 * present <= x.shape[0]) | is_binary)
+    if 2 * np.sum(~is_count) >= np.sum(high > low) and not is_count.all():
+        is_count[:] = False  # Such as pixels, a few of which are mostly zero.
+    return is_count, present, high - low
+
+
 @dataclass(frozen=True, eq=False)
 class Balanced(Preprocessor):
     """Puts counts and measurements on one footing, and in that order."""
@@ -34,17 +46,10 @@ class Balanced(Preprocessor):
 
     @classmethod
     def fit(cls, x: FeatureMatrix, use_idf: bool = True) -> "Balanced":
-        n = x.shape[0]
-        low, high = (to_dense(extreme).ravel() for extreme in (x.min(axis=0), x.max(axis=0)))
-        present = np.asarray((x != 0).sum(axis=0)).ravel()
-        is_binary = np.asarray((x == 1).sum(axis=0)).ravel() == present
-        # Idf would erase a column that is never zero, unless it only says "present".
-        is_count = (low >= 0) & ((2 * present <= n) | is_binary)
-        if 2 * np.sum(~is_count) >= np.sum(high > low) and not is_count.all():
-            is_count[:] = False  # Such as pixels, a few of which are mostly zero.
+        n, (is_count, present, ranges) = x.shape[0], count_columns(x)
         idf = np.log((n + 1) / (present[is_count] + 0.5)) * (present[is_count] > 0)
 
-        measured, ranges = to_dense(x[:, ~is_count]), (high - low)[~is_count]
+        measured, ranges = to_dense(x[:, ~is_count]), ranges[~is_count]
         varies = ranges > 0
         deviation, scale, limit = measured.std(axis=0), np.zeros(len(ranges)), 0.0
         if varies.any():

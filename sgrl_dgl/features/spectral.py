@@ -1,5 +1,6 @@
 """Features for a graph that has none."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,4 +51,6 @@ class Spectral:
                 "the model was fitted without features, on its graph's own spectral ones, so it "
                 "embeds only that graph, without features; fit a new model on this one"
             )
+        if inputs.provenance is not None:
+            warnings.warn("the model was fitted without features, and ignores these", stacklevel=2)
         return self.features

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sgrl_dgl.data.convert import parts_of
+from sgrl_dgl.data.convert import as_inputs, of_graph
 from sgrl_dgl.errors import InputError, whole_number
 from sgrl_dgl.inference.ranking import Ranking
-from sgrl_dgl.matrices import as_features
+from sgrl_dgl.io.ids import places
+from sgrl_dgl.matrices import as_features, from_torch
 
 
 def most_similar(embeddings: Any, nodes: Any = None, *, top: int = 10) -> pd.DataFrame:
@@ -22,9 +23,19 @@ def most_similar(embeddings: Any, nodes: Any = None, *, top: int = 10) -> pd.Dat
 def suggest_links(embeddings: Any, graph: Any, nodes: Any = None, *, top: int = 10) -> pd.DataFrame:
     """As `most_similar`, but of the nodes not yet linked, and with short paths counting too."""
     z = _rows(embeddings)
-    a = parts_of(graph, len(z))[0]
-    if a.shape[0] != len(z):
-        raise InputError(f"there are {len(z)} embeddings, but the graph has {a.shape[0]} nodes")
+    is_frame = isinstance(embeddings, pd.DataFrame)
+    if isinstance(graph, pd.DataFrame):
+        inputs = as_inputs(graph, pd.Series(0, embeddings.index if is_frame else range(len(z))))
+    else:
+        inputs = of_graph(graph, len(z))
+    if (n := inputs.matrix.shape[0]) != len(z):
+        raise InputError(f"there are {len(z)} embeddings, but the graph has {n} nodes")
+    a = inputs.matrix
+    if (
+        is_frame
+        and ((rows := places(embeddings.index, inputs.ids, n, "embeddings")) != np.arange(n)).any()
+    ):
+        a = a[rows][:, rows]
     return _table(Ranking.of_links(z, a), embeddings, nodes, top)
 
 
@@ -38,7 +49,12 @@ def _table(ranking: Ranking, embeddings: Any, nodes: Any, top: int) -> pd.DataFr
     ids = embeddings.index if has_ids else pd.RangeIndex(len(ranking.z))
     if ids.has_duplicates:
         raise InputError(f"the embeddings' index has {ids[ids.duplicated()][0]!r} twice")
-    asked = ids if nodes is None else pd.Index(nodes if np.ndim(nodes) else [nodes])
+    is_one = nodes in ids if isinstance(nodes, tuple) else not pd.api.types.is_list_like(nodes)
+    asked = (
+        ids
+        if nodes is None
+        else pd.Index([nodes] if is_one else from_torch(nodes), tupleize_cols=False)
+    )
     if ((rows := ids.get_indexer(asked)) < 0).any():
         raise InputError(
             f"there is no node {asked[rows < 0].tolist()[0]!r}; nodes are row numbers, or the "

@@ -4,10 +4,7 @@ import contextlib
 import io
 import math
 import zipfile
-import zlib
-from collections.abc import Iterator
 from pathlib import Path
-from tokenize import TokenError
 from typing import IO
 
 import numpy as np
@@ -16,24 +13,8 @@ import scipy.sparse as sp
 from sgrl_dgl import memory
 from sgrl_dgl.errors import InputError
 
-NPY, ZIP = b"\x93NUMPY", b"PK\x03\x04"
+NPY = b"\x93NUMPY"
 BYTES_PER_NAME = 300  # For each row's id and each column's name, with their indexes.
-
-
-@contextlib.contextmanager
-def reading(path: Path, expected: str) -> Iterator[None]:
-    """Names the file in whatever a malformed one makes the libraries raise."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}") from error
-    except KeyError as error:
-        raise InputError(f"{path} has no {error.args[0]!r}; expected {expected}") from error
-    except (
-        ValueError, TypeError, IndexError, OverflowError, EOFError, OSError, RuntimeError,
-        SyntaxError, TokenError, zipfile.BadZipFile, zlib.error,
-    ) as error:  # fmt: skip
-        raise InputError(f"{path} is damaged, or is not {expected} ({error})") from error
 
 
 def check_shape(path: Path, shape: tuple[int, ...]) -> None:
@@ -77,7 +58,7 @@ class Archive:
     """The arrays of an .npz file, each read only when asked for."""
 
     def __init__(self, path: Path, content: bytes) -> None:
-        self.path, self.zip = path, zipfile.ZipFile(io.BytesIO(content))
+        self.path, self.content, self.zip = path, content, zipfile.ZipFile(io.BytesIO(content))
         self.members = {info.filename.removesuffix(".npy"): info for info in self.zip.infolist()}
 
     def __contains__(self, key: str) -> bool:
@@ -87,31 +68,14 @@ class Archive:
         with self.zip.open(self.members[key]) as file:
             return read_npy(self.path, file, self.members[key].file_size)
 
-    def get(self, key: str) -> np.ndarray | None:
-        return self[key] if key in self.members else None
-
     def shape(self, key: str) -> tuple[int, ...]:
         shape = tuple(self[key].tolist())
         check_shape(self.path, shape)
         return shape
 
-
-def read_matrix(path: Path, content: bytes) -> np.ndarray | sp.sparray:
-    """An .npy file, an .npz file of one array, or one written by `scipy.sparse.save_npz`."""
-    if content.startswith(NPY):
-        array = read_npy(path, io.BytesIO(content), len(content))
-    else:
-        archive = Archive(path, content)
-        if "format" in archive:
-            archive.shape("shape")
-            for key in archive.members:
-                archive[key]  # Checks its size.
-            return sp.load_npz(io.BytesIO(content))
-        if len(archive.members) != 1:
-            raise InputError(
-                f"{path} is an archive of {len(archive.members)} files; expected one matrix. "
-                f"Save a workbook as CSV"
-            )
-        array = archive[next(iter(archive.members))]
-    check_shape(path, array.shape)
-    return array
+    def sparse_matrix(self) -> sp.sparray:
+        """Of `scipy.sparse.save_npz`."""
+        self.shape("shape")
+        for key in self.members:
+            self[key]  # Checks its size.
+        return sp.load_npz(io.BytesIO(self.content))

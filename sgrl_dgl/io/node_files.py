@@ -6,29 +6,34 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from sgrl_dgl.io.tables import nodes
-from sgrl_dgl.io.tables.edges import Choice
-from sgrl_dgl.io.tables.files import read_bytes
-from sgrl_dgl.io.tables.header import with_header
-from sgrl_dgl.io.tables.parse import parse_table
-from sgrl_dgl.io.tables.table import Column, Table, is_name
+from sgrl_dgl.errors import InputError
+from sgrl_dgl.io import formats, nodes
+from sgrl_dgl.io.edges import Choice
+from sgrl_dgl.io.header import with_header
+from sgrl_dgl.io.names import is_name
+from sgrl_dgl.io.table import Column, Table
 from sgrl_dgl.messages import arg, note
 
 PARTS = {"train": "train(ing)?", "test": "test(ing)?", "validation": "val(id(ation)?)?|dev"}
 
 
 def read_splits(
-    path: Path, node_ids: list[str], labels: np.ndarray | None, header: bool | None
+    path: Path,
+    node_ids: list[str],
+    labels: np.ndarray | None,
+    header: bool | None,
+    encoding: str | None,
 ) -> list[tuple]:
     """Ids, and for each split a column that says one of PARTS or nothing."""
-    table, ids, places = _open(path, node_ids, None, header)
+    table, ids, places = _open(path, node_ids, [None], header, encoding)
     if (places < 0).any():
         row = int(places.argmin())
         raise table.error(row, f"{ids[row]!r} is not a node of the graph; correct the row")
     splits: list[tuple] = []
     others = []
     for column in nodes.other_columns(table, ids):
-        parts = np.array([_part(value) for value in column.values])[column.codes]
+        spelled = column.renamed(_part)
+        parts = spelled.values[spelled.codes]
         if not np.isin(parts, list(PARTS)).any():
             others.append(table.title(column))
             continue
@@ -38,7 +43,7 @@ def read_splits(
         if labels is not None and (bare := (parts != "") & (labels[places] < 0)).any():
             row = int(bare.argmax())
             raise table.error(row, f"{ids[row]!r} has no label to train or test on; delete the row")
-        rows = nodes.first_rows(table, places, [parts], ids)
+        rows = nodes.first_rows(table, places, [spelled], ids)
         train, test, validation = (np.sort(places[rows][parts[rows] == part]) for part in PARTS)
         if not len(train) or not len(test):
             raise table.error(None, f"{table.title(column)} needs both train and test nodes")
@@ -63,16 +68,17 @@ def read_names(
     id_column: Choice,
     name_column: Choice,
     header: bool | None,
+    encoding: str | None,
 ) -> np.ndarray:
     """Each node's name, or "" where the table has none."""
-    table, ids, places = _open(path, node_ids, id_column, header)
+    table, ids, places = _open(path, node_ids, [id_column, name_column], header, encoding)
     if name_column is None:
         rest = nodes.other_columns(table, ids)
         rest = [c for c in rest if len(rest) == 1 or c.is_called("(node|page)?(name|title)")]
         if len(rest) != 1:
             raise table.unclear("has the names", "name_column")
     column = rest[0] if name_column is None else table.find(name_column, "name_column")
-    rows = nodes.first_rows(table, ids.codes, [column.codes], ids)
+    rows = nodes.first_rows(table, ids.codes, [column], ids)
     if not len(known := rows[places[rows] >= 0]):
         cure = f"set {arg('id_column')}"
         raise table.error(None, f"no row is for a node, whose ids are like {node_ids[0]!r}; {cure}")
@@ -84,18 +90,13 @@ def read_names(
 
 
 def _open(
-    path: Path, node_ids: list[str], choice: Choice, header: bool | None
+    path: Path, node_ids: list[str], chosen: list[Choice], header: bool | None, encoding: str | None
 ) -> tuple[Table, Column, np.ndarray]:
-    """The table, its column of ids, and each row's node or -1."""
+    """The table, its column of ids, which is the first chosen, and each row's node or -1."""
     known = pd.Index(node_ids, dtype=object)
-    table = with_header(parse_table(path, read_bytes(path)), header, known)
-    ids = nodes.id_column(table, choice, "id_column", known)
-    # Our own files put a ' before an id that a spreadsheet would run, and before any other '.
-    as_written = known.get_indexer(ids.values)
-    unmarked = known.get_indexer([value.removeprefix("'") for value in ids.values])
-    places = unmarked if (unmarked >= 0).sum() > (as_written >= 0).sum() else as_written
-    if (places < 0).any():  # macOS spells accents apart from their letters.
-        composed = {unicodedata.normalize("NFC", node): i for i, node in enumerate(node_ids)}
-        for i in np.flatnonzero(places < 0):
-            places[i] = composed.get(unicodedata.normalize("NFC", ids.values[i]), -1)
-    return table, ids, places[ids.codes]
+    if not isinstance(table := formats.read(path, "nodes", encoding, header), Table):
+        raise InputError(f"{path} is not a table")
+    table = with_header(table, header, known, chosen)
+    ids = nodes.id_column(table, chosen[0], "id_column", known)
+    spelled = nodes.as_in_graph(table, ids, known)
+    return table, ids, known.get_indexer(spelled.values)[spelled.codes]

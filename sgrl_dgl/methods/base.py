@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from sgrl_dgl.features.paper import Preprocessor, fit_preprocessor
-from sgrl_dgl.matrices import FeatureMatrix
+from sgrl_dgl.matrices import FeatureMatrix, is_sparse
 from sgrl_dgl.nn.batch import Batch
 from sgrl_dgl.nn.neighbourhood import Neighbourhood
 from sgrl_dgl.training.settings import Settings
@@ -33,6 +33,11 @@ class Method(nn.Module, abc.ABC):
     ) -> Preprocessor:
         """Learned from the raw features, or only from their `rows`."""
         return fit_preprocessor(x if rows is None else x[rows])
+
+    @staticmethod
+    def dense_columns(x: FeatureMatrix) -> int:
+        """How many of these columns the preprocessing makes dense."""
+        return 0 if is_sparse(x) and x.min() >= 0 else x.shape[1]
 
     @staticmethod
     def projection(settings: Settings) -> int | None:

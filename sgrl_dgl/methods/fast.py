@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sgrl_dgl.features.principal import Principal, fit_principal
+from sgrl_dgl.features.principal import Principal, count_columns, fit_principal
 from sgrl_dgl.matrices import FeatureMatrix
 from sgrl_dgl.methods.base import Method, NewEncoder
 from sgrl_dgl.methods.sgrl import SGRLModel
@@ -56,6 +56,10 @@ class FastModel(SGRLModel):
     ) -> Principal:
         parts = settings.parts
         return fit_principal(x, graph, parts.rank, parts.taper, parts.idf, settings.seed, rows)
+
+    @staticmethod
+    def dense_columns(x: FeatureMatrix) -> int:
+        return int(np.sum(~count_columns(x)[0]))
 
     @staticmethod
     def projection(settings: Settings) -> int:

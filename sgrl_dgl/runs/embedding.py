@@ -1,12 +1,17 @@
 """A run of `embed`: a stored model on a graph, into a folder."""
 
+import logging
+
 from sgrl_dgl import runs, storage
 from sgrl_dgl.data import GraphData
 from sgrl_dgl.data.convert import as_inputs
 from sgrl_dgl.errors import InputError
+from sgrl_dgl.messages import collected_notes
 from sgrl_dgl.model import Model
 from sgrl_dgl.runs import outputs
 from sgrl_dgl.runs.folder import RunFolder
+
+log = logging.getLogger(__name__)
 
 
 def embed_into(
@@ -25,7 +30,10 @@ def embed_into(
         names = runs.embedding_files(form) + [runs.PREDICTIONS] * bool(model.classifier)
         folder.check_room(names, overwrite)
         folder.discard_progress()
-        graph = model.place(as_inputs(data), batch_size)
+        with collected_notes() as notes:
+            graph = model.place(as_inputs(data), batch_size)
+        for line in notes:
+            log.info("  %s", line)
         z = outputs.write_embeddings(folder.staged, model, graph, data.node_ids, form)
         if model.classifier:
             outputs.write_predictions(folder.staged, model.classifier, z, data)

@@ -34,6 +34,12 @@ def new_folder_under_runs(name: str) -> Path:
     return Path("runs", f"{stem}-{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}")
 
 
+def started_in_format_1(path: Path) -> bool:
+    """Whether the run there encodes its columns by that format's rule."""
+    record = ownership.record_in(RunFolder(path).ledger) or ownership.record_in(path / METRICS)
+    return isinstance(record.get("inputs"), dict) and "column names" not in record["inputs"]
+
+
 @contextlib.contextmanager
 def locked(mark: Path, out: Path) -> Iterator[None]:
     """Proves `out` writable, and keeps other commands from it."""

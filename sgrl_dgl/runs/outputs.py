@@ -11,7 +11,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from sgrl_dgl import storage
-from sgrl_dgl.io.tables.parse import import_parquet
+from sgrl_dgl.io.formats import require
 from sgrl_dgl.runs import EMBEDDINGS, GRAPH, LOSSES, NODE_IDS, PREDICTIONS, SPLITS, STAMP
 
 if TYPE_CHECKING:  # `similar` writes CSV too, and needs none of these.
@@ -27,7 +27,7 @@ _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|['\t\r]")
 def check_format(form: str) -> None:
     """Fails now rather than after training."""
     if form == "parquet":
-        import_parquet()
+        require("pyarrow.parquet", "Parquet files")
 
 
 def write_embeddings(

@@ -57,6 +57,8 @@ class TrainingRun:
         """Raises whatever can be known to fail, before any training."""
         outputs.check_format(self.form)
         data, inputs, device = self.data, as_inputs(self.data), choose_device(self.device)
+        if cause := inputs.why_it_would_collapse():
+            raise InputError(f"there is nothing to learn, since {cause}")
         self.settings = recipes.resolve(self.chosen, inputs.sizes)
         self.graph = DeviceGraph(inputs, device, self.settings.batch_size)
         check_memory(self.settings, inputs, device)

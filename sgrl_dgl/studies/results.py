@@ -44,7 +44,7 @@ def write_results(
     path: Path, options: dict[str, Any], results: list[Result], digests: dict[str, str]
 ) -> None:
     """One line a cell. `digests` are those of the table and the plot beside it."""
-    record = {"format_version": storage.FORMAT_VERSION, "options": options, "sha256": digests}
+    record = {"format_version": 1, "options": options, "sha256": digests}
     head = json.dumps(record)
     lines = ",\n".join(json.dumps(result, allow_nan=False) for result in results)
     storage.write_bytes(path, f'{head[:-1]}, "results": [\n{lines}\n]}}\n'.encode())

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from sgrl_dgl import ops, storage
 from sgrl_dgl.data import GraphData
 from sgrl_dgl.errors import whole_number
+from sgrl_dgl.evaluation.splits import MOST_SPLITS
 from sgrl_dgl.report import plots
 from sgrl_dgl.runs import ownership
 from sgrl_dgl.runs.folder import RunFolder, locked, remove_if_empty
@@ -60,7 +61,7 @@ class Study:
     ) -> str:
         """Measures the cells that `out` lacks, and returns the Markdown that it wrote."""
         whole_number("runs", runs, 1)
-        whole_number("splits", options["splits"], 1)
+        whole_number("splits", options["splits"], 1, MOST_SPLITS)
         backend = ops.backend_name(choose_device(device))
         work, path = out / f"{self.name}.work", out / f"{self.name}.json"
         with locked(out / f".{self.name}.lock", out):

@@ -6,7 +6,7 @@ import torch
 from sgrl_dgl import memory
 from sgrl_dgl.data.convert import Inputs
 from sgrl_dgl.features.spectral import WIDTH
-from sgrl_dgl.matrices import MAX_SPARSE_DENSITY, density
+from sgrl_dgl.matrices import CHUNK_VALUES, density, sample
 from sgrl_dgl.messages import arg
 from sgrl_dgl.training.recipes import method_of
 from sgrl_dgl.training.settings import OWN_ENCODER, Settings
@@ -14,23 +14,26 @@ from sgrl_dgl.training.settings import OWN_ENCODER, Settings
 BYTES_PER_ENTRY = 80  # Of a sparse matrix, in SciPy, in DGL and as a plan, with the copies between.
 
 
-def check_memory(
-    settings: Settings, inputs: Inputs, device: torch.device, training: bool = True
-) -> None:
+def estimate(settings: Settings, inputs: Inputs, training: bool = True) -> tuple[float, float]:
+    """The bytes that the work adds: on the host, and as tensors on the device."""
     n, x, d = inputs.matrix.shape[0], inputs.features, settings.hidden_dim
-    columns, filled = (WIDTH, 1.0) if x is None else (x.shape[1], density(x))
-    read, encoded, entries = _batch_sizes(settings, inputs, training)
+    method, (read, encoded, entries) = method_of(settings), _batch_sizes(settings, inputs, training)
+    columns = dense = WIDTH
+    filled = 0.0
+    if x is not None:
+        some = (
+            x[sample(n, max(256, CHUNK_VALUES // x.shape[1]))] if isinstance(x, np.ndarray) else x
+        )
+        columns, dense = x.shape[1], method.dense_columns(some)
+        filled = density(some) if dense < columns else 0
 
-    negative = x is not None and (x if isinstance(x, np.ndarray) else x.data).min(initial=0) < 0
-    if filled <= MAX_SPARSE_DENSITY and not negative:
-        host = BYTES_PER_ENTRY * filled * read * columns
-    else:
-        host = 20.0 * read * columns  # Two float64 copies while it is preprocessed, and the result.
+    # A dense column has two float64 copies while it is preprocessed, and then its result.
+    host = read * (20.0 * dense + BYTES_PER_ENTRY * filled * columns)
     host += BYTES_PER_ENTRY * entries
     if x is None and settings.batch_size:  # Spectral features take the whole graph.
         host += 20.0 * n * columns + BYTES_PER_ENTRY * inputs.matrix.nnz
 
-    method, in_dim = method_of(settings), columns
+    in_dim = columns
     if rank := method.projection(settings):
         in_dim = min(columns, rank)
         host += 20.0 * (columns + 2 * read) * in_dim
@@ -38,8 +41,14 @@ def check_memory(
     weights *= 2 if settings.encoder == "sage" else 1
     matrices = 1 + 4 * settings.layers if training else 4  # Those of N×d that are alive at once.
     matrices *= method.VIEWS if training else 1
-    tensors = 4.0 * (matrices * encoded * d + (4 if training else 1) * weights)
+    return host, 4.0 * (matrices * encoded * d + (4 if training else 1) * weights)
 
+
+def check_memory(
+    settings: Settings, inputs: Inputs, device: torch.device, training: bool = True
+) -> None:
+    (host, tensors), method = estimate(settings, inputs, training), method_of(settings)
+    (n, _, columns), d = inputs.sizes, settings.hidden_dim
     what = "training" if training else "embedding"
     what += f" {n:,} nodes with {columns:,} features at width {d:,}"
     narrower = f", or lower {arg('hidden_dim')}" * training

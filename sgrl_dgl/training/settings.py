@@ -13,6 +13,7 @@ from sgrl_dgl.messages import arg
 from sgrl_dgl.nn.encoders import LAYERS
 
 OWN_ENCODER = "custom"  # `Settings.encoder` when the user brings a factory.
+LIMITS = {"hops": 1000, "layers": 256}
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def checked(chosen: dict[str, Any]) -> dict[str, Any]:
     _check_encoder(given)
     least = {"hidden_dim": 1, "layers": 1, "epochs": 0, "hops": 0, "seed": 0, "batch_size": 2}
     for name in least.keys() & given.keys():
-        given[name] = whole_number(name, given[name], least[name])
+        given[name] = whole_number(name, given[name], least[name], LIMITS.get(name, math.inf))
     most = {"online_lr": math.inf, "target_lr": math.inf, "temperature": math.inf, "momentum": 1}
     for name in most.keys() & given.keys():
         given[name] = _number(name, given[name], most[name])

@@ -1,3 +1,5 @@
+import argparse
+import io
 import json
 import subprocess
 import sys
@@ -6,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sgrl_dgl import embed, train
+from sgrl_dgl import cli, embed, train
 
 IDS = ["=1+1", "@x", "-5", "'q", "007", "東京"]
 
@@ -71,3 +73,9 @@ def test_mistakes_leave_nothing_behind(files, tmp_path, capsys):
     causes = ["holds a model", "no model at", "features too", "--edges", "--labels", "GB", "line 3"]
     assert all(cause in line for cause, line in zip(causes, errors, strict=True)), errors
     assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_a_terminal_without_an_ids_letters_gets_their_escapes(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert cli.run_command(lambda _: print("Köln", flush=True), argparse.Namespace()) == 0
+    assert terminal.buffer.getvalue().strip() == rb"K\xf6ln"

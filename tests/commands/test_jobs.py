@@ -173,7 +173,7 @@ def test_the_report_stands_alone_and_keeps_text_as_text():
 
 
 def test_a_finished_run_gains_a_report_that_sees_collapse():
-    pd.DataFrame({"id": IDS, "same": 1.0}).to_csv("nodes.csv", index=False)
+    pd.DataFrame({"id": IDS, "nearly the same": [2] + [1] * 119}).to_csv("nodes.csv", index=False)
     flags = [*GRAPH, "--hidden-dim", "4", "--epochs", "0", "--out", "b", "--resume"]
     assert train.main(flags) == train.main([*flags, "--report"]) == 0
     text = Page("b/report.html").text

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from sgrl_dgl import SGRL, InputError, load_graph
 from sgrl_dgl.matrices import to_dense
-from tests.support import dgl, needs_dgl
+from tests.support import dgl, edges_of, needs_dgl
 
 EDGES = (
     "source,target,weight\n007,7,1.5\n7,NA,2\nNA,東京,0.25\n東京,007,1\n9223372036854775807,7,3\n"
@@ -44,14 +44,6 @@ def load(tmp_path):
         return load_graph(**paths, **options)
 
     return write_and_load
-
-
-def edges_of(data):
-    links = sp.triu(data.adjacency).tocoo()
-    return {
-        (data.node_ids[i], data.node_ids[j]): w
-        for i, j, w in zip(links.row, links.col, links.data, strict=True)
-    }
 
 
 def saved(write):
@@ -126,7 +118,8 @@ def test_as_people_save_them(load, form):
 
 
 def test_windows_1252_is_read_and_reported(load):
-    data = load("from,to\nZoë,José\n".encode("cp1252"))
+    with pytest.warns(UserWarning, match="Windows-1252; encoding overrides"):
+        data = load("from,to\nZoë,José\n".encode("cp1252"))
     assert data.node_ids == ["José", "Zoë"]
     assert "Windows-1252" in data.notes[0]
 
@@ -216,7 +209,7 @@ def test_repairs_are_made_and_counted(load):
     ]  # fmt: skip
     for said in (
         "1 self edge", "1 edge(s) of weight 0", "2 repeated or reversed", "2 isolated",
-        "4 empty cell", "1 node(s) have no feature row", "'colour' is text", "ignored 1 label",
+        "4 empty cell", "1 node(s) have no feature row", "'colour': categories", "ignored 1 label",
         "2 node(s) have no label", "1 class(es) have a single node",
     ):  # fmt: skip
         assert said in "\n".join(data.notes)
@@ -302,12 +295,18 @@ def zipped(name, content):
         ({"edges": "a b\nc d\n"}, "line 1: can't tell.*header=True"),
         ({"edges": "n,x,y\n1,2,3\n"}, "set source_column"),
         ({"edges": "a,likes,b\nb,likes,c\n"}, "set source_column"),
-        ({"edges": gzip.compress(EDGES.encode())[:-9]}, "damaged gzip"),
-        ({"edges": EDGES.encode() + b"\xff,7,1\n"}, "line 7: not valid utf-8"),
+        (
+            {"edges": gzip.compress(EDGES.encode())[:-9]},
+            "damaged, or is not a whole compressed file",
+        ),
+        (
+            {"edges": EDGES.encode() + b"\xff,7,1\n", "encoding": "utf-8"},
+            "not fit encoding='utf-8'",
+        ),
         ({"edges": benchmark_npz(adj_shape=[10**12, 10**12])}, "declares the shape"),
         ({"edges": benchmark_npz(adj_indices=[1, 2, 99])}, "adj is malformed"),
         ({"edges": benchmark_npz(labels=[1])}, "4 nodes, but 1 labels"),
-        ({"edges": benchmark_npz(), "labels": LABELS}, "takes no other files"),
+        ({"edges": benchmark_npz(), "source_column": 1}, "no columns to choose"),
         ({"features": FEATURES + "z,inf,1\n"}, "features.csv, line 8: column 'f0' holds 'inf'"),
         (
             {"features": FEATURES + "z,1.2.3,1\n"},

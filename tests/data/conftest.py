@@ -1,0 +1,24 @@
+import pytest
+
+from sgrl_dgl import load_graph
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    """`read("e.csv", text, features=("n.csv", text))` writes the files and loads them."""
+    monkeypatch.chdir(tmp_path)
+
+    def written(name, content):
+        if callable(content):
+            content(tmp_path / name)
+        else:
+            (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return name
+
+    def read(name, content, **options):
+        for role in {"features", "labels"} & options.keys():
+            if isinstance(options[role], tuple):
+                options[role] = written(*options[role])
+        return load_graph(written(name, content), **options)
+
+    return read
