@@ -34,7 +34,7 @@ if [ ${#failed[@]} -eq 0 ]; then
             -k 'cuda and not emulated and (hubs or layouts or blocks or grid)'
     done
     step benchmarks 150 "$python" -m pytest -q benchmarks --benchmark-only --device cuda \
-        --record "$out/cuda.json" -k 'not (compiled or COO or loading or fast_recipe)'
+        --record "$out/cuda.json" -k 'not (compiled or COO or loading)'
 fi
 [ ${#failed[@]} -eq 0 ] && echo "All steps passed." && exit 0
 echo "Failed: ${failed[*]}. The logs are in $out." >&2

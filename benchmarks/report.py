@@ -7,7 +7,7 @@ import json
 import re
 from pathlib import Path
 
-from benchmarks import accuracy, scale, tables, uses
+from benchmarks import accuracy, commands, scale, tables, uses
 from sgrl_dgl import studies
 from sgrl_dgl.report import plots
 
@@ -33,6 +33,7 @@ def filled(page, parts):
 def pages():
     parts = tables.render(load("cpu")) | accuracy.render(load("accuracy"))
     parts |= uses.render(load("uses"), load("accuracy")) | scale.render(load("scale"))
+    parts |= commands.render(load("commands"))
     parts |= {f"study {name}": s.tables(load(name)["results"]) for name, s in STUDIES.items()}
     return {page: filled(page, parts) for page in PAGES}
 

@@ -81,14 +81,6 @@ def epoch_table(results):
     return body and markdown.table(header, body)
 
 
-def fast_table(results):
-    body = [
-        [row["graph"], f"{row['fast']:.1f}", f"{row['fast'] / row['paper epoch']:.1f}"]
-        for row in select(results, "fast")
-    ]
-    return body and markdown.table(["graph", "fast recipe, s", "in paper-recipe epochs"], body)
-
-
 def scaling_table(results):
     body = [
         [
@@ -161,7 +153,6 @@ def render(results):
         "memory": memory_table(results),
         "floor": floor_table(results),
         "epoch": epoch_table(results),
-        "fast recipe": fast_table(results),
         "scaling": scaling_table(results),
         "loading": ratio_table(select(results, "load"), ["edges"], ours="load_graph"),
         "aims": aims_table(results),

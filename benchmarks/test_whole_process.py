@@ -30,11 +30,6 @@ def test_epoch(worker, record, task, graph):
 
 
 @pytest.mark.parametrize("graph", workloads.SIZES)
-def test_fast_recipe(worker, record, graph):
-    record("fast", graph=workloads.label(graph), **worker("fast", graph))
-
-
-@pytest.mark.parametrize("graph", workloads.SIZES)
 def test_tuned_allocator(worker, record, device, graph):
     if device.type != "cpu" or platform.libc_ver()[0] != "glibc":
         pytest.skip("tunes glibc's allocator")
