@@ -16,7 +16,7 @@ from sgrl_dgl.features import assembly
 from sgrl_dgl.features.assembly import Part, Provenance
 from sgrl_dgl.features.column_types import fit_encoder
 from sgrl_dgl.io.edges import Choice
-from sgrl_dgl.io.ids import note_lookalikes, sorted_ids, union
+from sgrl_dgl.io.ids import note_lookalikes, sorted_ids
 from sgrl_dgl.io.node_features import NodeFeatures, NodeMatrix
 from sgrl_dgl.messages import arg, collected_notes, doubt, note
 
@@ -71,10 +71,15 @@ def joined(sources: Sources) -> GraphData:
     given = NodeSources(sources)
     edges, own = read_graph(sources, given.likely_ids())
     ends, kinds = (edges.source, edges.target), edges.kinds or ("", "")
-    sides = {
-        kind: Side(union([end.values]), end.name) for kind, end in zip(kinds, ends, strict=True)
-    }
-    sides = sides if edges.kinds else {"": Side(union(end.values for end in ends), None)}
+    if edges.kinds:
+        sides = {
+            k: Side(pd.Index(e.values, object), e.name) for k, e in zip(kinds, ends, strict=True)
+        }
+        places = [np.arange(len(end.values)) for end in ends]  # Of each end's values in its side.
+    else:
+        codes, distinct = pd.factorize(np.concatenate([end.values for end in ends]))
+        sides = {"": Side(pd.Index(distinct, dtype=object), None)}
+        places = np.split(codes, [len(edges.source.values)])
     labels = given.labels(sides, own)
     features = given.features(sides, own)
 
@@ -94,9 +99,8 @@ def joined(sources: Sources) -> GraphData:
     def numbers(kind: str, some: Any) -> np.ndarray:
         return (starts[kind] + ids[kind].get_indexer(some)).astype(np.int32)
 
-    source, target = (
-        numbers(kind, end.values)[end.codes] for kind, end in zip(kinds, ends, strict=True)
-    )
+    linked = {kind: numbers(kind, side.ids) for kind, side in sides.items()}
+    source, target = (linked[kinds[i]][places[i]][ends[i].codes] for i in (0, 1))
     found: dict[str, Any] = {"links": merged(len(node_ids), source, target, edges.weight)}
     if sources.maps_features and isinstance(mapped := features[""], NodeMatrix):
         found |= {"features": mapped.matrix, "feature_names": mapped.names}

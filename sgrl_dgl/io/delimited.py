@@ -20,7 +20,8 @@ from sgrl_dgl.messages import doubt, note
 
 SEPARATORS = "\t;,|"  # Of two that fit equally the first wins: commas may be decimal ones.
 SPACES = " "
-SAMPLE_LINES, MOST_TITLE_LINES, MOST_COLUMNS, WIDE = 200, 8, 100_000, 50
+SAMPLE_LINES, SAMPLE_LETTERS = 200, 2**20
+MOST_TITLE_LINES, MOST_COLUMNS, WIDE = 8, 100_000, 50
 _FILLED_LINE = re.compile(r"^[^\S\n]*\S.*", re.MULTILINE)
 # "#tag" may be an id, so a comment needs a space or a second mark.
 _COMMENT = re.compile(r"^ *(?:#(?:[ #].*)?|%(?:[ %].*)?)$", re.MULTILINE)
@@ -30,6 +31,7 @@ def parse_text(path: Path, text: str, header: bool | None) -> Table:
     comments = list(_COMMENT.finditer(text)) if "#" in text or "%" in text else []
     rest = _COMMENT.sub("", text) if comments else text
     sample = list(itertools.islice(_FILLED_LINE.finditer(rest), SAMPLE_LINES))
+    sample = [line for i, line in enumerate(sample) if i < 20 or line.end() < SAMPLE_LETTERS]
     if not sample:
         raise InputError(f"{path} has no rows, only comments; export it again")
     separator, rows = _sniff(path, [line[0] for line in sample])

@@ -204,7 +204,8 @@ def _check_ids(table: Table, source: Column, target: Column) -> None:
     sources, targets = source.values[:1000], target.values[:1000]
     if all(value[0] in "([{" and value[-1] not in ")]}" for value in sources):
         raise table.error(0, "each row stands in brackets; remove them")
-    known, pieces = set(source.values), [re.split(r"\s*[,;| ]\s*", v.strip("[]")) for v in targets]
+    pieces = [re.split(r"\s*[,;| ]\s*", value.strip("[]")) for value in targets]
+    known = set(source.values) if max(map(len, pieces)) > 1 else set()
     several = [len(ids) > 1 and not known.isdisjoint(ids[:3]) for ids in pieces]
     if np.mean(several) > 1 / 3 and known.isdisjoint(targets[several]):
         cure = "for an adjacency list, give the file the extension .adjlist"

@@ -57,7 +57,9 @@ def places(index: pd.Index, ids: pd.Index | None, nodes: int, what: str) -> np.n
 def note_lookalikes(values: Sequence[str], what: str) -> None:
     """Ids and categories are compared exactly, so likely slips of spelling are pointed out."""
     # Most values are already in their loosest form, and two of those can't be alike.
-    changed = [(loose, value) for value in values if (loose := _loosely(value)) != value]
+    lines = "\n".join(values)
+    suspects = values if "." in lines or _loosely(lines) != lines else []
+    changed = [(loose, value) for value in suspects if (loose := _loosely(value)) != value]
     seen = dict(zip(values, values, strict=True)) if changed else {}
     pairs = [(first, v) for loose, v in changed if (first := seen.setdefault(loose, v)) != v]
     if pairs:
@@ -65,9 +67,10 @@ def note_lookalikes(values: Sequence[str], what: str) -> None:
             f"{len(pairs):,} {what} differ from another only in case, accents' encoding or a final "
             f"point, and are kept apart: {pairs[0][0]!a} and {pairs[0][1]!a}"
         )
-    odd = [value for value in values if not (value.isascii() and value.isdigit())]
-    if 0 < len(odd) <= len(values) / 5:
-        note(f"{len(odd):,} {what} are not whole numbers as the rest are: {odd[0]!r}")
+    if re.search(r"(?m)^[0-9]+$", lines):
+        odd = re.findall(r"(?m)^(?![0-9]+$).+", lines)
+        if 0 < len(odd) <= len(values) / 5:
+            note(f"{len(odd):,} {what} are not whole numbers as the rest are: {odd[0]!r}")
 
 
 def _loosely(text: str) -> str:

@@ -13,6 +13,7 @@ MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "
 _TRUTH = {"true": "1", "false": "0"}
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_PLAIN_FRACTION = re.compile(r"(?m)^[-+]?0\.|\.(\d\d?|\d{4,})$")
 # Grouped digits that can be read only one way: 1,200.5 and 1.200,5, or with a mark of their own.
 _GROUPED = re.compile(
     r"([-+]?[1-9]\d{0,2}(?P<mark>[.,'\u00a0\u202f])\d{3}(?:(?P=mark)\d{3})*)(?!(?P=mark))([.,]\d+)?"
@@ -69,7 +70,9 @@ def numbers_in(table: Table, column: Column) -> np.ndarray:
         table.refuse(column, _words(column.values, numbers), f"among numbers; {cure}")
     too_large = (np.abs(numbers) > np.finfo(np.float32).max).reshape(len(numbers), -1).any(axis=1)
     table.refuse(column, too_large, "which is not a finite float32; correct it, or leave it empty")
-    if table.separator and re.search(r"[.,]\d{3}\n", "\n".join([*column.values, ""])):
+    lines = "\n".join([*column.values, ""]) if table.separator else ""
+    # Without commas, a single "0.5" shows that points are decimal ones.
+    if re.search(r"[.,]\d{3}\n", lines) and ("," in lines or not _PLAIN_FRACTION.search(lines)):
         _check_marks(table, column, numbers)
     return numbers[column.codes]
 

@@ -81,8 +81,9 @@ class Column:
 
     def take(self, rows: np.ndarray | slice) -> "Column":
         codes = self.codes[rows]
-        used = np.bincount(codes, minlength=len(self.distinct)) > 0
-        codes = codes if used.all() else (used.cumsum() - 1)[codes]
+        used = np.zeros(len(self.distinct), bool)
+        used[codes] = True
+        codes = codes if used.all() else (used.cumsum(dtype=np.int32) - 1)[codes]
         return Column(codes, self.distinct[used], self.name)
 
     def renamed(self, change: Any) -> "Column":

@@ -209,7 +209,7 @@ def test_the_towns_of_training_stay_in_a_small_batch(tmp_path, monkeypatch, caps
         edges[: -(-len(nodes[some]) // 2)].to_csv(f"{name}_edges.csv", index=False)
 
     def files(name):
-        return ["--edges", f"{name}_edges.csv", "--features", f"{name}.csv"]
+        return ["--edges", f"{name}_edges.csv", "--features", f"{name}.csv", "--out", name]
 
     assert train.main([*files("all"), "--hidden-dim", "4", "--epochs", "1"]) == 0
     assert (
