@@ -10,12 +10,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 
-from benchmarks import accuracy
+from benchmarks import records
 from sgrl_dgl.studies import markdown
 
-RESULTS = Path(__file__).with_name("results") / "commands.json"
 FAST = "-m sgrl_dgl.train --dataset physics --recipe fast"
 # The arguments of `python`, and how often they are timed.
 COMMANDS = {
@@ -49,4 +47,4 @@ def render(results):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         work = {key: functools.partial(seconds, key, n, name) for key, n in COMMANDS.items()}
-        accuracy.complete(RESULTS, work)
+        records.complete("commands", work)

@@ -3,22 +3,17 @@
 A generated part of a page stands between `<!-- name -->` and `<!-- end -->`.
 """
 
-import json
 import re
 from pathlib import Path
 
 from benchmarks import accuracy, commands, scale, tables, uses
+from benchmarks.records import load
 from sgrl_dgl import studies
 from sgrl_dgl.report import plots
 
-RESULTS = Path(__file__).with_name("results")
 DOCS = Path(__file__).parent.parent / "docs"
 STUDIES = {name: studies.find(name) for name in studies.NAMES}
 PAGES = ("performance.md", "results.md", "scaling.md")
-
-
-def load(name):
-    return json.loads((RESULTS / f"{name}.json").read_text(encoding="utf-8"))
 
 
 def filled(page, parts):

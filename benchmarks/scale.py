@@ -11,11 +11,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import accuracy
+from benchmarks import records
 from benchmarks.planted import write_planted
 from sgrl_dgl.studies import markdown
 
-RESULTS = Path(__file__).with_name("results") / "scale.json"
 SIZES = 200_000, 2_000_000
 FILES = "--edges edges.npy --features features.npy --labels labels.csv"
 FLAGS = "--hidden-dim 256 --batch-size 1024 --splits 3 --device cpu --out run"
@@ -55,4 +54,4 @@ def render(results):
 
 
 if __name__ == "__main__":
-    accuracy.complete(RESULTS, {str(n): functools.partial(measure, n) for n in SIZES})
+    records.complete("scale", {str(n): functools.partial(measure, n) for n in SIZES})

@@ -1,21 +1,24 @@
-"""Sampled training, link suggestions and new nodes: `python -m benchmarks.uses`.
+"""Growing graphs, link suggestions and sampled training: `python -m benchmarks.uses`.
 
 It adds to results/uses.json whatever is missing there, so it can be stopped and started again.
 """
 
 import functools
-from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from benchmarks import accuracy
+from benchmarks import accuracy, records
+from benchmarks.graphs import labelled_graph
+from benchmarks.quality import scores
 from sgrl_dgl import SGRL, evaluate_links
 from sgrl_dgl.data.convert import Inputs
+from sgrl_dgl.evaluation.links import hold_out
+from sgrl_dgl.inference.probe import fit_probe, l2_normalised
+from sgrl_dgl.inference.ranking import Ranking
 from sgrl_dgl.studies import markdown
-from sgrl_dgl.training.recipes import resolve
 
-RESULTS = Path(__file__).with_name("results") / "uses.json"
-SAMPLED_ON, LINKED_ON, DRAWS = ("photo", "physics"), ("photo", "cs", "cora"), 10
+SAMPLED_ON, LINKED_ON = ("photo", "physics"), ("photo", "cs", "cora")
 LINK_ROWS = {
     "suggested": "suggested links",
     "resource_allocation": "resource allocation",
@@ -25,53 +28,110 @@ LINK_ROWS = {
 
 
 def sampled(graph):
-    matrix, features, _ = accuracy.labelled_graph(graph)
-    settings = resolve({"recipe": "fast", "batch_size": 1024}, Inputs(matrix, features).sizes)
-    return accuracy.accuracies(graph, settings)
+    data, y = labelled_graph(graph)
+    return scores(accuracy.embeddings(data, batch_size=1024), y, "accuracy", 0, accuracy.SPLITS)
 
 
 def links(graph):
-    return evaluate_links(SGRL("fast"), *accuracy.labelled_graph(graph)[:2]).round(4).to_dict()
+    return evaluate_links(SGRL("fast"), labelled_graph(graph)[0]).round(4).to_dict()
 
 
-def new_nodes(draw):
-    """The accuracy on 5% of cora that is added later, and on the other unlabelled nodes."""
-    a, x, y = accuracy.labelled_graph("cora")
-    rank = np.random.default_rng(draw).permutation(len(y)) / len(y)
-    new, known = rank < 0.05, rank > 0.9
-    old = np.flatnonzero(~new)
-    model = SGRL("fast", seed=draw).fit(a[old][:, old], x[old])
-    model.fit_classifier(a[old][:, old], x[old], labels=np.where(known, y, -1)[old])
-    right = model.predict(a, x)["predicted"].to_numpy() == y
-    return [round(float(right[nodes].mean()), 5) for nodes in (new, ~new & ~known)]
+def large(seed):
+    """Of com-dblp at width 256: micro-F1, and recall by cosine on held-out edges."""
+    data, y = labelled_graph("com-dblp")
+    model, held = SGRL(hidden_dim=256, seed=seed), hold_out(data.adjacency, seed)
+    recall = held.scores(Ranking(model.fit_transform(held.rest), held.rest))["recall"][0]
+    return [scores(model.fit_transform(data), y, "micro-F1", seed, 1)[0], round(100 * recall, 2)]
 
 
-def render(results, full_batch):
+def _right(z, y, train, *tests):
+    z = l2_normalised(z)
+    probe = fit_probe(z[train], y[train])
+    right = probe.classes[probe.logits(z).argmax(axis=1)] == y
+    return [round(100 * float(right[nodes].mean()), 2) for nodes in tests]
+
+
+def _shuffled(graph, seed):
+    data, y = labelled_graph(graph)
+    order = np.random.default_rng(seed).permutation(len(y))
+    x = None if data.features is None else data.features[order]
+    return data.adjacency[order][:, order], x, y[order]
+
+
+def grown(graph, seed):
+    """The accuracy on a tenth of the nodes that is added later, and on the unlabelled others.
+
+    The probe is fitted on the vectors from before they came.
+    """
+    a, x, y = _shuffled(graph, seed)
+    tenth, old = len(y) // 10, slice(len(y) - len(y) // 10)
+    model = SGRL("fast", seed=seed)
+    before = model.fit_transform(a[old, old], None if x is None else x[old])
+    z = np.vstack([before[:tenth], model.transform(a, x)[tenth:]])
+    return _right(z, y, slice(tenth), slice(old.stop, None), slice(tenth, old.stop))
+
+
+def other_half(seed):
+    """Encoder and probe are fitted on one half of photo, and applied to the other."""
+    a, x, y = _shuffled("photo", seed)
+    half, found = len(y) // 2, []
+    for retired in False, True:
+        first, second = (Inputs(a[s, s], x[s]) for s in (slice(half), slice(half, None)))
+        model, graph = accuracy.trained(first, retired, seed=seed)
+        z = np.vstack([model.embeddings(graph), model.embeddings(model.place(second, None))])
+        found += _right(z, y, slice(half // 10), slice(half, None))
+    return found
+
+
+def junk(seed):
+    """The accuracy on lastfm with a table of account numbers and noise, and without."""
+    (data, y), rng = labelled_graph("lastfm"), np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(len(y), 8)), data.node_ids).add_prefix("noise")
+    table["account"] = rng.integers(10**9, size=len(y))
+    both = (SGRL(seed=seed).fit_transform(data, features) for features in (table, None))
+    return [round(np.mean(scores(z, y, "accuracy", seed, accuracy.SPLITS)), 2) for z in both]
+
+
+# Each gives two figures for a seed: their names, and the call.
+PAIRS = {
+    "lastfm, grown by a tenth": ("the new nodes", "the others", functools.partial(grown, "lastfm")),
+    "cora, grown by a tenth": ("the new nodes", "the others", functools.partial(grown, "cora")),
+    "photo, from one half to the other": (accuracy.FAST, accuracy.RELEASE, other_half),
+    "lastfm, with a table of junk": ("with it", "without", junk),
+    "com-dblp at width 256": ("micro-F1", "recall@10 by cosine", large),
+}
+
+
+def render(results, whole):
     def percent(values):
-        return f"{100 * np.mean(values):.2f} ± {100 * np.std(values):.2f}"
+        return f"{np.mean(values):.2f} ± {np.std(values):.2f}"
 
     batches = [
-        [g, percent(full_batch[f"{g}/fast/0"]), percent(results[f"sampled/{g}"])]
+        [g, percent(whole[f"{g}/fast/0"]["scores"]), percent(results[f"sampled/{g}"])]
         for g in SAMPLED_ON
     ]
     found = [results[f"links/{graph}"] for graph in LINKED_ON]
-    scores = [
+    recalls = [
         [name, *(f"{one['recall'][row]:.3f} ({one['auc'][row]:.3f})" for one in found)]
         for row, name in LINK_ROWS.items()
     ]
-    later = np.transpose([results[f"new nodes/{draw}"] for draw in range(DRAWS)])
+    pairs = []
+    for case, (*names, _) in PAIRS.items():
+        figures = np.transpose([results[f"{case}/{seed}"] for seed in accuracy.SEEDS])
+        pairs.append([case, *(f"{n}: {percent(f)}" for n, f in zip(names, figures, strict=True))])
     return {
         "sampled": markdown.table(["accuracy, %", "whole graph", "`--batch-size 1024`"], batches),
-        "links": markdown.table(["recall@10 (AUC)", *LINKED_ON], scores),
-        "new nodes": markdown.table(
-            ["", "added later", "the other unlabelled nodes"],
-            [["accuracy, %", *map(percent, later)]],
-        ),
+        "links": markdown.table(["recall@10 (AUC)", *LINKED_ON], recalls),
+        "cases": markdown.table(["case", "%", "%"], pairs),
     }
 
 
 if __name__ == "__main__":
-    work = {f"links/{graph}": functools.partial(links, graph) for graph in LINKED_ON}
+    work = {
+        f"{case}/{seed}": functools.partial(call, seed)
+        for case, (*_, call) in PAIRS.items()
+        for seed in accuracy.SEEDS
+    }
+    work |= {f"links/{graph}": functools.partial(links, graph) for graph in LINKED_ON}
     work |= {f"sampled/{graph}": functools.partial(sampled, graph) for graph in SAMPLED_ON}
-    work |= {f"new nodes/{draw}": functools.partial(new_nodes, draw) for draw in range(DRAWS)}
-    accuracy.complete(RESULTS, work)
+    records.complete("uses", work)

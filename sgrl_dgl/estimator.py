@@ -227,7 +227,7 @@ def evaluate_links(model: SGRL, graph: Any, features: Any = None) -> pd.DataFram
     """
     whole = model._inputs(graph, features).encoded()
     held = links.hold_out(whole.matrix, recipes.resolve(model._chosen(), whole.sizes).seed)
-    copy, trainer, rest = model._begin(dataclasses.replace(whole, matrix=held.rest), whole.sizes)
+    copy, trainer, rest = model._begin(whole.with_edges(held.rest), whole.sizes)
     trainer.run()
     with trainer.answerable():
         scores = controls.link_scores(copy, model._chosen(), rest, held)

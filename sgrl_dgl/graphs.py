@@ -37,6 +37,26 @@ def undirected(
     return matrix
 
 
+def flow(n: int, source: np.ndarray, target: np.ndarray) -> np.ndarray | None:
+    """[N, 2]: each node's edges in and out, as they were given.
+
+    It is None where the direction means nothing: if every node has as many edges in as out, or if
+    all edges run one way in the nodes' order, as those of an undirected graph are often listed.
+    """
+    if (source <= target).all() or (source >= target).all():
+        return None
+    counts = np.column_stack([np.bincount(end, minlength=n) for end in (target, source)])
+    counts -= np.bincount(source[source == target], minlength=n)[:, None]
+    return None if (counts[:, 0] == counts[:, 1]).all() else counts
+
+
+def flow_of(graph: Any) -> np.ndarray | None:
+    """The same, of a DGL graph or a sparse matrix that `to_matrix` has accepted."""
+    if sp.issparse(graph):
+        return flow(graph.shape[0], *graph.nonzero())
+    return flow(graph.num_nodes(), *edge_arrays(graph)[:2])
+
+
 def edge_arrays(graph: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """The sources, the targets and, if the graph has `edata["weight"]`, the weights."""
     if not _dgl.is_graph(graph):

@@ -14,11 +14,14 @@ from sgrl_dgl import storage
 from sgrl_dgl.data.convert import Inputs
 from sgrl_dgl.errors import InputError, NotFinite, whole_number
 from sgrl_dgl.features.paper import BinaryRows, Preprocessor, ShiftedRows
+from sgrl_dgl.features.position import Position, Reader
 from sgrl_dgl.features.principal import Principal
+from sgrl_dgl.features.role import Role
 from sgrl_dgl.features.schema import Schema
-from sgrl_dgl.features.spectral import Spectral
+from sgrl_dgl.features.spectral import WIDTH, Spectral
+from sgrl_dgl.features.structure import NoFeatures, Structure, Unchanged
 from sgrl_dgl.inference.classifier import Classifier, load_classifier
-from sgrl_dgl.matrices import FeatureMatrix, fitting_sample, gathered
+from sgrl_dgl.matrices import FeatureMatrix, fitting_sample, gathered, row_slices
 from sgrl_dgl.messages import arg
 from sgrl_dgl.methods.base import Method
 from sgrl_dgl.nn.batch import Batch
@@ -35,8 +38,9 @@ from sgrl_dgl.training.loop import ExtraLoss, History, Trainer
 from sgrl_dgl.training.sampling import SampledBatches
 from sgrl_dgl.training.settings import OWN_ENCODER, Settings
 
-Source = Schema | Spectral  # Gives a graph's raw features, in the model's columns.
+Source = Schema | Spectral | NoFeatures  # Gives a graph's raw features, in the model's columns.
 
+PARTS = "source", "preprocessing", "structure"
 # These names, and the fields of their classes, are in stored models.
 STORED_KINDS: dict[str, type] = {
     "schema": Schema,
@@ -44,6 +48,11 @@ STORED_KINDS: dict[str, type] = {
     "binary_rows": BinaryRows,
     "shifted_rows": ShiftedRows,
     "principal": Principal,
+    "no_features": NoFeatures,
+    "unchanged": Unchanged,
+    "structure": Structure,
+    "position": Position,
+    "role": Role,
 }
 
 
@@ -54,6 +63,7 @@ class Model:
     settings: Settings
     source: Source
     preprocessor: Preprocessor
+    structure: Structure | None
     device: torch.device
     factory: EncoderFactory | None = None  # Of a user's own encoder.
     history: History = field(default_factory=list)
@@ -63,11 +73,10 @@ class Model:
     def __post_init__(self) -> None:
         settings, in_dim = self.settings, self.preprocessor.out_dim
 
-        def encoder(batch_norm: bool = False) -> Encoder | OwnEncoder:
+        def encoder(batch_norm: bool = False, width: int = settings.hidden_dim) -> torch.nn.Module:
             if self.factory is not None:
-                return OwnEncoder(self.factory, in_dim, settings.hidden_dim)
-            shape = in_dim, settings.hidden_dim, settings.layers
-            return Encoder(*shape, settings.encoder, batch_norm)
+                return OwnEncoder(self.factory, in_dim, width)
+            return Encoder(in_dim, width, settings.layers, settings.encoder, batch_norm)
 
         with seeded(CPU, settings.seed, users_code=self.factory is not None):
             method = recipes.method_of(settings).build(settings, self.preprocessor, encoder)
@@ -80,9 +89,29 @@ class Model:
 
     def restarted(self, settings: Settings, graph: DeviceGraph) -> "Model":
         """A model before any step, which shares what it can of this one's preprocessing."""
-        same = recipes.method_of(settings) is type(self.method)
-        preprocessor = self.preprocessor if same else _preprocessor(settings, self.source, graph)
-        return Model(settings, self.source, preprocessor, self.device, self.factory)
+        fitted = self.source, self.preprocessor, self.structure
+        if recipes.method_of(settings) is not type(self.method):
+            source = self.source
+            if isinstance(source, NoFeatures):  # Its stand-in is then fixed to this graph.
+                source = Spectral("", self.raw(graph))
+            fitted = source, _preprocessor(settings, self.raw(graph), graph), None
+        return Model(settings, *fitted, self.device, self.factory)
+
+    def raw(self, graph: DeviceGraph) -> FeatureMatrix:
+        """What the preprocessor reads."""
+        if isinstance(self.source, NoFeatures):
+            return self._structure_rows(graph)[:, : self.source.width]
+        return self.source.features if isinstance(self.source, Spectral) else graph.inputs.features
+
+    def _structure_rows(self, graph: DeviceGraph) -> np.ndarray:
+        assert self.structure is not None
+        return graph.structure_rows(self.structure, _reader(self.preprocessor, graph.inputs))
+
+    def _completed(self, h: torch.Tensor, graph: DeviceGraph, nodes: Any) -> torch.Tensor:
+        """The networks' columns for these nodes, followed by the structure's."""
+        if self.structure is None:
+            return h
+        return torch.cat([h, torch.from_numpy(self._structure_rows(graph)[nodes]).to(h)], 1)
 
     def place(self, inputs: Inputs, batch_size: int | None) -> DeviceGraph:
         """Another graph than the training one, checked and with its columns matched."""
@@ -96,7 +125,7 @@ class Model:
         return DeviceGraph(inputs, self.device, batch_size)
 
     def whole_batch(self, graph: DeviceGraph) -> Batch:
-        x = graph.features(self.preprocessor, _raw(self.source, graph))
+        x = graph.features(self.preprocessor, self.raw(graph))
         return Batch.of_whole(graph.whole, x, self.settings.layers, self.settings.hops)
 
     @torch.no_grad()
@@ -119,11 +148,13 @@ class Model:
         self, graph: DeviceGraph, nodes: np.ndarray | None, scratch: Path | None
     ) -> Iterator[torch.Tensor]:
         if graph.batch_size is None:
-            yield self.method.embed(self.whole_batch(graph))[... if nodes is None else nodes]
-        else:
-            yield from Layerwise(graph.sampler, graph.batch_size, scratch).chunks(
-                self.method, self.settings.hops, self.preprocessor, _raw(self.source, graph), nodes
-            )
+            some = ... if nodes is None else nodes
+            yield self._completed(self.method.embed(self.whole_batch(graph))[some], graph, some)
+            return
+        for some, h in Layerwise(graph.sampler, graph.batch_size, scratch).chunks(
+            self.method, self.settings.hops, self.preprocessor, self.raw(graph), nodes
+        ):
+            yield self._completed(h, graph, some)
 
     def embeddings(
         self, graph: DeviceGraph, nodes: np.ndarray | None = None, scratch: Path | None = None
@@ -151,11 +182,9 @@ class Model:
     def _stored(self) -> tuple[dict[str, Any], storage.Arrays]:
         record: dict[str, Any] = {"settings": dataclasses.asdict(self.settings)}
         arrays = storage.prefixed("weights", weights(self.method))
-        for name, part in {"source": self.source, "preprocessing": self.preprocessor}.items():
-            held = {key: v for key, v in vars(part).items() if isinstance(v, np.ndarray)}
-            record[name] = {key: v for key, v in vars(part).items() if key not in held}
-            record[name]["kind"] = next(k for k, kind in STORED_KINDS.items() if kind is type(part))
-            arrays |= storage.prefixed(name, held)
+        for name, part in zip(PARTS, (self.source, self.preprocessor, self.structure), strict=True):
+            if part is not None:
+                record[name] = _packed(name, part, arrays)
         return record, arrays
 
 
@@ -167,21 +196,21 @@ def begin(
     ranks: Ranks = ALONE,
 ) -> tuple[Model, Trainer]:
     """A model that has learned its preprocessing from the graph, and the trainer of its weights."""
-    start, inputs, fitted = time.perf_counter(), graph.inputs, None
-    check_memory(settings, inputs, graph.device, training=settings.epochs > 0)
+    start, fitted = time.perf_counter(), None
+    check_memory(settings, graph.inputs, graph.device, training=settings.epochs > 0)
     if ranks.rank == 0:
         with torch.autocast("cpu", enabled=False):
-            source = (Spectral if inputs.features is None else Schema).fit(inputs, settings.seed)
-        fitted = source, _preprocessor(settings, source, graph)
-    source, preprocessor = ranks.from_leader(fitted)
-    model = Model(settings, source, preprocessor, graph.device, factory)
+            fitted = _fitted(settings, graph)
+    source, preprocessor, structure = ranks.from_leader(fitted)
+    model = Model(settings, source, preprocessor, structure, graph.device, factory)
     if settings.batch_size is None:
         batch = model.whole_batch(graph)
         trainer = Trainer(model.method, lambda *_: batch, settings, 1, ranks, extra_loss)
     else:
-        x, share = _raw(source, graph), (ranks.rank, ranks.count)
+        x, share = model.raw(graph), (ranks.rank, ranks.count)
         batches = SampledBatches(graph.sampler, x, preprocessor, settings, *share)
         trainer = Trainer(model.method, batches, settings, batches.steps, ranks, extra_loss)
+    trainer.embed = lambda b: model._completed(model.method.embed(b), graph, b.nodes.cpu().numpy())
     trainer.history, trainer.seconds = model.history, time.perf_counter() - start
     return model, trainer
 
@@ -194,12 +223,10 @@ def load_model(folder: Path, device: torch.device, factory: EncoderFactory | Non
         raise InputError(f"{folder} was trained with your own encoder; {cure}")
     if settings.encoder != OWN_ENCODER and factory is not None:
         raise InputError(f"{folder} uses the built-in {settings.encoder}; leave `encoder` out")
-    source, preprocessor = (
-        STORED_KINDS[record[name].pop("kind")](**record[name], **storage.under(name, arrays))
-        for name in ("source", "preprocessing")
-    )
+    source, preprocessor, structure = (_unpacked(name, record.get(name), arrays) for name in PARTS)
     classifier = load_classifier(folder, _id(record, arrays))
-    model = Model(settings, source, preprocessor, device, factory, record["history"], classifier)
+    model = Model(settings, source, preprocessor, structure, device, factory, record["history"])
+    model.classifier = classifier
     load_weights(model.method, storage.under("weights", arrays))
     return model
 
@@ -208,13 +235,59 @@ def _id(record: dict[str, Any], arrays: storage.Arrays) -> str:
     return storage.digest(arrays, f"hops {record['settings']['hops']}")[:16]
 
 
-def _raw(source: Source, graph: DeviceGraph) -> FeatureMatrix:
-    return source.features if isinstance(source, Spectral) else graph.inputs.features
+def _packed(name: str, part: Any, arrays: storage.Arrays) -> dict[str, Any]:
+    """Its record. Its arrays are added to `arrays`."""
+    record: dict[str, Any] = {}
+    for key, value in vars(part).items():
+        if isinstance(value, np.ndarray):
+            arrays[f"{name}.{key}"] = value
+        elif type(value) in STORED_KINDS.values():
+            record[key] = _packed(key, value, arrays)
+        else:
+            record[key] = value
+    return record | {"kind": next(k for k, kind in STORED_KINDS.items() if kind is type(part))}
 
 
-def _preprocessor(settings: Settings, source: Source, graph: DeviceGraph) -> Preprocessor:
+def _unpacked(name: str, record: dict[str, Any] | None, arrays: storage.Arrays) -> Any:
+    if record is None:
+        return None
+    fields = {k: _unpacked(k, v, arrays) if k in STORED_KINDS else v for k, v in record.items()}
+    return STORED_KINDS[fields.pop("kind")](**fields, **storage.under(name, arrays))
+
+
+def _fitted(
+    settings: Settings, graph: DeviceGraph
+) -> tuple[Source, Preprocessor, Structure | None]:
+    """All that is learned before the first step."""
+    method, inputs = recipes.method_of(settings), graph.inputs
+    width = method.structure_width(settings, inputs.features is not None)
+    source: Source
+    if inputs.features is not None:
+        source = Schema.fit(inputs, settings.seed)
+        preprocessor = _preprocessor(settings, inputs.features, graph)
+    elif width:
+        source = NoFeatures(min(width, WIDTH))
+        preprocessor = Unchanged(source.width)
+    else:
+        source = Spectral.fit(inputs, settings.seed)
+        preprocessor = _preprocessor(settings, source.features, graph)
+    if not width:
+        return source, preprocessor, None
+    read = _reader(preprocessor, inputs)
+    return source, preprocessor, method.structure(settings, inputs, graph.whole, read)
+
+
+def _reader(preprocessor: Preprocessor, inputs: Inputs) -> Reader | None:
+    if (x := inputs.features) is None:
+        return None
+    pieces = row_slices(x)
+    return lambda nodes: np.vstack(
+        [preprocessor.transform(x[nodes[p]]) for p in pieces if p.start < len(nodes)]
+    )
+
+
+def _preprocessor(settings: Settings, x: FeatureMatrix, graph: DeviceGraph) -> Preprocessor:
     """Sampled training learns it from a sample."""
-    x = _raw(source, graph)
     rows = fitting_sample(x, settings.seed) if settings.batch_size else None
     with torch.autocast("cpu", enabled=False):
         return recipes.method_of(settings).preprocessing(settings, x, graph.whole, rows)

@@ -38,7 +38,10 @@ def make_parser() -> argparse.ArgumentParser:
     cli.add_device_flag(parser)
 
     add = parser.add_argument_group("ablations and baselines").add_argument
-    parts = "leave out sgrl's tcm, ema or rsm, or bgrl's batch-norm"
+    parts = (
+        "leave out sgrl's tcm, ema or rsm; the fast recipe's neighbourhood, own, position or role; "
+        "or bgrl's batch-norm"
+    )
     add("--without", nargs="+", action="extend", metavar="PART", help=parts)
     for flag in "--drop-edges", "--drop-features":
         add(flag, type=float, nargs="+", metavar="P", help="in each view of grace and bgrl")
@@ -105,8 +108,6 @@ def make_run(args: argparse.Namespace, ranks: "Ranks") -> "TrainingRun":
     is_old = args.resume and started_in_format_1(args.out)
     rule = column_types.as_in_format_1 if is_old else column_types.fit_encoder
     data = cli.load_input(args, args.batch_size is not None, rule)
-    if data.features is None:
-        print("  spectral features stand in, so the model will embed only this graph")
 
     protocol = Protocol(args.train_fraction, args.splits, args.labels_per_class)
     scored = data.labels is not None and not args.no_eval

@@ -36,8 +36,8 @@ def test_it_sees_the_embeddings_of_its_nodes_and_changes_nothing_by_itself(setti
 @pytest.mark.parametrize("settings", MODELS, ids=str)
 def test_it_is_minimised_and_logged(tmp_path, settings):
     model = quick(**settings)
-    z = model.fit_transform(DATA, extra_loss=lambda z, nodes: {"first": 100 * z[:, 0].mean()})
-    assert z[:, 0].mean() < quick(**settings).fit_transform(DATA)[:, 0].mean()
+    z = model.fit_transform(DATA, extra_loss=lambda z, nodes: {"first": -100 * z[:, 0].mean()})
+    assert z[:, 0].mean() > quick(**settings).fit_transform(DATA)[:, 0].mean()
     assert model.history_[-1]["first"] < model.history_[0]["first"]
     model.save(tmp_path)
     assert np.array_equal(SGRL.load(tmp_path).transform(DATA), z)

@@ -36,6 +36,7 @@ class Inputs:
     feature_names: list[str] | None = None
     provenance: Provenance | None = None
     ids: pd.Index | None = None  # As the caller gave them, if the nodes have more than numbers.
+    flow: np.ndarray | None = None  # As `graphs.flow` gives it.
 
     @property
     def sizes(self) -> tuple[int, int, int]:
@@ -52,6 +53,10 @@ class Inputs:
         first = to_dense(x[:1])
         differs = any((to_dense(x[rows]) != first).any() for rows in row_slices(x))
         return None if differs else f"all nodes have the same features; leave out {arg('features')}"
+
+    def with_edges(self, matrix: sp.csr_array) -> "Inputs":
+        """Nothing is left of the others, not even their direction."""
+        return dataclasses.replace(self, matrix=matrix, flow=None)
 
     def encoded(self) -> "Inputs":
         """For training, with encoders fitted on any table. A model brings its own."""
@@ -75,7 +80,7 @@ def as_inputs(graph: Any, features: Any = None, by_id: bool = False) -> Inputs:
     if is_frame:
         return _with_frame(inputs, features)
     if features is not None:
-        inputs = Inputs(inputs.matrix, features, ids=inputs.ids)
+        inputs = Inputs(inputs.matrix, features, ids=inputs.ids, flow=inputs.flow)
     elif inputs.features is not None:
         inputs = dataclasses.replace(inputs, features=as_features(inputs.features))
     if inputs.provenance is not None and not inputs.provenance.describes(inputs.features):
@@ -92,11 +97,13 @@ def of_graph(graph: Any, rows: int | None) -> Inputs:
     if isinstance(graph, GraphData):
         x, ids = graph.features, pd.Index(graph.node_ids, dtype=object)
         x = graphs.node_data(graph.links) if x is None and _dgl.is_graph(graph.links) else x
-        return Inputs(graph.adjacency, x, graph.feature_names, graph.provenance, ids)
+        a, flow = graph.adjacency, graph.flow
+        if flow is None or len(flow) != a.shape[0]:  # Its DGL graph may be its owner's.
+            flow = graphs.flow_of(graph.links) if _dgl.is_graph(graph.links) else None
+        return Inputs(a, x, graph.feature_names, graph.provenance, ids, flow)
     if _dgl.is_graph(graph) or sp.issparse(graph):
-        return Inputs(
-            graphs.to_matrix(graph), None if sp.issparse(graph) else graphs.node_data(graph)
-        )
+        a, x = graphs.to_matrix(graph), None if sp.issparse(graph) else graphs.node_data(graph)
+        return Inputs(a, x, flow=graphs.flow_of(graph))
     if is_networkx(graph):
         return _of_networkx(graph, warn=rows is None)
     if hasattr(graph, "edge_types"):
@@ -108,10 +115,9 @@ def of_graph(graph: Any, rows: int | None) -> Inputs:
         ]
         if weight is None and unused:
             warnings.warn(f"{unused[0]} is not used; weights go into edge_weight", stacklevel=4)
-        return Inputs(
-            _of_edge_index(graph.edge_index, graph.num_nodes, weight), getattr(graph, "x", None)
-        )
-    return Inputs(_of_edge_index(graph, rows, None), None)
+        inputs = _of_edge_index(graph.edge_index, graph.num_nodes, weight)
+        return dataclasses.replace(inputs, features=getattr(graph, "x", None))
+    return _of_edge_index(graph, rows, None)
 
 
 def _holds_numbers(edges: pd.DataFrame, features: Any, by_id: bool) -> bool:
@@ -152,6 +158,7 @@ def _of_frames(edges: pd.DataFrame, features: Any) -> Inputs:
         None,
         data.provenance,
         pd.Index(original, tupleize_cols=False).infer_objects(),
+        data.flow,
     )
 
 
@@ -174,10 +181,11 @@ def _of_networkx(graph: Any, warn: bool) -> Inputs:
         if not graph.is_directed():  # Parallel edges then add up, whichever way they are listed.
             ends = np.sort(ends, axis=0)
     matrix = graphs.undirected(len(nodes), ends[0], ends[1], weight)
-    return Inputs(matrix, None, ids=pd.Index(nodes, tupleize_cols=False))
+    flow = graphs.flow(len(nodes), ends[0], ends[1]) if graph.is_directed() else None
+    return Inputs(matrix, None, ids=pd.Index(nodes, tupleize_cols=False), flow=flow)
 
 
-def _of_edge_index(edges: Any, nodes: int | None, weight: Any) -> sp.csr_array:
+def _of_edge_index(edges: Any, nodes: int | None, weight: Any) -> Inputs:
     try:
         ends = np.asarray(from_torch(edges))
     except ValueError:  # Rows of different lengths.
@@ -201,7 +209,9 @@ def _of_edge_index(edges: Any, nodes: int | None, weight: Any) -> sp.csr_array:
         raise InputError(
             f"there are {ends.shape[1]} edges, but {len(weight)} weights of {weight.dtype}"
         )
-    return graphs.undirected(nodes, ends[0], ends[1], weight)
+    ends = ends.astype(np.int32, copy=False)
+    matrix = graphs.undirected(nodes, ends[0], ends[1], weight)
+    return Inputs(matrix, None, flow=graphs.flow(nodes, ends[0], ends[1]))
 
 
 def _with_frame(graph: Inputs, frame: pd.DataFrame) -> Inputs:
@@ -215,7 +225,7 @@ def _with_frame(graph: Inputs, frame: pd.DataFrame) -> Inputs:
     source = NodeTable(nodes, Table.of_frame(Path("features"), frame))
     provenance = Provenance(n, [Part(source, nodes, n - len(nodes))], in_order=True)
     ids = frame.index[np.argsort(nodes)] if graph.ids is None else graph.ids
-    return Inputs(graph.matrix, None, None, provenance, ids)
+    return Inputs(graph.matrix, None, None, provenance, ids, graph.flow)
 
 
 def labels_of(labels: Any, ids: pd.Index | None, nodes: int) -> Any:

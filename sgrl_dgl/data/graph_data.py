@@ -37,6 +37,7 @@ class GraphData:
     class_names: list[str] | None
     notes: list[str]  # What was read, and every repair.
     provenance: Provenance | None
+    flow: np.ndarray | None  # As `graphs.flow` gives it, for the edges as they were given.
 
     def __init__(
         self,
@@ -52,9 +53,11 @@ class GraphData:
         class_names: list[str] | None = None,
         notes: list[str] | None = None,
         provenance: Provenance | None = None,
+        flow: np.ndarray | None = None,
     ) -> None:
         if graph is not None:
             links = graphs.to_matrix(graph) if sp.issparse(graph) else graph
+            flow = graphs.flow_of(graph) if sp.issparse(graph) else None
         if node_ids is None:
             node_ids = numbered(links.shape[0] if sp.issparse(links) else links.num_nodes())
         notes = [] if notes is None else notes

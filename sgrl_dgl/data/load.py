@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 import pandas as pd
 
+from sgrl_dgl import graphs
 from sgrl_dgl.data.graph_data import GraphData, class_numbers, merged
 from sgrl_dgl.data.node_sources import Labels, NodeSources, Side
 from sgrl_dgl.data.sources import Sources, read_graph
@@ -102,6 +103,7 @@ def joined(sources: Sources) -> GraphData:
     linked = {kind: numbers(kind, side.ids) for kind, side in sides.items()}
     source, target = (linked[kinds[i]][places[i]][ends[i].codes] for i in (0, 1))
     found: dict[str, Any] = {"links": merged(len(node_ids), source, target, edges.weight)}
+    found["flow"] = graphs.flow(len(node_ids), source, target)
     if sources.maps_features and isinstance(mapped := features[""], NodeMatrix):
         found |= {"features": mapped.matrix, "feature_names": mapped.names}
     elif features:

@@ -9,16 +9,18 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from sgrl_dgl import graphs, ops, storage
+from sgrl_dgl import graphs, methods, ops, storage
 from sgrl_dgl.evaluation.links import HeldOut
 from sgrl_dgl.evaluation.scores import Values, graded, score
 from sgrl_dgl.evaluation.splits import Splitting
 from sgrl_dgl.features.principal import Balanced
 from sgrl_dgl.inference.ranking import Ranking
 from sgrl_dgl.matrices import FeatureMatrix
+from sgrl_dgl.methods.base import Sizes
 from sgrl_dgl.model import Model
 from sgrl_dgl.training import recipes
 from sgrl_dgl.training.devices import DeviceGraph
+from sgrl_dgl.training.settings import Settings, checked
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +31,14 @@ UNTRAINED = {"recipe": "paper", "epochs": 0, "fanout": None}
 
 
 def untrained(model: Model, chosen: dict[str, Any], graph: DeviceGraph) -> Model:
-    chosen = chosen | UNTRAINED | {"seed": model.settings.seed}
-    return model.restarted(recipes.resolve(chosen, graph.inputs.sizes), graph)
+    settings = untrained_settings(chosen | {"seed": model.settings.seed}, graph.inputs.sizes)
+    return model.restarted(settings, graph)
+
+
+def untrained_settings(chosen: dict[str, Any], sizes: Sizes) -> Settings:
+    own = methods.find(chosen.get("method") or "sgrl", "paper").WITHOUT
+    without = [part for part in checked(chosen)["without"] if part in own]
+    return recipes.resolve(chosen | UNTRAINED | {"without": without}, sizes)
 
 
 def label_scores(

@@ -1,6 +1,5 @@
 """The `fast` recipe's start: features, projected on the directions in which Â X and X vary most."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,17 +8,16 @@ import torch
 from torch import Tensor
 
 from sgrl_dgl import graphs, ops
+from sgrl_dgl.features import evidence
+from sgrl_dgl.features.evidence import Reader
 from sgrl_dgl.features.paper import Preprocessor
 from sgrl_dgl.matrices import CHUNK_VALUES, FeatureMatrix, to_dense
 from sgrl_dgl.nn.neighbourhood import Neighbourhood
 
 ITERATIONS, SPARE_DIRECTIONS = 3, 16
-AGREEMENT_EDGES = 20_000
 # Where neighbours differ, smoothing can cancel the very directions that tell nodes apart.
 OWN_SHARE = 0.3
 MOST_DEVIATIONS = 6  # An outlier further out than this would otherwise become a direction.
-
-Reader = Callable[[np.ndarray], FeatureMatrix]  # The balanced features of some nodes.
 
 
 def count_columns(x: FeatureMatrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -90,6 +88,9 @@ class Principal(Balanced):
     offset: float
     agreement: float  # How alike linked nodes were in the training graph, from -1 to 1.
     degree: float  # Their mean number of neighbours.
+    # From 0 to 1: how certain it is that the features are not noise, and that neighbours are alike.
+    trust: float = 1.0
+    likeness: float = 1.0
 
     @property
     def out_dim(self) -> int:
@@ -131,8 +132,10 @@ def fit_principal(
     projected = x @ directions
     centre = projected.mean(axis=0, dtype=np.float64).astype(np.float32)
     offset = float(np.sqrt(np.square(projected - centre).mean())) if len(centre) else 1.0
-    agreement = _agreement(a, x.__getitem__ if rows is None else read)
+    agreement, certainty = evidence.agreement(a, x.__getitem__ if rows is None else read)
     fitted = {"directions": directions, "centre": centre, "offset": offset}
+    fitted["trust"] = max(certainty, evidence.pattern(x, seed))
+    fitted["likeness"] = certainty * (agreement >= 0)
     return Principal(**vars(balanced), **fitted, agreement=agreement, degree=a.nnz / a.shape[0])
 
 
@@ -154,21 +157,6 @@ def _stand_in(
     inputs = np.vstack([x, *means]) if isinstance(x, np.ndarray) else sp.vstack([x, *means], "csr")
     block = sp.diags_array(totals, offsets=len(rows), shape=(len(rows), 2 * len(rows)))
     return ops.Adjacency(block), inputs
-
-
-def _agreement(a: sp.csr_array, read: Reader) -> float:
-    """The correlation of the features at the two ends of an edge, on a bounded sample."""
-    if a.nnz == 0:
-        return 0.0
-    sample = np.linspace(0, a.nnz - 1, min(a.nnz, AGREEMENT_EDGES)).astype(np.int64)
-    ends = read(np.searchsorted(a.indptr, sample, "right") - 1), read(a.indices[sample])
-    means = [end.mean(axis=0, dtype=np.float64) for end in ends]
-
-    def covariance(i: int, j: int) -> float:
-        return float((ends[i] * ends[j]).sum(dtype=np.float64) / len(sample) - means[i] @ means[j])
-
-    spread = covariance(0, 0) * covariance(1, 1)
-    return float(np.clip(covariance(0, 1) / spread**0.5, -1, 1)) if spread > 1e-12 else 0.0
 
 
 def _top_directions(

@@ -1,13 +1,13 @@
-"""The linear probe: multinomial logistic regression, with C chosen without the test nodes."""
+"""The linear probe: logistic regression, with C chosen without the test nodes."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 from sgrl_dgl.data.graph_data import Split
+from sgrl_dgl.inference.logistic import Regressions, chances
 from sgrl_dgl.matrices import FeatureMatrix, is_sparse
 
 FOLDS = 5
@@ -43,79 +43,73 @@ def fit_probe(
     z: FeatureMatrix,
     y: np.ndarray,
     held: tuple[FeatureMatrix, np.ndarray] | None = None,
-    tune_on: np.ndarray | slice = slice(None),
+    tune_on: np.ndarray | None = None,
 ) -> Probe:
-    """C is chosen on the `held` rows and classes, or else by folds of the rows `tune_on`."""
-    # Neither step changes a prediction, and both speed L-BFGS up: the intercept has no penalty,
-    # and a column of zeros gets no weight.
-    dense = isinstance(z, np.ndarray)
-    centre = z.mean(axis=0, dtype=np.float64).astype(z.dtype) if dense else 0
-    used = slice(None) if isinstance(z, np.ndarray) else np.union1d(z.indices, [0])
+    """`y` holds a class for each row, or is [n, labels] of 0 and 1.
 
-    def prepared(rows: FeatureMatrix) -> FeatureMatrix:
-        return rows - centre if dense else rows[:, used]
-
-    x = prepared(z)
-    if held is None:
-        some_x, some_y = x[tune_on], y[tune_on]
-        trials = [
-            _Trial(some_x[fit], some_y[fit], some_x[rest], some_y[rest])
-            for fit, rest in folds(some_y, FOLDS)
-            if len(np.unique(some_y[fit])) > 1
-        ]
+    C is chosen on the `held` rows and classes, or else by folds of the rows `tune_on`.
+    """
+    classes = np.unique(y) if y.ndim == 1 else np.arange(y.shape[1])
+    problems, start = _regressions(z, y, classes), None
+    if held is not None:
+        stack = np.vstack if isinstance(z, np.ndarray) else sp.vstack
+        known = np.isin(held[1], classes) if y.ndim == 1 else slice(None)
+        both = _regressions(
+            stack([z, held[0][known]]), np.concatenate([y, held[1][known]]), classes
+        )
+        power = _best_power(both, np.arange(both.x.shape[0])[None] < len(y))[0]
+    elif tune_on is not None and len(tune_on) < len(y):
+        power = _best_power(_regressions(z[tune_on], y[tune_on], classes), folds(y[tune_on]))[0]
     else:
-        trials = [_Trial(x, y, prepared(held[0]), held[1])]
-    model = _fit(LogisticRegression(), x, y, _best_power(trials))
-
-    rows = len(model.coef_)  # With two classes it has one, and the first class has a logit of 0.
-    weights = np.zeros((z.shape[1], len(model.classes_)), z.dtype)
-    intercept = np.zeros(len(model.classes_))
-    weights[used, -rows:], intercept[-rows:] = model.coef_.T, model.intercept_
-    return Probe(weights, intercept - centre @ weights if dense else intercept, model.classes_)
+        power, start = _best_power(problems, folds(y))
+    best = problems.solve(np.ones((1, len(y)), bool), np.array([4.0**power]), start)[0]
+    weights, intercept = problems.in_columns(best)
+    if len(intercept) < len(classes):  # Of two classes, the first has a logit of 0.
+        weights, intercept = np.pad(weights, [(0, 0), (1, 0)]), np.pad(intercept, (1, 0))
+    return Probe(weights, intercept, classes)
 
 
-def folds(y: np.ndarray, count: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    """(fit, held-out) positions, with each class dealt round the folds, however rare it is."""
+def folds(y: np.ndarray) -> np.ndarray:
+    """[folds, n]: the rows that each fits. Each class is dealt round them, however rare it is."""
     fold = np.empty(len(y), int)
-    fold[np.argsort(y, kind="stable")] = np.arange(len(y)) % count
-    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
+    fold[np.lexsort(np.atleast_2d(y.T))] = np.arange(len(y)) % FOLDS
+    fits = fold != np.unique(fold)[:, None]
+    return fits[[len(np.unique(y[rows], axis=0)) > 1 for rows in fits]]
 
 
-def _fit(model: LogisticRegression, x: np.ndarray, y: np.ndarray, power: int) -> LogisticRegression:
-    # The objective's curvature can be as low as 1 / (C n), so a fixed tolerance on the gradient
-    # would stop far from the optimum when C is large.
-    tolerance = float(np.clip(0.3 / (4.0**power * len(y)), 1e-7, 1e-4))
-    # scikit-learn 1.10 replaces C by its inverse, and may choose another solver.
-    penalty = {"alpha": 4.0**-power} if hasattr(model, "alpha") else {"C": 4.0**power}
-    return model.set_params(**penalty, solver="lbfgs", tol=tolerance, max_iter=10_000).fit(x, y)
+def _regressions(z: FeatureMatrix, y: np.ndarray, classes: np.ndarray) -> Regressions:
+    if y.ndim == 2:
+        return Regressions(z, y.T, exclusive=False)
+    several = len(classes) > 2
+    return Regressions(z, y == classes[0 if several else 1 :, None], exclusive=several)
 
 
-class _Trial:
-    """One fold. Each fit starts from the one before."""
-
-    def __init__(
-        self, x: np.ndarray, y: np.ndarray, held_x: np.ndarray, held_y: np.ndarray
-    ) -> None:
-        self.x, self.y, self.held_x, self.held_y = x, y, held_x, held_y
-        self.model = LogisticRegression(warm_start=True)
-
-    def merit(self, power: int) -> tuple[float, float]:
-        """The number of held-out nodes that it gets right and, to break ties, their likelihood."""
-        chances = _fit(self.model, self.x, self.y, power).predict_proba(self.held_x)
-        classes = self.model.classes_
-        right = classes[chances.argmax(axis=1)] == self.held_y
-        return right.sum(), np.log(chances[classes == self.held_y[:, None]] + 1e-12).sum()
-
-
-def _best_power(trials: list[_Trial]) -> int:
-    """Searches a grid that widens for as long as its edge wins."""
-    if not trials:
-        return 0
-    merits: dict[int, tuple[float, ...]] = {}
-    pending = list(FIRST_POWERS)
+def _best_power(problems: Regressions, fits: np.ndarray) -> tuple[int, np.ndarray | None]:
+    """Searches a grid that widens for as long as its edge wins. It also gives a good start."""
+    if not len(fits):
+        return 0, None
+    merits: dict[int, tuple[float, float]] = {}
+    pending, start, weights = list(FIRST_POWERS), None, {}
     while pending:
-        for power in pending:
-            merits[power] = tuple(np.sum([trial.merit(power) for trial in trials], axis=0))
+        c = np.repeat(4.0 ** np.array(pending), len(fits))
+        solved = problems.solve(np.tile(fits, (len(pending), 1)), c, start)
+        for power, w in zip(pending, np.split(solved, len(pending)), strict=True):
+            merits[power], weights[power] = _merit(problems, w, ~fits), w
         best = max(merits, key=merits.__getitem__)
         pending = [near for near in (best - 1, best + 1) if near in POWERS and near not in merits]
-    return best
+        start = weights[best]
+    mean = weights[best].mean(axis=0, keepdims=True)
+    mean[..., -1] = weights[best][..., -1].max(axis=0)  # A fold may have lacked a class.
+    return best, mean
+
+
+def _merit(problems: Regressions, w: np.ndarray, held: np.ndarray) -> tuple[float, float]:
+    """The number of held-out answers that are right and, to break ties, their likelihood."""
+    p, truth = chances(problems.logits(w), problems.exclusive), problems.targets
+    if problems.exclusive:
+        right, given = p.argmax(axis=1) == truth.argmax(axis=0), (p * truth).sum(axis=1)
+        return right[held].sum(), np.log(given[held] + 1e-12).sum(dtype=np.float64)
+    given = np.where(truth > 0, p, 1 - p).swapaxes(1, 2)[held]
+    likelihood = np.log(given + 1e-12).sum(dtype=np.float64)
+    # Of many labels most are absent, so "never" would be right too often to tell much.
+    return (given > 0.5).sum() if len(truth) == 1 else 0, likelihood

@@ -14,9 +14,12 @@ REGISTRY = {
     ("grace", "paper"): "grace:GRACE",
     ("bgrl", "paper"): "bgrl:BGRL",
 }
+# What stored files may hold instead. Their `Settings.parts` tells.
+RETIRED = {("sgrl", "fast"): "fast_format_1:BlendModel"}
 NAMES = tuple(dict.fromkeys(method for method, _ in REGISTRY))
 RECIPES = ("auto", *dict.fromkeys(recipe for _, recipe in REGISTRY))
 
 
-def find(method: str, recipe: str) -> "type[Method]":
-    return pkgutil.resolve_name(f"{__name__}.{REGISTRY[method, recipe]}")
+def find(method: str, recipe: str, retired: bool = False) -> "type[Method]":
+    name = (REGISTRY | RETIRED if retired else REGISTRY)[method, recipe]
+    return pkgutil.resolve_name(f"{__name__}.{name}")

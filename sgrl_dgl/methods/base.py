@@ -7,7 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 from torch import Tensor, nn
 
+from sgrl_dgl.data.convert import Inputs
 from sgrl_dgl.features.paper import Preprocessor, fit_preprocessor
+from sgrl_dgl.features.position import Reader
+from sgrl_dgl.features.structure import Structure
 from sgrl_dgl.matrices import FeatureMatrix, is_sparse
 from sgrl_dgl.nn.batch import Batch
 from sgrl_dgl.nn.neighbourhood import Neighbourhood
@@ -44,6 +47,18 @@ class Method(nn.Module, abc.ABC):
         """The most columns that the preprocessing gives, if it projects."""
         return None
 
+    @staticmethod
+    def structure_width(settings: Settings, has_features: bool) -> int:
+        """How many of an embedding's last columns come from `structure`, not from the networks."""
+        return 0
+
+    @staticmethod
+    def structure(
+        settings: Settings, inputs: Inputs, graph: Neighbourhood, read: Reader | None
+    ) -> Structure:
+        """Of a method with a `structure_width`. `read` is None for a graph without features."""
+        raise NotImplementedError
+
     @classmethod
     @abc.abstractmethod
     def build(cls, settings: Settings, preprocessor: Any, encoder: NewEncoder) -> "Method":
@@ -74,8 +89,12 @@ class Method(nn.Module, abc.ABC):
         """The embeddings of the batch's output nodes."""
         return self.online(batch.layers, batch.features)
 
+    def before_tcm(self, batch: Batch, h_online: Tensor) -> Tensor:
+        """Of a method that reads `batch_size`: `embed`'s step before TCM. It reads no edges."""
+        return h_online
+
     def output(self, batch: Batch, h_topology: Tensor) -> Tensor:
-        """Of a method that reads `batch_size`: the step of `embed` after TCM. It reads no edges."""
+        """The same, after TCM."""
         return h_topology
 
     def parameter_groups(self) -> dict[str, Iterable[nn.Parameter]]:

@@ -1,61 +1,105 @@
-"""SGRL as the `fast` recipe trains it. This variant is this project's own; see docs/method.md."""
+"""The `fast` recipe: four views of a node, side by side. It is ours; see docs/method.md."""
 
 import copy
+import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+import scipy.sparse as sp
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
+from sgrl_dgl import ops
+from sgrl_dgl.data.convert import Inputs
+from sgrl_dgl.errors import InputError
+from sgrl_dgl.features.position import Position, Reader
 from sgrl_dgl.features.principal import Principal, count_columns, fit_principal
+from sgrl_dgl.features.role import Role
+from sgrl_dgl.features.structure import Structure
 from sgrl_dgl.matrices import FeatureMatrix
+from sgrl_dgl.messages import arg
 from sgrl_dgl.methods.base import Method, NewEncoder
 from sgrl_dgl.methods.sgrl import SGRLModel
-from sgrl_dgl.nn.alignment import Predictor, alignment_loss
+from sgrl_dgl.nn.alignment import alignment_loss
 from sgrl_dgl.nn.batch import Batch
-from sgrl_dgl.nn.encoders import Encoder
-from sgrl_dgl.nn.features import ALL, Rows
+from sgrl_dgl.nn.draws import dropout
+from sgrl_dgl.nn.encoders import Encoder, NodeEncoder
 from sgrl_dgl.nn.neighbourhood import Neighbourhood
 from sgrl_dgl.ops.dense import unit_rows
-from sgrl_dgl.training.settings import Settings
+from sgrl_dgl.training.settings import OWN_ENCODER, Settings
 
-ROWS_PER_STEP = 1024
-DISAGREEMENT, FEW_NEIGHBOURS, COLUMNS_PER_DIRECTION = -1e-3, 16, 6
+# An embedding's groups of columns, in order, and the view that each belongs to.
+COLUMNS = {
+    "neighbourhood": "neighbourhood",
+    "learned": "own",
+    "given": "own",
+    "near": "position",
+    "far": "position",
+    "role": "role",
+}
+LEAST_COLUMNS = np.array([16, 16, 16, 16, 16, 4])  # Of each. Fewer would be mostly noise.
+MOST_ROLE_COLUMNS = 26
+TINY = 1e-4  # Keeps a logarithm finite.
 
 
 @dataclass(frozen=True)
 class FastParts:
-    """`Settings.parts`. Only the ablation, benchmarks/accuracy.py, changes them."""
+    """`Settings.parts`, so a model keeps those that it was made with."""
 
+    # For each of COLUMNS: its share of the width, and the length of its rows.
+    shares: tuple[float, ...] = (8, 6, 4, 3, 2, 1)
+    weights: tuple[float, ...] = (0.8, 0.8, 0.6, 0.45, 0.4, 0.25)
+    bare_shares: tuple[float, ...] = (2, 0, 0, 12, 7, 2)  # For a graph without features.
+    bare_weights: tuple[float, ...] = (0.5, 0, 0, 1, 0.9, 0.4)
+    least_trust: float = 0.2  # What is left of the features' weights if they look like noise.
+    unlike: float = 2  # What the given features gain where neighbours are not alike.
     rank: int = 128
     taper: float = 0.1
-    idf: bool = True
-    own_weight: float = 0.8
-    wider_target: bool = True
-    predictor: bool = False
-    lr_decay: float = 0.94  # For each epoch.
+    nodes: int = 256  # Of a step on the whole graph.
+    dropout: float = 0.3
+    uniformity: float = 1.5
+    own_centre_away: float = 0.3
+    lr_decay: float = 0.985  # For each epoch.
+
+
+def widths(settings: Settings, has_features: bool) -> list[int]:
+    """Of each of COLUMNS. What rounding leaves goes to the one with the largest share."""
+    shares = np.array(settings.parts.shares if has_features else settings.parts.bare_shares, float)
+    shares *= [view not in settings.without for view in COLUMNS.values()]
+    if not shares[0 if has_features else 3 :].any():
+        left = "every view" if has_features else "position and role, and there are no features"
+        raise InputError(f"{arg('without')} leaves out {left}")
+    for group in np.argsort(shares, kind="stable"):  # In a narrow embedding, the least make way.
+        is_narrow = settings.hidden_dim * shares[group] < LEAST_COLUMNS[group] * shares.sum()
+        shares[group] *= not (is_narrow and np.count_nonzero(shares) > 1)
+    found = (settings.hidden_dim * shares / shares.sum()).astype(int)
+    found[-1] = min(found[-1], MOST_ROLE_COLUMNS)
+    found[shares.argmax()] += settings.hidden_dim - found.sum()
+    return found.tolist()
 
 
 class FastModel(SGRLModel):
-    """Blends unit(Â^k H + H) with unit(f_θ of the node alone), which weighs `own_weight`.
+    """The two views that read features. Position and role are its `structure`.
 
-    `target_reach` is how far the target looks: 0 for the node alone, 1 as in the paper, and 2 for
-    one hop more.
+    The neighbourhood's is SGRL's pair of encoders, without a predictor. `own` reads a node alone.
     """
 
-    DEFAULTS = Settings("fast", 50, 6e-3, 6e-3, hidden_dim=768, momentum=0.98, parts=FastParts())
+    DEFAULTS = Settings("fast", 150, 6e-3, 6e-3, hidden_dim=768, momentum=0.98, parts=FastParts())
     TUNED: ClassVar = {}
+    WITHOUT: ClassVar = SGRLModel.WITHOUT | {view: {} for view in COLUMNS.values()}
     HEADS = 0
 
-    own_weight: Tensor
+    weights: Tensor  # Of its three groups of columns.
 
     @staticmethod
     def preprocessing(
         settings: Settings, x: FeatureMatrix, graph: Neighbourhood, rows: np.ndarray | None
     ) -> Principal:
         parts = settings.parts
-        return fit_principal(x, graph, parts.rank, parts.taper, parts.idf, settings.seed, rows)
+        return fit_principal(x, graph, parts.rank, parts.taper, True, settings.seed, rows)
 
     @staticmethod
     def dense_columns(x: FeatureMatrix) -> int:
@@ -65,26 +109,42 @@ class FastModel(SGRLModel):
     def projection(settings: Settings) -> int:
         return settings.parts.rank
 
+    @staticmethod
+    def structure_width(settings: Settings, has_features: bool) -> int:
+        return sum(widths(settings, has_features)[3:])
+
+    @staticmethod
+    def structure(
+        settings: Settings, inputs: Inputs, graph: Neighbourhood, read: Reader | None
+    ) -> Structure:
+        *_, near, far, role = widths(settings, read is not None)
+        weights = settings.parts.bare_weights if read is None else settings.parts.weights
+        return Structure(
+            np.array(weights[3:5] * (near > 0) + weights[5:] * (role > 0)),
+            Position.fit(inputs, graph, read, near, far, settings.seed) if near else None,
+            Role.fit(inputs, graph, role) if role else None,
+        )
+
     @classmethod
-    def build(cls, settings: Settings, preprocessor: Principal, encoder: NewEncoder) -> Method:
-        width, parts, online = settings.hidden_dim, settings.parts, encoder()
+    def build(cls, settings: Settings, preprocessor: Any, encoder: NewEncoder) -> Method:
+        parts, has_features = settings.parts, isinstance(preprocessor, Principal)
+        width, learned, given, *_ = widths(settings, has_features)
+        spare = max(0, given - preprocessor.out_dim)
+        learned, given = learned + spare, given - spare
+        weights = np.array((parts.weights if has_features else parts.bare_weights)[:3], float)
+        if has_features:  # Features that might be noise must not drown the structure.
+            weights *= parts.least_trust + (1 - parts.least_trust) * preprocessor.trust
+            weights[2] *= 1 + parts.unlike * (preprocessor.trust - preprocessor.likeness)
+        # A user's encoder is promised `hidden_dim`.
+        online = encoder() if settings.encoder == OWN_ENCODER else encoder(width=max(1, width))
         if isinstance(online, Encoder):
             online.orthogonalise()
-        predictor = Predictor(width, width) if parts.predictor else nn.Identity()
-        if preprocessor.agreement < DISAGREEMENT:  # Don't draw a node toward neighbours unlike it.
-            own_weight, reach = 2.5 * parts.own_weight, 0
-        else:  # Its own features weigh the share of their variance that a neighbour's leave open.
-            own_weight = parts.own_weight * (1 - preprocessor.agreement**2)
-            if preprocessor.degree >= FEW_NEIGHBOURS:
-                # A narrow embedding can't keep their noise apart from what many neighbours tell.
-                room = width / (COLUMNS_PER_DIRECTION * max(1, preprocessor.out_dim - 1))
-                own_weight *= min(1, max(1 / 3, room))
-            reach = 2 if parts.wider_target and preprocessor.degree < FEW_NEIGHBOURS else 1
-        return cls(online, copy.deepcopy(online), predictor, settings.momentum, own_weight, reach)
+        own = NodeEncoder(preprocessor.out_dim, learned) if learned else None
+        return cls(online, own, (width, learned, given), weights, settings)
 
     @staticmethod
     def depth(settings: Settings) -> int:
-        return settings.layers + max(settings.hops, 1)  # The target may take a hop of its own.
+        return settings.layers + max(settings.hops, 1)  # The target takes a hop of its own.
 
     @staticmethod
     def steps_per_epoch(settings: Settings, nodes: int) -> int:
@@ -97,29 +157,66 @@ class FastModel(SGRLModel):
     def __init__(
         self,
         online: nn.Module,
-        target: nn.Module,
-        predictor: nn.Module,
-        momentum: float,
-        own_weight: float,
-        target_reach: int,
+        own: NodeEncoder | None,
+        widths: tuple[int, int, int],
+        weights: np.ndarray,
+        settings: Settings,
     ) -> None:
-        super().__init__(online, target, predictor, momentum)
-        self.target_reach = target_reach
-        self.register_buffer("own_weight", torch.tensor(own_weight))  # Stored with the weights.
+        super().__init__(online, copy.deepcopy(online), nn.Identity(), settings.momentum)
+        self.own, self.widths, self.parts = own, widths, settings.parts
+        self.scatters = settings.target_lr > 0
+        self.register_buffer("weights", torch.from_numpy(weights))
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
-        rows = batch.some_outputs(ROWS_PER_STEP)
-        h_target = self.target(*batch.view(self.target_reach), rows)
-        h_topology, scattering = self.tcm_scatter(batch, h_target)
-        z = unit_rows(h_topology[rows]) + self._own(batch, rows)
-        alignment = batch.average(alignment_loss(self.predictor, z, h_target))
-        return {"alignment": alignment, "scattering": scattering}
+        """TCM takes one random walk from each node, so a step's cost is the same on any graph."""
+        nodes, parts = batch.some_nodes(self.parts.nodes), self.parts
+        pairs, average = _pairs(len(nodes), nodes.device), batch.average
+
+        walked = torch.cat([nodes, batch.walk(nodes, len(batch.topology))])
+        h_online = self.online(batch.layers, batch.features, walked)
+        h_target = self.target(*batch.view(2), nodes)
+        h_topology, scattering = ops.tcm_scatter(pairs, h_online, h_target, average=average)
+        losses = {"alignment": average(alignment_loss(self.predictor, h_topology, h_target))}
+        u = unit_rows(h_topology)
+        uniformity, attraction = _uniformity(u, u[: parts.nodes]), {}
+
+        if self.own is not None:
+            x = batch.features.tensor[torch.cat([nodes, batch.walk(nodes, 1)])]
+            u = unit_rows(self.own(dropout(x, parts.dropout)))
+            sums, centre_away = ops.tcm_scatter(pairs, u, u, average=average)
+            closeness = sums.square().sum(1) / 4  # (1 + cos) / 2, of a node and its neighbour.
+            attraction = {"attraction": average(-(closeness + TINY).log().mean())}
+            scattering = scattering + parts.own_centre_away * centre_away
+            uniformity = uniformity + _uniformity(u[: len(nodes)], u[len(nodes) :][: parts.nodes])
+
+        spread = {"scattering": scattering, "uniformity": parts.uniformity * average(uniformity)}
+        if not self.scatters:  # They are still logged.
+            spread = {name: term.detach() + 0 * term for name, term in spread.items()}
+        return losses | spread | attraction
+
+    def parameter_groups(self) -> dict[str, Iterable[nn.Parameter]]:
+        own = [] if self.own is None else self.own.parameters()
+        return {"online": [*self.online.parameters(), *own], "target": self.target.parameters()}
+
+    def before_tcm(self, batch: Batch, h_online: Tensor) -> Tensor:
+        if h_online.shape[1] != (width := self.widths[0]):
+            h_online = F.adaptive_avg_pool1d(h_online, max(1, width))[:, :width]
+        if self.own is None:
+            return h_online
+        return torch.cat([h_online, self.own(batch.features.tensor[: len(h_online)])], 1)
 
     def output(self, batch: Batch, h_topology: Tensor) -> Tensor:
-        own = self._own(batch, ALL)
-        # Some columns hold the difference, for a sum alone cancels where neighbours are opposites.
-        own[:, 3::4] *= -1
-        return unit_rows(h_topology) + own
+        given = batch.features.tensor[: len(h_topology), : self.widths[2]]
+        views = *h_topology.split([*self.widths[:2]], 1), given
+        return torch.cat([w * unit_rows(h) for w, h in zip(self.weights, views, strict=True)], 1)
 
-    def _own(self, batch: Batch, rows: Rows) -> Tensor:
-        return self.own_weight * unit_rows(self.online(*batch.view(0), rows))
+
+def _uniformity(u: Tensor, others: Tensor) -> Tensor:
+    """-mean log (1 - cos) / 2, over the pairs of different rows."""
+    return -((1 - u @ others.T) / 2 + TINY).log().fill_diagonal_(0).mean()
+
+
+@functools.lru_cache(maxsize=8)
+def _pairs(count: int, device: torch.device) -> ops.Adjacency:
+    """The block from [nodes, their partners] to the nodes. All steps share it."""
+    return ops.Adjacency(sp.eye_array(count, 2 * count, k=count)).to(device)

@@ -59,8 +59,8 @@ class SGRLModel(Method):
         ema_update(self.target, self.online, self.momentum)
 
     def embed(self, batch: Batch) -> Tensor:
-        h_online = self.online(batch.layers, batch.features)
-        return self.output(batch, ops.tcm(batch.topology, h_online, len(batch.topology)))
+        h = self.before_tcm(batch, self.online(batch.layers, batch.features))
+        return self.output(batch, ops.tcm(batch.topology, h, len(batch.topology)))
 
     def parameter_groups(self) -> dict[str, Iterable[nn.Parameter]]:
         online = [*self.online.parameters(), *self.predictor.parameters()]

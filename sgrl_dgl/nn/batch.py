@@ -84,6 +84,21 @@ class Batch:
         device = self.nodes.device
         return torch.randperm(len(self.nodes), device=device, generator=generator(device))[:count]
 
+    def some_nodes(self, count: int) -> Tensor:
+        """Output nodes drawn with replacement, in a time that does not depend on their number."""
+        return torch.randint(len(self.nodes), (count,), generator=generator()).to(self.nodes.device)
+
+    def walk(self, rows: Tensor, steps: int) -> Tensor:
+        """Where a random walk from each of these output nodes ends."""
+        at = rows.cpu().numpy()
+        for hop in self._hops_back(steps):
+            chances = torch.rand(len(at), dtype=torch.float64, generator=generator())
+            at = hop.neighbours(at, chances.numpy())
+        return torch.from_numpy(at).to(rows)
+
+    def _hops_back(self, steps: int) -> list[Neighbourhood]:
+        return self.layers[:1] * steps
+
     def average(self, mean: Tensor) -> Tensor:
         """From a mean over the output nodes to the mean over those of every rank."""
         return mean
@@ -118,6 +133,12 @@ class SampledBatch(Batch):
 
     def some_outputs(self, count: int) -> Rows:
         return ALL  # They are a sample already.
+
+    def some_nodes(self, count: int) -> Tensor:
+        return torch.arange(len(self.nodes), device=self.nodes.device)
+
+    def _hops_back(self, steps: int) -> list[Neighbourhood]:
+        return [*self.blocks[::-1][:steps]]
 
     def average(self, mean: Tensor) -> Tensor:
         if self.ranks == 1:

@@ -45,6 +45,11 @@ def glorot(rows: int, cols: int) -> nn.Parameter:
     return nn.Parameter(nn.init.xavier_uniform_(torch.empty(rows, cols), generator=generator()))
 
 
+def dropout(x: torch.Tensor, rate: float) -> torch.Tensor:
+    chances = torch.rand(x.shape, device=x.device, generator=generator(x.device))
+    return x * (chances >= rate) / (1 - rate)
+
+
 class Linear(nn.Linear):
     """With torch's own start, drawn from `generator()`."""
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sgrl_dgl import graphs
@@ -108,6 +109,22 @@ class Encoder(nn.Module):
             if weight.dim() == 2:
                 gain = float(weight.norm()) / min(weight.shape) ** 0.5
                 nn.init.orthogonal_(weight, gain, generator())
+
+
+class NodeEncoder(nn.Module):
+    """Two layers of LayerNorm(PReLU(X W + b)) on each node alone."""
+
+    def __init__(self, in_dim: int, width: int) -> None:
+        super().__init__()
+        self.first, self.second = (GCNLayer(each, width, False) for each in (in_dim, width))
+        for layer in self.first, self.second:  # The norm undoes this, so it learns twice as fast.
+            layer.weight.data /= 2
+
+    def forward(self, h: Tensor) -> Tensor:
+        for layer in self.first, self.second:
+            h = layer.activate(Features(h) @ layer.weight)
+            h = F.layer_norm(h, h.shape[1:])
+        return h
 
 
 class OwnEncoder(nn.Module):

@@ -19,6 +19,22 @@ class Neighbourhood:
         self.matrix, self.like = matrix, like
 
     @functools.cached_property
+    def degrees(self) -> np.ndarray:
+        return self.matrix.sum(axis=1)
+
+    def neighbours(self, nodes: np.ndarray, chances: np.ndarray) -> np.ndarray:
+        """One for each node, drawn by weight with a number from [0, 1); or else itself."""
+        if not self.matrix.nnz:
+            return nodes
+        first, end, sums = self.matrix.indptr[nodes], self.matrix.indptr[nodes + 1], self._running
+        drawn = np.searchsorted(sums, sums[first] + chances * (sums[end] - sums[first]), "right")
+        return np.where(first < end, self.matrix.indices[np.minimum(drawn, end) - 1], nodes)
+
+    @functools.cached_property
+    def _running(self) -> np.ndarray:
+        return np.concatenate([[0], self.matrix.data.cumsum()])
+
+    @functools.cached_property
     def looped(self) -> tuple[sp.csr_array, np.ndarray]:
         return graphs.with_loops(self.matrix)
 
@@ -62,7 +78,7 @@ class Neighbourhood:
         return KernelAggregation(matrix.to(self.like.device))
 
     def _totals(self) -> np.ndarray:
-        return self.matrix.sum(axis=1)
+        return self.degrees
 
 
 class Unlinked(Neighbourhood):

@@ -33,6 +33,8 @@ def fingerprints(
         "column names": storage.digest({}, json.dumps(data.feature_names)),
         "class names": storage.digest({}, json.dumps(data.class_names)) if labelled else UNUSED,
     }
+    if inputs.flow is not None:
+        found["edge directions"] = fingerprint(inputs.flow)
     if protocol and data.splits and protocol.takes_own(data):
         parts = (part for split in data.splits for part in split if part is not None)
         found["splits"] = storage.digest({str(i): part for i, part in enumerate(parts)})

@@ -63,7 +63,7 @@ class TrainingRun:
         self.graph = DeviceGraph(inputs, device, self.settings.batch_size)
         check_memory(self.settings, inputs, device)
         if self.protocol or self.eval_links or REPORT in self.extras:
-            control = recipes.resolve(self.chosen | controls.UNTRAINED, inputs.sizes)
+            control = controls.untrained_settings(self.chosen, inputs.sizes)
             check_memory(control, inputs, device, training=False)
         if self.eval_links:
             links.check_links(inputs.matrix)
@@ -93,6 +93,8 @@ class TrainingRun:
     def lead(self, folder: RunFolder, resume: bool = False, overwrite: bool = False) -> Record:
         """What rank 0 does. Returns what it wrote to metrics.json."""
         with folder.claimed():
+            if resume:
+                self._keep_a_retired_recipe(folder)
             ledger = self._stopped_run(folder) if resume else None
             if resume and ledger is None and (folder.path / METRICS).exists():
                 return self._finished_run(folder)
@@ -168,7 +170,7 @@ class TrainingRun:
         if not self.eval_links:
             return self.graph, None
         held = links.hold_out(self.graph.inputs.matrix, seed)
-        rest = dataclasses.replace(self.graph.inputs, matrix=held.rest)
+        rest = self.graph.inputs.with_edges(held.rest)
         return DeviceGraph(rest, self.graph.device, self.graph.batch_size), held
 
     def _train(
@@ -209,6 +211,14 @@ class TrainingRun:
             rows = stored.z[nodes], control.embeddings(self.graph, nodes, folder.work)
             html = page.render(data, metrics, outputs.losses(model), *rows)
             storage.write_bytes(folder.staged / REPORT, html.encode(errors="xmlcharrefreplace"))
+
+    def _keep_a_retired_recipe(self, folder: RunFolder) -> None:
+        """A run goes on as it began. If its record is damaged, resuming will say so."""
+        path = folder.ledger if folder.ledger.exists() else folder.path / METRICS
+        with contextlib.suppress(InputError), storage.understanding(path):
+            if recipes.is_retired(recipes.restored(storage.read_record(path)["settings"])):
+                self.settings = recipes.resolve(self.chosen, self.graph.inputs.sizes, retired=True)
+                self.identity["settings"] = dataclasses.asdict(self.settings)
 
     def _stopped_run(self, folder: RunFolder) -> Record | None:
         """The ledger to go on from. One without progress counts only if it is this run's."""

@@ -30,8 +30,9 @@ def estimate(settings: Settings, inputs: Inputs, training: bool = True) -> tuple
     # A dense column has two float64 copies while it is preprocessed, and then its result.
     host = read * (20.0 * dense + BYTES_PER_ENTRY * filled * columns)
     host += BYTES_PER_ENTRY * entries
-    if x is None and settings.batch_size:  # Spectral features take the whole graph.
-        host += 20.0 * n * columns + BYTES_PER_ENTRY * inputs.matrix.nnz
+    from_edges = method.structure_width(settings, x is not None) or (WIDTH if x is None else 0)
+    if from_edges:  # These columns take the whole graph at once.
+        host += 14.0 * n * from_edges + BYTES_PER_ENTRY * (inputs.matrix.nnz - entries)
 
     in_dim = columns
     if rank := method.projection(settings):

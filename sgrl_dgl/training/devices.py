@@ -3,12 +3,15 @@
 import functools
 import warnings
 
+import numpy as np
 import torch
 
 from sgrl_dgl import _dgl
 from sgrl_dgl.data.convert import Inputs
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.paper import Preprocessor
+from sgrl_dgl.features.position import Reader
+from sgrl_dgl.features.structure import Structure
 from sgrl_dgl.matrices import FeatureMatrix
 from sgrl_dgl.messages import arg
 from sgrl_dgl.nn import aggregation
@@ -28,6 +31,7 @@ class DeviceGraph:
         like = torch.empty(0, dtype=torch.float32, device=device)
         self.whole = Neighbourhood(inputs.matrix, like)
         self._features: dict[Preprocessor, Features] = {}
+        self._structure_rows: dict[Structure, np.ndarray] = {}
 
     @functools.cached_property
     def sampler(self) -> Sampler:
@@ -40,6 +44,13 @@ class DeviceGraph:
             x = preprocessor.transform(raw)
             self._features[preprocessor] = Features.from_array(x, self.whole.like)
         return self._features[preprocessor]
+
+    def structure_rows(self, structure: Structure, read: Reader | None) -> np.ndarray:
+        """Only the last structure's are kept."""
+        if structure not in self._structure_rows:
+            self._structure_rows.clear()
+            self._structure_rows[structure] = structure.rows(self.inputs, self.whole, read)
+        return self._structure_rows[structure]
 
 
 def choose_device(name: str | torch.device, needs_dgl: bool = False) -> torch.device:

@@ -38,21 +38,28 @@ class Layerwise:
         preprocessor: Preprocessor,
         features: FeatureMatrix,
         nodes: np.ndarray | None,
-    ) -> Iterator[Tensor]:
-        """The embeddings of `nodes`, or of all, in order."""
+    ) -> Iterator[tuple[np.ndarray, Tensor]]:
+        """Runs of `nodes`, or of all, in order, and the networks' output for each."""
         assert isinstance(method.online, Encoder)
+        depth = len(method.online.layers)
         h = x = self._preprocessed(preprocessor, features)
         for layer in method.online.layers:
             h = self._sweep(h, layer)
-        smoothed = h
+
+        def alone(outputs: np.ndarray) -> Batch:
+            unlinked = Unlinked(sp.csr_array((len(outputs),) * 2), self.like)
+            return Batch.of_whole(unlinked, self._rows(x, outputs), depth, 0)
+
+        runs = self._runs(self.everyone, h.shape[1])
+        smoothed = h = self._stored(
+            method.before_tcm(alone(r), self._rows(h, r).tensor).cpu().numpy() for r in runs
+        )
         for _ in range(hops - 1):
             smoothed = self._sweep(smoothed, _hop)
 
         for outputs in self._runs(self.everyone if nodes is None else nodes, h.shape[1]):
             last = self._apply(smoothed, outputs, _hop) if hops else self._rows(h, outputs).tensor
-            alone = Unlinked(sp.csr_array((len(outputs),) * 2), self.like)
-            batch = Batch.of_whole(alone, self._rows(x, outputs), len(method.online.layers), 0)
-            yield method.output(batch, last + self._rows(h, outputs).tensor)
+            yield outputs, method.output(alone(outputs), last + self._rows(h, outputs).tensor)
 
     def _preprocessed(self, preprocessor: Preprocessor, features: FeatureMatrix) -> FeatureMatrix:
         parts = (preprocessor.transform(features[rows]) for rows in row_slices(features))

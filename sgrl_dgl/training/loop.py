@@ -43,6 +43,7 @@ class Trainer:
         if isinstance(extra_loss, nn.Module):
             groups.append({"params": extra_loss.to(self.device).parameters(), "name": "online"})
         self.optimiser = torch.optim.Adam(groups, fused=True)  # Two groups are two Adams.
+        self.embed: Callable[[Batch], Tensor] = method.embed  # What `extra_loss` is given.
         self.history: History = []  # As far as it has been read.
         self.step_losses: list[dict[str, Tensor]] = []  # Of the epoch under way.
         self.seconds = 0.0
@@ -87,7 +88,7 @@ class Trainer:
         ):
             losses = self.losses(batch := self.batch(self.epoch, self.step))
             if self.extra_loss is not None:
-                losses = _joined(losses, self.extra_loss(self.method.embed(batch), batch.nodes))
+                losses = _joined(losses, self.extra_loss(self.embed(batch), batch.nodes))
             torch.stack(list(losses.values())).sum().backward()
             self.optimiser.step()
             self.optimiser.zero_grad()

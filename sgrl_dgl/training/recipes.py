@@ -13,19 +13,27 @@ FANOUT = 10
 
 
 def method_of(settings: Settings) -> type[Method]:
-    return methods.find(settings.method, settings.recipe)
+    return methods.find(settings.method, settings.recipe, is_retired(settings))
 
 
-def resolve(chosen: dict[str, Any], sizes: Sizes) -> Settings:
+def is_retired(settings: Settings) -> bool:
+    """Whether they are those of a recipe's earlier form, which only stored files hold."""
+    today = methods.find(settings.method, settings.recipe)
+    return type(settings.parts) is not type(today.DEFAULTS.parts)
+
+
+def resolve(chosen: dict[str, Any], sizes: Sizes, retired: bool = False) -> Settings:
     """The settings for a graph of these sizes. In `chosen`, None stands for the recipe's value."""
     given = checked(chosen)
-    method = _method(given.get("method", "sgrl"), given.pop("recipe", "auto"), sizes)
+    method = _method(given.get("method", "sgrl"), given.pop("recipe", "auto"), sizes, retired)
     parts = {part: key for key in methods.REGISTRY for part in methods.find(*key).WITHOUT}
     for part in given["without"]:
         one_of("without", part, parts)
     given["without"] = tuple(sorted(set(given["without"])))
     for name in *given, *given["without"]:
         if (owners := _owners(name)) and name not in (*method.READS, *method.WITHOUT):
+            if given.get("method", "sgrl") in owners:
+                raise InputError(f"the {method.DEFAULTS.recipe} recipe has no part called {name}")
             raise InputError(
                 f"{arg(name)} belongs to {' and '.join(owners)}, but the method is "
                 f"{given.get('method', 'sgrl')}"
@@ -51,10 +59,10 @@ def resolve(chosen: dict[str, Any], sizes: Sizes) -> Settings:
     return dataclasses.replace(settings, epochs=epochs, fanout=fanout * (depth // len(fanout)))
 
 
-def _method(name: str, recipe: str, sizes: Sizes) -> type[Method]:
+def _method(name: str, recipe: str, sizes: Sizes, retired: bool) -> type[Method]:
     one_of("recipe", recipe, methods.RECIPES)
     one_of("method", name, methods.NAMES)
-    own = {key[1]: methods.find(*key) for key in methods.REGISTRY if key[0] == name}
+    own = {key[1]: methods.find(*key, retired) for key in methods.REGISTRY if key[0] == name}
     if recipe == "auto":
         return next((m for m in own.values() if sizes in m.TUNED), [*own.values()][-1])
     if recipe not in own:
@@ -77,7 +85,16 @@ def in_use(settings: Settings) -> dict[str, Any]:
 
 def restored(stored: dict[str, Any]) -> Settings:
     """Undoes `dataclasses.asdict` and JSON."""
-    fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
-    settings = Settings(**fields)
-    kind = type(method_of(settings).DEFAULTS.parts)
-    return dataclasses.replace(settings, parts=settings.parts and kind(**settings.parts))
+    settings = Settings(**_with_tuples(stored))
+    if not settings.parts:
+        return settings
+    today, retired = (
+        type(methods.find(settings.method, settings.recipe, old).DEFAULTS.parts)
+        for old in (False, True)
+    )
+    kind = retired if settings.parts.keys() == vars(retired()).keys() else today
+    return dataclasses.replace(settings, parts=kind(**_with_tuples(settings.parts)))
+
+
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}

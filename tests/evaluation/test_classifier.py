@@ -32,7 +32,7 @@ def test_labels_come_back_as_they_were_given(tmp_path, names):
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_stored_weights_give_scikit_learns_probabilities(monkeypatch, classes):
-    monkeypatch.setattr(probe, "_best_power", lambda trials: 1)
+    monkeypatch.setattr(probe, "_best_power", lambda *_: (1, None))
     y = DATA.labels % classes
     for x in DATA.features, DATA.features.toarray():
         logits = probe.fit_probe(x[KNOWN], y[KNOWN]).logits(x)

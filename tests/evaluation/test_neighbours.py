@@ -73,14 +73,14 @@ def test_an_oracle_finds_every_hidden_edge_and_noise_few():
 
 
 @pytest.mark.parametrize("settings", [{}, {"batch_size": 50, "fanout": 2}], ids=str)
-@pytest.mark.parametrize("features", [DATA.features, None], ids=["features", "spectral"])
+@pytest.mark.parametrize("features", [DATA.features, None], ids=["features", "none"])
 def test_held_out_edges_never_reach_training(tmp_path, settings, features):
     """The model has the very weights of one trained on a graph that never had them."""
     chosen = {"hidden_dim": 8, "epochs": 3, **settings}
     data, model = dataclasses.replace(DATA, features=features), SGRL(**chosen)
     metrics = TrainingRun(data, chosen, eval_links=True).lead(RunFolder(tmp_path))
-    rest = links.hold_out(A, seed=0).rest
-    assert metrics["model_id"] == model.fit(rest, features).model_id_
+    rest = dataclasses.replace(data, links=links.hold_out(A, seed=0).rest)
+    assert metrics["model_id"] == model.fit(rest).model_id_
     assert metrics["model_id"] != model.fit(data).model_id_
     assert np.array_equal(np.load(tmp_path / "embeddings.npy"), SGRL.load(tmp_path).transform(data))
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from sklearn.linear_model import LogisticRegression
+import scipy.sparse as sp
+from scipy.special import softmax
 from sklearn.semi_supervised import LabelSpreading
 
 from sgrl_dgl import InputError, evaluate
@@ -73,16 +74,13 @@ def test_label_propagation_is_scikit_learns_label_spreading():
 
 
 def test_test_nodes_never_reach_a_fit(monkeypatch):
-    split, fits, fit = random_splits(Y, 0.1, 1, 0)[0], [], probe._fit
-    monkeypatch.setattr(
-        probe, "_fit", lambda m, x, y, p: fits.append((x.sum(), p)) or fit(m, x, y, p)
-    )
-    probe.probe_predictions(Z, Y, split)
-    honest, z, y = fits.copy(), Z.copy(), Y.copy()
+    split, fits, fit = random_splits(Y, 0.1, 1, 0)[0], [], probe.fit_probe
+    monkeypatch.setattr(probe, "fit_probe", lambda *given: fits.append(fit(*given)) or fits[-1])
+    z, y = Z.copy(), Y.copy()
     z[split.test], y[split.test] = 7, 0
-    fits.clear()
+    probe.probe_predictions(Z, Y, split)
     probe.probe_predictions(z, y, split)
-    assert fits == honest
+    assert np.array_equal(fits[0].weights, fits[1].weights)
 
 
 def test_the_grid_widens_for_embeddings_that_barely_differ():
@@ -90,12 +88,15 @@ def test_the_grid_widens_for_embeddings_that_barely_differ():
     assert evaluate(1 + 0.01 * np.eye(2)[y], y, splits=2).accuracy == 1
 
 
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize(("rows", "classes"), [(100, 3), (100, 2), (15, 3)])
 @pytest.mark.parametrize("power", [0, 4])
-def test_the_probe_converges(power):
-    x = (Z / np.linalg.norm(Z, axis=1, keepdims=True))[:100]
-    exact = logistic_regression(4.0**power, solver="newton-cholesky", tol=1e-12).fit(x, Y[:100])
-    ours = probe._fit(LogisticRegression(), x.astype(np.float32), Y[:100], power)
-    np.testing.assert_allclose(ours.predict_proba(x), exact.predict_proba(x), atol=5e-3)
+def test_the_probe_finds_scikit_learns_optimum(monkeypatch, power, rows, classes, form):
+    monkeypatch.setattr(probe, "_best_power", lambda *_: (power, None))
+    x, y = probe.l2_normalised(Z)[:rows], Y[:rows] % classes
+    exact = logistic_regression(4.0**power, solver="newton-cholesky", tol=1e-12)
+    want = exact.fit(x.astype(float), y).predict_proba(x)
+    np.testing.assert_allclose(softmax(probe.fit_probe(form(x), y).logits(x), 1), want, atol=5e-3)
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ import scipy.sparse as sp
 import torch
 
 from sgrl_dgl import graphs
-from sgrl_dgl.features.paper import Preprocessor
-from sgrl_dgl.methods.fast import FastModel
+from sgrl_dgl.features.structure import Unchanged
+from sgrl_dgl.methods.fast_format_1 import BlendModel
 from sgrl_dgl.nn import Encoder, Predictor, SGRLModel
 from sgrl_dgl.nn.batch import SampledBatch
 from sgrl_dgl.training import distributed, recipes
@@ -27,19 +27,15 @@ X = {
 }
 
 
-class Unchanged(Preprocessor):
-    def transform(self, features):
-        return features
-
-
 def make(recipe="paper", reach=1, **chosen):
+    """The fast recipe is that of format 1, whose steps draw no walks and so can be compared."""
     chosen |= {"recipe": recipe, "hidden_dim": 8, "batch_size": 7, "fanout": -1}
-    settings = recipes.resolve(chosen, (120, A.nnz // 2, 30))
+    settings = recipes.resolve(chosen, (120, A.nnz // 2, 30), retired=True)
     torch.manual_seed(0)
     online, target = (Encoder(30, 8, settings.layers, settings.encoder) for _ in range(2))
     if recipe == "paper":
         return SGRLModel(online, target, Predictor(8, 8)).double(), settings
-    return FastModel(online, target, torch.nn.Identity(), 0.9, 0.5, reach).double(), settings
+    return BlendModel(online, target, torch.nn.Identity(), 0.9, 0.5, reach).double(), settings
 
 
 def sampled(settings, nodes, x):

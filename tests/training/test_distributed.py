@@ -57,6 +57,12 @@ def test_uneven_shares_give_the_gradients_of_one_rank(tmp_path):
         torch.testing.assert_close(got[0], want, atol=1e-9, rtol=0)
 
 
+def test_two_ranks_train_the_default_recipe(tmp_path):
+    finished("sgrl_dgl.train", "--hidden-dim", 96, "--epochs", 40, "--splits", 2, "--out", tmp_path)
+    scores = json.loads((tmp_path / "metrics.json").read_text())["scores"]
+    assert scores["trained"]["accuracy"] > scores["start"]["accuracy"] + 0.01
+
+
 def test_a_killed_rank_ends_the_job_and_resume_finishes_it(tmp_path):
     settings = {"hidden_dim": 8, "epochs": 25, "batch_size": 301, "fanout": -1}
     flags = [part for k, v in settings.items() for part in (f"--{k.replace('_', '-')}", v)]

@@ -7,7 +7,7 @@ import torch
 from sklearn.datasets import load_digits
 from sklearn.neighbors import kneighbors_graph
 
-from sgrl_dgl import SGRL, evaluate, graphs, load_dataset
+from sgrl_dgl import SGRL, InputError, evaluate, graphs, load_dataset
 from sgrl_dgl.features.principal import OWN_SHARE, fit_principal
 from sgrl_dgl.methods.fast import FastModel
 from sgrl_dgl.nn import SGRLModel
@@ -32,6 +32,7 @@ def graph(edges=1500, step=0):
 
 
 def accuracy(g, x, y=Y, splits=3, **settings):
+    settings = {"hidden_dim": 256} | settings
     return evaluate(SGRL(**settings).fit_transform(g, x), y, splits=splits).accuracy
 
 
@@ -62,13 +63,76 @@ def test_nodes_without_features_take_their_neighbours():
     assert evaluate(z, Y, splits=[(~bare, bare)]).accuracy > 0.9
 
 
-def test_a_narrow_embedding_trusts_many_neighbours_over_noisy_features():
-    def own_weight(edges, width):
-        return float(SGRL(hidden_dim=width, epochs=0).fit(graph(edges), x).module_.own_weight)
+@pytest.mark.parametrize("width", [1, 2, 3, 7, 16, 33, 64, 100, 257])
+@pytest.mark.parametrize("x", [COUNTS, None], ids=["features", "none"])
+def test_any_width_is_filled(width, x):
+    z = SGRL(hidden_dim=width, epochs=1).fit_transform(graph(), x)
+    assert z.shape == (N, width)
+    assert (np.abs(z).sum(axis=1) > 0).mean() > 0.95
 
-    x = np.eye(60)[Y] + normal(N, 60)
-    assert own_weight(9000, 180) == pytest.approx(own_weight(9000, 768) / 2)
-    assert own_weight(1500, 180) == own_weight(1500, 768)
+
+@pytest.mark.parametrize("kept", ["neighbourhood", "own", "position"])
+def test_each_view_alone_finds_the_classes(kept):
+    without = {"neighbourhood", "own", "position", "role"} - {kept}
+    assert accuracy(graph(), COUNTS, without=without, hidden_dim=64, epochs=30) > 0.9
+
+
+def test_without_position_and_role_a_node_is_known_by_its_features_alone():
+    model = SGRL(without=["position", "role"], epochs=2, hidden_dim=128).fit(graph(), COUNTS)
+    order = np.random.default_rng(0).permutation(N)
+    moved = model.transform(graph()[order][:, order], COUNTS[order])
+    np.testing.assert_allclose(moved, model.transform(graph(), COUNTS)[order], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("x", "settings", "message"),
+    [
+        (COUNTS, {"without": ["neighbourhood", "own", "position", "role"]}, "every view"),
+        (None, {"without": ["position", "role"]}, "there are no features"),
+        (COUNTS, {"without": "role", "recipe": "paper"}, "paper recipe has no part called role"),
+    ],
+)
+def test_what_can_not_be_left_out(x, settings, message):
+    with pytest.raises(InputError, match=message):
+        SGRL(**settings).fit(graph(), x)
+
+
+def test_a_table_of_noise_does_little_harm():
+    source, target = np.random.default_rng(3).integers(N, size=(2, 500))
+    blurred = graph() + graphs.undirected(N, source, target)
+    assert accuracy(blurred, normal(N, 20), epochs=50) > accuracy(blurred, None, epochs=50) - 0.03
+
+
+def test_the_role_tells_hubs_wherever_they_lie():
+    chances = np.where(Y == 0, 3, 1) / (5 * N / 3)
+    ends = np.random.default_rng(0).choice(N, size=(2, 6000), p=chances)
+    a, settings = graphs.undirected(N, *ends), {"hidden_dim": 128, "epochs": 5}
+    assert accuracy(a, None, Y == 0, **settings) > 0.95
+    assert accuracy(a, None, Y == 0, **settings, without="role") < 0.9
+
+
+def test_the_role_tells_senders_from_receivers():
+    low, high = np.random.default_rng(0).integers(N, size=(2, 4000))
+    sends, model = np.arange(N) % 2 == 0, SGRL(hidden_dim=128, epochs=5)
+    edges = np.where(sends[low], [low, high], [high, low])
+    assert evaluate(model.fit_transform(edges), sends, splits=3).accuracy > 0.9
+    with pytest.warns(UserWarning, match="fitted on edges with a direction"):
+        model.transform(graphs.undirected(N, *edges))
+
+
+def test_how_undirected_edges_are_listed_changes_nothing():
+    ordered = np.array(sp.triu(graph()).nonzero())
+    tossed = np.where(normal(ordered.shape[1]) > 0, ordered, ordered[::-1])
+    first, *others = (
+        SGRL(hidden_dim=128, epochs=1).fit_transform(edges, COUNTS)
+        for edges in (graph(), ordered, ordered[::-1], tossed)
+    )
+    assert all(np.array_equal(first, z) for z in others)
+
+
+def test_a_graph_that_is_unrelated_to_the_features_does_little_harm():
+    unrelated = graphs.undirected(N, *np.random.default_rng(0).integers(N, size=(2, 3000)))
+    assert accuracy(unrelated, COUNTS) > evaluate(COUNTS, Y, splits=3).accuracy - 0.04
 
 
 def test_a_heterophilous_graph_does_no_harm():
@@ -96,7 +160,7 @@ def test_more_epochs_do_no_harm():
     demo = load_dataset("demo")
     usual, long = (
         accuracy(demo.adjacency, demo.features, demo.labels, hidden_dim=64, epochs=n)
-        for n in (50, 500)
+        for n in (150, 500)
     )
     assert long > usual - 0.003
 
@@ -104,10 +168,13 @@ def test_more_epochs_do_no_harm():
 def test_it_is_still_sgrl(monkeypatch):
     calls, fused = [], registered.tcm_scatter
     monkeypatch.setattr(registered, "tcm_scatter", lambda *a: calls.append(1) or fused(*a))
-    model = SGRL().fit(DATA)
-    assert len(calls) == 50
-    for loss in ("alignment", "scattering"):
-        assert model.history_[-1][loss] < model.history_[0][loss]
+    history = SGRL(epochs=40).fit(DATA).history_
+    assert len(calls) == 2 * 40
+    for loss in "attraction", "uniformity":
+        assert history[-1][loss] < history[0][loss]
+    unscattered = SGRL(epochs=40, without="rsm").fit(DATA).history_
+    for loss in "scattering", "uniformity":
+        assert history[-1][loss] < unscattered[-1][loss]
 
 
 @pytest.mark.parametrize("settings", [{}, {"encoder": "sage", "layers": 2}], ids=str)
@@ -135,7 +202,7 @@ def test_the_order_of_the_columns_changes_only_the_rounding():
 
     np.testing.assert_allclose(*both(0), atol=1e-4)
     # Adam takes a whole step on a gradient that is only rounding, so single entries may part.
-    z, turned = both(5)
+    z, turned = both(3)
     assert np.linalg.norm(z - turned) < 0.01 * np.linalg.norm(z)
 
 

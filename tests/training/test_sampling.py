@@ -139,7 +139,7 @@ def test_the_start_from_a_sample_reads_the_true_neighbourhoods(form):
 def test_mapped_features_are_never_loaded_whole(tmp_path, monkeypatch, recipe):
     monkeypatch.setattr(matrices, "CHUNK_VALUES", 2**16)
     monkeypatch.setattr("sgrl_dgl.features.principal.CHUNK_VALUES", 2**16)
-    monkeypatch.setattr("sgrl_dgl.features.principal.AGREEMENT_EDGES", 2000)
+    monkeypatch.setattr("sgrl_dgl.features.evidence.AGREEMENT_EDGES", 2000)
     nodes, rng = 100_000, np.random.default_rng(0)
     y, ends = np.arange(nodes) % 2, rng.integers(nodes // 2, size=(2, 50_000)) * 2
     np.save(tmp_path / "edges.npy", np.hstack([ends, ends + 1]))
