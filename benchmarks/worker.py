@@ -12,16 +12,18 @@ import scipy.sparse as sp
 import torch
 
 from benchmarks import peers, workloads
-from benchmarks.accuracy import PHOTO
 from benchmarks.measure import finished, interleaved
 from sgrl_dgl import SGRL
 from sgrl_dgl.data.convert import Inputs
 from sgrl_dgl.memory import process_bytes
+from sgrl_dgl.methods.sgrl import SGRLModel
 from sgrl_dgl.model import begin
 from sgrl_dgl.ops import dense
 from sgrl_dgl.training.budget import estimate
 from sgrl_dgl.training.devices import DeviceGraph
 from sgrl_dgl.training.recipes import resolve
+
+PHOTO = SGRLModel.DEFAULTS
 
 
 def in_new_process(task, graph, device, **environment):

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
@@ -56,7 +57,9 @@ class SGRL(BaseEstimator):
     temperature: float | None = None
     batch_size: int | None = None
     fanout: int | Sequence[int] | None = None
+    precision: str = "float32"
 
+    @torch.inference_mode(False)
     def fit(
         self,
         graph: Any,
@@ -75,6 +78,7 @@ class SGRL(BaseEstimator):
                 self._model.embeddings(placed)  # Raises if the last step went wrong.
         return self
 
+    @torch.inference_mode(False)
     def fit_transform(
         self,
         graph: Any,
@@ -180,7 +184,7 @@ class SGRL(BaseEstimator):
     ) -> Iterator[DeviceGraph]:
         """If training or the block fails, the earlier fit stays in place."""
         if cause := inputs.why_it_would_collapse():
-            warnings.warn(f"the embeddings will say little, since {cause}", stacklevel=4)
+            warnings.warn(f"the embeddings will say little, since {cause}", stacklevel=5)
         model, trainer, placed = self._begin(inputs, inputs.sizes, extra_loss)
         before = vars(self).copy()
 
@@ -219,6 +223,7 @@ class SGRL(BaseEstimator):
         return self._model
 
 
+@torch.inference_mode(False)
 def evaluate_links(model: SGRL, graph: Any, features: Any = None) -> pd.DataFrame:
     """Trains a copy of `model` without a tenth of the edges, and scores how they are found again.
 

@@ -53,7 +53,10 @@ def flow(n: int, source: np.ndarray, target: np.ndarray) -> np.ndarray | None:
 def flow_of(graph: Any) -> np.ndarray | None:
     """The same, of a DGL graph or a sparse matrix that `to_matrix` has accepted."""
     if sp.issparse(graph):
-        return flow(graph.shape[0], *graph.nonzero())
+        links = sp.csr_array(graph)
+        if np.array_equal(np.diff(links.indptr), np.bincount(links.indices, None, links.shape[0])):
+            return None
+        return flow(graph.shape[0], *links.nonzero())
     return flow(graph.num_nodes(), *edge_arrays(graph)[:2])
 
 
@@ -88,9 +91,13 @@ def _weights(graph: Any) -> np.ndarray | None:
 def to_matrix(graph: Any) -> sp.csr_array:
     """A, from a DGL graph or a sparse matrix. It may share their memory: never write it."""
     if sp.issparse(graph):
-        links = validated(graph, "the adjacency matrix").tocoo()
+        links = validated(graph, "the adjacency matrix")
         if links.shape[0] != links.shape[1]:
             raise InputError(f"an adjacency matrix must be square, got shape {links.shape}")
+        if _is_undirected(links):
+            narrow = links.data, *sp.safely_cast_index_arrays(links)
+            return sp.csr_array(narrow, links.shape)
+        links = links.tocoo()
         return undirected(links.shape[0], links.row, links.col, links.data)
     if (matrix := _already_undirected(graph)) is not None:
         return matrix
@@ -106,16 +113,38 @@ def _already_undirected(graph: Any) -> sp.csr_array | None:
         return None
     n, weight = graph.num_nodes(), _weights(graph)
     indptr, indices, order = (part.cpu().numpy() for part in graph.adj_tensors("csc"))
-    values = np.ones(len(indices), bool) if weight is None else weight[order if len(order) else ...]
+    values = np.ones(len(indices)) if weight is None else weight[order if len(order) else ...]
     matrix = sp.csr_array((values, indices, indptr), shape=(n, n))
-    if not (matrix.has_canonical_format and np.isfinite(values).all() and (values > 0).all()):
-        return None
-    turned = matrix.tocsc()
-    parts = "indptr", "indices", "data"
-    same = (np.array_equal(getattr(matrix, part), getattr(turned, part)) for part in parts)
-    if matrix.diagonal().any() or not all(same):
-        return None
-    return sp.csr_array((values.astype(np.float64), indices, indptr), shape=(n, n))
+    is_valid = matrix.has_canonical_format and np.isfinite(values).all()
+    return matrix if is_valid and _is_undirected(matrix) else None
+
+
+def _is_undirected(matrix: sp.csr_array) -> bool:
+    return matrix.data.min(initial=1) > 0 and not matrix.diagonal().any() and is_symmetric(matrix)
+
+
+def is_symmetric(matrix: sp.csr_array) -> bool:
+    """Of a float64 matrix without repeats, and without transposing it (Freivalds, 1977).
+
+    Its bits, as integers modulo 2^64, are multiplied by a random vector from either side.
+    """
+    if matrix.shape[0] != matrix.shape[1]:
+        return False
+    bits = matrix.data.view(np.uint64)
+    mixed = bits >> np.uint64(32)
+    mixed ^= bits  # Round numbers end in zeros, which would weaken the test.
+    hashed = sp.csr_array((mixed, matrix.indices, matrix.indptr), matrix.shape)
+    probe = np.random.default_rng(0).integers(2**64, size=matrix.shape[0], dtype=np.uint64)
+    return np.array_equal(hashed @ probe, hashed.T @ probe)
+
+
+def is_weighted(matrix: sp.csr_array) -> bool:
+    return bool((matrix.data != 1).any())
+
+
+def pattern(matrix: sp.csr_array) -> sp.csr_array:
+    """True for each stored entry. It shares the matrix's indices."""
+    return sp.csr_array((np.ones(matrix.nnz, bool), matrix.indices, matrix.indptr), matrix.shape)
 
 
 def to_graph(matrix: sp.csr_array) -> Any:
@@ -132,7 +161,7 @@ def to_graph(matrix: sp.csr_array) -> Any:
         graph = dgl.graph(csc, num_nodes=rows, idtype=torch.int32)
     else:
         graph = dgl.create_block(csc, num_src_nodes=cols, num_dst_nodes=rows, idtype=torch.int32)
-    if (matrix.data != 1).any():
+    if is_weighted(matrix):
         graph.edata[WEIGHT] = torch.from_numpy(matrix.data.astype(np.float64))
     return graph
 

@@ -29,7 +29,7 @@ from sgrl_dgl.nn.draws import CPU, seeded
 from sgrl_dgl.nn.encoders import Encoder, EncoderFactory, OwnEncoder
 from sgrl_dgl.storage import CLASSIFIER, MODEL
 from sgrl_dgl.training import recipes
-from sgrl_dgl.training.budget import check_memory
+from sgrl_dgl.training.budget import check_memory, within_gpu_memory
 from sgrl_dgl.training.checkpoint import load_weights, weights
 from sgrl_dgl.training.devices import DeviceGraph
 from sgrl_dgl.training.distributed import ALONE, Ranks
@@ -134,9 +134,13 @@ class Model:
     ) -> Iterator[np.ndarray]:
         """The embeddings of `nodes`, or of all, in chunks. Temporary files go into `scratch`."""
         chunks = self._chunks(graph, nodes, scratch)
+        settings = dataclasses.replace(self.settings, batch_size=graph.batch_size)
         self.method.eval()
         while True:
-            with torch.autocast(self.device.type, enabled=False):
+            with (
+                torch.autocast(self.device.type, enabled=False),
+                within_gpu_memory(settings, training=False),
+            ):
                 if (chunk := next(chunks, None)) is None:
                     return
             if not np.isfinite(z := chunk.cpu().numpy()).all():
@@ -204,7 +208,8 @@ def begin(
     source, preprocessor, structure = ranks.from_leader(fitted)
     model = Model(settings, source, preprocessor, structure, graph.device, factory)
     if settings.batch_size is None:
-        batch = model.whole_batch(graph)
+        with within_gpu_memory(settings, training=True):
+            batch = model.whole_batch(graph)
         trainer = Trainer(model.method, lambda *_: batch, settings, 1, ranks, extra_loss)
     else:
         x, share = model.raw(graph), (ranks.rank, ranks.count)

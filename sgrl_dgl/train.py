@@ -35,6 +35,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--encoder", choices=("gcn", "sage"), default="gcn", help="GCN (default) or GraphSAGE")
     add("--layers", type=int, metavar="L", help="the encoder's depth")
     add("--seed", type=int, default=0, metavar="S", help="default: 0")
+    narrow = "bfloat16 is for the paper recipe, and tf32 for a GPU (default: float32)"
+    add("--precision", choices=methods.PRECISIONS, default="float32", help=narrow)
     cli.add_device_flag(parser)
 
     add = parser.add_argument_group("ablations and baselines").add_argument

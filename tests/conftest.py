@@ -8,7 +8,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from sgrl_dgl.ops import backend as backends
-from sgrl_dgl.ops import registered
+from sgrl_dgl.ops import dense, registered
 from tests.native.server import BUILDS, Server
 
 settings.register_profile(
@@ -57,7 +57,8 @@ def device(request, server, several_threads, monkeypatch):
     name = request.param
     if name in BUILDS:
         kernels = server(name)
-        monkeypatch.setattr(registered, "kernels", lambda device: kernels)
+        for module in registered, dense:
+            monkeypatch.setattr(module, "kernels", lambda device: kernels)
     with backends.use_backend(name if name in backends.cpu_backends() else "auto"):
         yield torch.device("cuda" if name == "cuda" else "cpu")
 

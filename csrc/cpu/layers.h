@@ -1,5 +1,4 @@
 // The elementwise steps of an epoch, each in one pass and without a temporary.
-// They have no CUDA twins: a GPU's allocator makes torch's own temporaries cheap.
 #pragma once
 
 #include <cmath>
@@ -7,52 +6,45 @@
 #include "../problems.h"
 #include "simd.h"
 #include "tasks.h"
+#include "unit_sums.h"
 
 namespace sgrl::cpu {
 
-// out = PReLU(x + bias)
-template <class T, class Pool>
-void bias_prelu(const Pool& pool, int64_t rows, int64_t width, const T* x, const T* bias, T slope,
-                T* out) {
-  const int64_t tasks = count_tasks(rows * width);
-  pool(tasks, [=](auto, int64_t task) {
-    const auto [begin, end] = share(rows, task, tasks);
-    const T negative = slope;
-    for (int64_t row = begin; row < end; ++row) {
-      T* __restrict y = out + row * width;
-      for (int64_t c = 0; c < width; ++c) {
-        const T v = x[row * width + c] + bias[c];
-        y[c] = v * (v > 0 ? 1 : negative);
-      }
-    }
-  });
-}
-
-template <class T>
-SGRL_INLINE void prelu_row_backward(int64_t width, const T* grad, const T* x, const T* bias,
-                                    T slope, T* __restrict grad_x, T* __restrict of_bias,
-                                    T* __restrict of_slope) {
+template <class T, class W>
+SGRL_INLINE void prelu_row(int64_t width, const T* x, const W* bias, W slope, T* __restrict out) {
   for (int64_t c = 0; c < width; ++c) {
-    const T v = x[c] + bias[c];
-    grad_x[c] = grad[c] * (v > 0 ? 1 : slope);
-    of_bias[c] += grad_x[c];
-    of_slope[c] += grad[c] * (v > 0 ? 0 : v);
+    const W v = widen(x[c]) + bias[c];
+    out[c] = narrow<T>(v * (v > 0 ? 1 : slope));
   }
 }
 
-// sums[:width] is the bias's gradient, and sums[width:] adds up to the slope's.
+template <class T, class W>
+SGRL_INLINE void prelu_row_backward(int64_t width, const T* grad, const T* x, const W* bias,
+                                    W slope, T* __restrict grad_x, W* __restrict of_bias,
+                                    W* __restrict of_slope) {
+  for (int64_t c = 0; c < width; ++c) {
+    const W v = widen(x[c]) + bias[c], g = widen(grad[c]), passed = g * (v > 0 ? 1 : slope);
+    grad_x[c] = narrow<T>(passed);
+    of_bias[c] += passed;
+    of_slope[c] += g * (v > 0 ? 0 : v);
+  }
+}
+
 template <class T, class Pool>
-void bias_prelu_backward(const Pool& pool, int64_t rows, int64_t width, const T* grad, const T* x,
-                         const T* bias, T slope, T* grad_x, double* sums) {
-  const int64_t tasks = count_tasks(rows * width / 4);
-  PartialSums<T> partial(tasks, 2 * width);
-  pool(tasks, [=, &partial](auto, int64_t task) {
-    const auto [begin, end] = share(rows, task, tasks);
-    for (int64_t at = begin * width; at < end * width; at += width)
-      prelu_row_backward(width, grad + at, x + at, bias, slope, grad_x + at, partial.of(task),
-                         partial.of(task) + width);
+void run(Pool& pool, const BiasPReLU<T>& p) {
+  const int64_t width = p.width, tasks = count_tasks(p.rows * width / (p.sums ? 4 : 1));
+  PartialSums<Wide<T>> partial(p.sums ? tasks : 0, 2 * width);
+  pool(tasks, [&](auto, int64_t task) {
+    const auto [begin, end] = share(p.rows, task, tasks);
+    for (int64_t at = begin * width; at < end * width; at += width) {
+      if (p.sums)
+        prelu_row_backward(width, p.grad + at, p.x + at, p.bias, *p.slope, p.out + at,
+                           partial.of(task), partial.of(task) + width);
+      else
+        prelu_row(width, p.x + at, p.bias, *p.slope, p.out + at);
+    }
   });
-  partial.total(sums);
+  if (p.sums) partial.total(p.sums);
 }
 
 // out = xᵀ, in blocks that read and write whole cache lines.
@@ -77,27 +69,25 @@ void transpose(const Pool& pool, int64_t rows, int64_t width, const T* x, T* out
   });
 }
 
-// *total = Σ cos(z_i, t_i), and grad = its gradient in z.
 template <class T, class Pool>
-void cosine_sum(const Pool& pool, int64_t rows, int64_t width, const T* z, const T* t, T* grad,
-                double* total) {
-  const int64_t tasks = count_tasks(rows * width);
+void run(Pool& pool, const CosineSum<T>& p) {
+  const int64_t width = p.width, tasks = count_tasks(p.rows * width);
   PartialSums<double> partial(tasks, 1);
-  pool(tasks, [=, &partial](auto bytes, int64_t task) {
-    const auto [begin, end] = share(rows, task, tasks);
+  pool(tasks, [&, width](auto bytes, int64_t task) {
+    const auto [begin, end] = share(p.rows, task, tasks);
     for (int64_t row = begin; row < end; ++row) {
-      const T *a = z + row * width, *b = t + row * width;
-      T* __restrict out = grad + row * width;
-      const T norm = std::sqrt(dot(bytes, a, a, width));
-      const T a_scale = 1 / std::max(norm, T(kEpsilon));
-      const T b_scale = 1 / std::max(std::sqrt(dot(bytes, b, b, width)), T(kEpsilon));
-      const T cosine = dot(bytes, a, b, width) * a_scale * b_scale;
+      const T *z = p.z + row * width, *t = p.t + row * width;
+      T* __restrict out = p.grad + row * width;
+      const auto norm = norm_of(bytes, z, width);
+      const Wide<T> t_scale = norm_of(bytes, t, width).scale;
+      const Wide<T> cosine = dot(bytes, z, t, width) * norm.scale * t_scale;
       *partial.of(task) += cosine;
-      const T scale = norm <= T(kEpsilon) ? 0 : a_scale, along = cosine * a_scale;
-      for (int64_t c = 0; c < width; ++c) out[c] = scale * (b_scale * b[c] - along * a[c]);
+      const Wide<T> scale = p.factor * norm.slope, along = cosine * norm.scale;
+      for (int64_t c = 0; c < width; ++c)
+        out[c] = narrow<T>(scale * (t_scale * widen(t[c]) - along * widen(z[c])));
     }
   });
-  partial.total(total);
+  partial.total(p.total);
 }
 
 }  // namespace sgrl::cpu

@@ -5,9 +5,7 @@
 #include <cstdint>
 #include <cstring>
 
-// A helper takes on its caller's instruction set only if it is inlined, and clang's `flatten`
-// reaches just one call deep.
-#define SGRL_INLINE inline __attribute__((always_inline))
+#include "../numbers.h"
 
 namespace sgrl::cpu {
 
@@ -18,20 +16,74 @@ template <int N>
 struct Bytes {};
 
 template <class T, int N>
-struct Simd {
-  typedef T Vec __attribute__((vector_size(N)));
-  static constexpr int kLanes = N / sizeof(T);
+struct Vector {
+  typedef T Type __attribute__((vector_size(N)));
+};
 
-  // Neither needs alignment.
+// Vectors of N bytes of float or double. They load from, and store to, any element type that
+// widens to theirs, and need no alignment.
+template <class W, int N>
+struct Simd {
+  static constexpr int kLanes = N / sizeof(W);
+  using Vec = typename Vector<W, N>::Type;
+  using Words = typename Vector<uint32_t, N>::Type;
+  using Shorts = typename Vector<uint16_t, N / 2>::Type;
+
+  template <class T>
   SGRL_INLINE static Vec load(const T* from) {
-    Vec v;
-    std::memcpy(&v, from, N);
-    return v;
+    if constexpr (sizeof(T) == 2) {
+      Shorts shorts;
+      std::memcpy(&shorts, from, N / 2);
+      return Upper<T, Vec, Words>::widen(__builtin_convertvector(shorts, Words) << 16);
+    } else {
+      Vec v;
+      std::memcpy(&v, from, N);
+      return v;
+    }
   }
-  SGRL_INLINE static void store(T* to, const Vec& v) { std::memcpy(to, &v, N); }
+
+  template <class T>
+  SGRL_INLINE static void store(T* to, const Vec& v) {
+    if constexpr (sizeof(T) == 2) {
+      const Shorts shorts = __builtin_convertvector(Upper<T, Vec, Words>::narrow(v) >> 16, Shorts);
+      std::memcpy(static_cast<void*>(to), &shorts, N / 2);
+    } else {
+      std::memcpy(to, &v, N);
+    }
+  }
+
+  // K vectors' worth of elements. If they have 16 bits and may be `Mixed`, each pair of vectors
+  // holds the even and the odd elements, which takes no shuffle.
+  template <int K, bool Mixed, class T>
+  SGRL_INLINE static Vec load(const T* from, int k) {
+    if constexpr (sizeof(T) == 2 && Mixed && K % 2 == 0) {
+      Words both;
+      std::memcpy(&both, from + k / 2 * 2 * kLanes, N);
+      return Upper<T, Vec, Words>::widen(k % 2 ? both & 0xffff0000 : both << 16);
+    } else {
+      return load(from + k * kLanes);
+    }
+  }
+
+  template <int K, bool Mixed, class T>
+  SGRL_INLINE static void store(T* to, const Vec (&v)[K], bool past_cache) {
+    using Convert = Upper<T, Vec, Words>;
+#pragma GCC unroll 16
+    for (int k = 0; k < K; ++k) {
+      if constexpr (sizeof(T) == 2 && Mixed && K % 2 == 0) {
+        if (k % 2) continue;
+        const Words both = Convert::narrow(v[k]) >> 16 | Convert::narrow(v[k + 1]);
+        store(reinterpret_cast<W*>(to + k * kLanes), bits_as<Vec>(both), past_cache);
+      } else if constexpr (sizeof(T) == 2) {
+        store(to + k * kLanes, v[k]);
+      } else {
+        store(to + k * kLanes, v[k], past_cache);
+      }
+    }
+  }
 
   // With `past_cache`, skips reading the line that it overwrites. See `worth_streaming`.
-  SGRL_INLINE static void store(T* to, const Vec& v, [[maybe_unused]] bool past_cache) {
+  SGRL_INLINE static void store(W* to, const Vec& v, [[maybe_unused]] bool past_cache) {
 #if defined(__x86_64__)
     if constexpr (N >= 32) {
 #if defined(__clang__)
@@ -47,13 +99,13 @@ struct Simd {
     store(to, v);
   }
 
-  SGRL_INLINE static T sum(const Vec& v) {
+  SGRL_INLINE static W sum(const Vec& v) {
     if constexpr (kLanes == 2) {
       return v[0] + v[1];
     } else {
-      using Half = Simd<T, N / 2>;
-      const T* lanes = reinterpret_cast<const T*>(&v);
-      return Half::sum(Half::load(lanes) + Half::load(lanes + kLanes / 2));
+      using Part = Simd<W, N / 2>;
+      const W* lanes = reinterpret_cast<const W*>(&v);
+      return Part::sum(Part::load(lanes) + Part::load(lanes + kLanes / 2));
     }
   }
 };
@@ -67,18 +119,21 @@ bool worth_streaming(const T* out, int64_t rows, int64_t width) {
 }
 
 // The order of this sum depends on n and N alone.
-template <class T, int N>
-SGRL_INLINE T dot(Bytes<N>, const T* a, const T* b, int64_t n) {
-  using S = Simd<T, N>;
+template <class A, class B, int N>
+SGRL_INLINE Wide<A> dot(Bytes<N>, const A* a, const B* b, int64_t n) {
+  using S = Simd<Wide<A>, N>;
   constexpr int kChains = 4, kLanes = S::kLanes;
+  constexpr bool kMixed = sizeof(A) == sizeof(B);
   typename S::Vec chains[kChains] = {};
   int64_t c = 0;
   for (; c + kChains * kLanes <= n; c += kChains * kLanes)
+#pragma GCC unroll 4
     for (int k = 0; k < kChains; ++k)
-      chains[k] += S::load(a + c + k * kLanes) * S::load(b + c + k * kLanes);
+      chains[k] +=
+          S::template load<kChains, kMixed>(a + c, k) * S::template load<kChains, kMixed>(b + c, k);
   for (; c + kLanes <= n; c += kLanes) chains[0] += S::load(a + c) * S::load(b + c);
-  T total = S::sum((chains[0] + chains[1]) + (chains[2] + chains[3]));
-  for (; c < n; ++c) total += a[c] * b[c];
+  Wide<A> total = S::sum((chains[0] + chains[1]) + (chains[2] + chains[3]));
+  for (; c < n; ++c) total += widen(a[c]) * widen(b[c]);
   return total;
 }
 

@@ -1,122 +1,108 @@
-// One sweep over the rows: the sparse product, the residual, the row norms and the centre's sums.
+// A sweep on a CPU: the hops, on whole rows or on a panel of columns at a time, and the unit sums.
+//
+// A panel is copied together, so that it stays in cache while each of its rows is read once for
+// every neighbour, and through all the hops. Either way each number is summed in the same order.
 #pragma once
 
+#if __has_include(<unistd.h>)
+#include <unistd.h>
+#endif
+
 #include "../problems.h"
-#include "simd.h"
-#include "tasks.h"
+#include "hop.h"
 #include "unit_sums.h"
 
 namespace sgrl::cpu {
 
-// One segment of the plan: out = start + Σ values[e] · (the row that indices[e] names).
+inline int64_t last_cache_bytes() {
+#if defined(_SC_LEVEL3_CACHE_SIZE)
+  static const int64_t reported = sysconf(_SC_LEVEL3_CACHE_SIZE);
+  if (reported > 0) return std::min<int64_t>(reported, 32 << 20);  // More is shared with others.
+#endif
+  return 16 << 20;
+}
+
+// The columns of a panel, or 0 if the copy would not pay.
 template <class T>
-struct Gather {
-  const Sweep<T>& s;
-  int64_t segment;
-  const T* start;  // Null stands for zeros.
-  T* out;
-  bool stream;
-
-  // Columns [c, c + Vectors · lanes), which stay in registers across all the neighbours.
-  template <int N, int Vectors>
-  SGRL_INLINE void tile(int64_t c) const {
-    using S = Simd<T, N>;
-    const Plan<T>& plan = s.plan;
-    const int64_t begin = plan.indptr[segment], end = plan.indptr[segment + 1], width = s.width;
-    // A segment reads the input or the scratch rows, never both.
-    const bool split = begin < end && plan.indices[begin] >= plan.cols;
-    const T* source = (split ? s.scratch : s.x) + c;
-    const int64_t first = split ? plan.cols : 0;
-
-    typename S::Vec sum[Vectors];
-#pragma GCC unroll 16
-    for (int k = 0; k < Vectors; ++k)
-      sum[k] = start ? S::load(start + c + k * S::kLanes) : typename S::Vec{};
-    for (int64_t e = begin; e < end; ++e) {
-      const T* row = source + (plan.indices[e] - first) * width;
-      const T value = plan.values[e];
-#pragma GCC unroll 16
-      for (int k = 0; k < Vectors; ++k) sum[k] += value * S::load(row + k * S::kLanes);
-    }
-#pragma GCC unroll 16
-    for (int k = 0; k < Vectors; ++k) S::store(out + c + k * S::kLanes, sum[k], stream);
-  }
-
-  // Columns from c on, in ever narrower tiles.
-  template <int N, int Vectors>
-  SGRL_INLINE void tiles(int64_t c) const {
-    constexpr int kLanes = Simd<T, N>::kLanes;
-    for (; c + Vectors * kLanes <= s.width; c += Vectors * kLanes) tile<N, Vectors>(c);
-    if (c == s.width) return;
-    if constexpr (Vectors > 1) {
-      tiles<N, Vectors / 2>(c);
-    } else if (s.width >= kLanes) {
-      tile<N, 1>(s.width - kLanes);  // Overlaps the last tile, and rewrites the same values.
-    } else if constexpr (kLanes > 1) {
-      tiles<N / 2, 1>(c);
-    }
-  }
-
-  template <int N>
-  SGRL_INLINE void operator()(Bytes<N>) const {
-    tiles<N, N == 64 ? 16 : 8>(0);  // Half of the vector registers.
-  }
-};
-
-// A task's share of `segments`, of about equal cost: their entries, and a few more for each.
-inline Range share_by_cost(const int64_t* indptr, Range segments, int64_t task, int64_t tasks) {
-  const auto cost = [&](int64_t end) {
-    return indptr[end] - indptr[segments.begin] + 4 * (end - segments.begin);
-  };
-  const auto reaching = [&](int64_t wanted) {
-    auto [low, high] = segments;
-    while (low < high) {
-      const int64_t middle = (low + high) / 2;
-      if (cost(middle) < wanted) {
-        low = middle + 1;
-      } else {
-        high = middle;
-      }
-    }
-    return low;
-  };
-  const auto [from, to] = share(cost(segments.end), task, tasks);
-  return {reaching(from), reaching(to)};
+int64_t panel_width(const Sweep<T>& s) {
+  constexpr int64_t kLeastReads = 64;  // Of a copied row.
+  const Plan& plan = s.plan;
+  const bool is_reused = s.hops * plan.indptr[plan.pieces + plan.rows] >= kLeastReads * plan.cols;
+  const bool fits = 4 * kPanelBytes * plan.cols <= last_cache_bytes();
+  const bool is_wide = s.width * int64_t{sizeof(T)} >= 3 * kPanelBytes;
+  return is_reused && fits && is_wide && s.target != s.out ? kPanelBytes / sizeof(T) : 0;
 }
 
 template <class T, class Pool>
-void run(const Pool& pool, const Sweep<T>& s) {
-  const Plan<T>& plan = s.plan;
-  const int64_t width = s.width, segments = plan.pieces + plan.rows;
-
-  if (plan.pieces > 0) {
-    const int64_t tasks = count_tasks(plan.indptr[plan.pieces] * width);
-    pool(tasks, [&](auto bytes, int64_t task) {
-      const auto [begin, end] = share(plan.pieces, task, tasks);
-      for (int64_t piece = begin; piece < end; ++piece)
-        Gather<T>{s, piece, nullptr, s.scratch + piece * width, false}(bytes);
-    });
-  }
-
-  const int64_t entries = plan.rows > 0 ? plan.indptr[segments] - plan.indptr[plan.pieces] : 0;
-  const int64_t tasks = count_tasks((entries / 4 + plan.rows + s.target_rows) * width);
-  const bool stream = !s.measure_out && worth_streaming(s.out, plan.rows, width);
-  PartialSums<T> sums(s.sums ? tasks : 0, width + 1);
-  pool(tasks, [&](auto bytes, int64_t task) {
-    if (plan.rows > 0) {
-      const auto [begin, end] = share_by_cost(plan.indptr, {plan.pieces, segments}, task, tasks);
-      for (int64_t segment = begin; segment < end; ++segment) {
-        const int64_t row = plan.order[segment - plan.pieces];
-        const T* start = row < s.residual_rows ? s.residual + row * width : nullptr;
-        Gather<T>{s, segment, start, s.out + row * width, stream}(bytes);
-        if (s.measure_out) add_unit_row(bytes, s.out + row * width, width, sums.of(task));
+void copy_panel(Pool& pool, Rows<const T> from, Rows<T> to, int64_t rows, int64_t width) {
+  const int64_t tasks = count_tasks(rows * width), bytes = width * sizeof(T);
+  pool(tasks, [&](auto, int64_t task) {
+    const auto [begin, end] = share(rows, task, tasks);
+    for (int64_t row = begin; row < end; ++row) {
+      const char* source = reinterpret_cast<const char*>(from[row]);
+      const char* ahead = reinterpret_cast<const char*>(from[std::min(row + 16, end - 1)]);
+      char* target = reinterpret_cast<char*>(to[row]);
+      int64_t at = 0;
+      for (; at + 64 <= bytes; at += 64) {
+        __builtin_prefetch(ahead + at, 0, 2);
+        std::memcpy(target + at, source + at, 64);
       }
+      if (at < bytes) std::memcpy(target + at, source + at, bytes - at);
     }
-    const auto [begin, end] = share(s.target_rows, task, tasks);
-    for (int64_t row = begin; row < end; ++row)
-      add_unit_row(bytes, s.target + row * width, width, sums.of(task));
   });
+}
+
+template <class T, class Pool>
+void run_hops(Pool& pool, const Sweep<T>& s) {
+  const Plan& plan = s.plan;
+  std::vector<Wide<T>> scales;
+  if (plan.scales) scales.assign(plan.scales + plan.rows, plan.scales + plan.rows + plan.cols);
+
+  const int64_t panel = panel_width(s), step = panel ? panel : s.width;
+  T* packed = pool.template scratch<T>(plan.cols * panel);
+  T* between[] = {pool.template scratch<T>((s.hops > 1) * plan.rows * step),
+                  panel ? pool.template scratch<T>((s.hops > 2) * plan.rows * step) : s.out};
+  Wide<T>* pieces = pool.template scratch<Wide<T>>(plan.pieces * step);
+  const bool stream = s.target != s.out && worth_streaming(s.out, plan.rows, s.width);
+  // The processor follows a wide row by itself.
+  const int64_t row_bytes = step * sizeof(T);
+  const bool prefetch = row_bytes <= 1024 && 2 * row_bytes * plan.cols > last_cache_bytes();
+
+  const int64_t cost = (plan.indptr[plan.pieces + plan.rows] / 4 + plan.rows) * step;
+  const int64_t tasks = count_tasks(cost / 2);
+  PartialSums<Wide<T>> sums(s.sums ? tasks : 0, s.width + 1);
+
+  for (int64_t c = 0; c < s.width; c += step) {
+    const Measure<T> measure{s.target, share(s.target_rows, c / step, (s.width + step - 1) / step),
+                             s.width, &sums};
+    const int64_t width = std::min(step, s.width - c);
+    Rows<const T> x{s.x + c, s.width}, residual{s.residual ? s.residual + c : nullptr, s.width};
+    if (panel) {
+      copy_panel(pool, x, {packed, panel}, plan.cols, width);
+      x = {packed, panel};
+      if (s.residual == s.x) residual = x;
+    }
+    for (int64_t left = s.hops - 1; left >= 0; --left) {
+      const Rows<T> out =
+          left ? Rows<T>{between[(left - 1) % 2], step} : Rows<T>{s.out + c, s.width};
+      run(pool, Hop<T>{plan, plan.scales ? scales.data() : nullptr, width, x, residual,
+                       left ? 0 : s.residual_rows, out, pieces, stream && !(left && panel),
+                       prefetch, tasks, left ? Measure<T>{} : measure});
+      x = {out.first, out.stride};
+    }
+  }
   if (s.sums) sums.total(s.sums);
+}
+
+template <class T, class Pool>
+void run(Pool& pool, const Sweep<T>& s) {
+  if (s.plan.rows > 0 && s.width > 0) return run_hops(pool, s);
+  if (!s.sums) return;
+  const int64_t tasks = count_tasks(s.target_rows * s.width / 2);
+  PartialSums<Wide<T>> sums(tasks, s.width + 1);
+  const Measure<T> measure{s.target, {0, s.target_rows}, s.width, &sums};
+  pool(tasks, [&](auto bytes, int64_t task) { measure(bytes, task, tasks); });
+  sums.total(s.sums);
 }
 
 }  // namespace sgrl::cpu

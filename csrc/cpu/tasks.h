@@ -1,7 +1,8 @@
 // Work is cut into tasks by its shape alone. Each task has its own partial sums, and those are
 // added in task order, so no result depends on the number of threads or on which ran what.
 //
-// A kernel takes a `Pool`: pool(n, f) calls f(Bytes<N>{}, task) once for each task in [0, n).
+// A kernel takes a `Pool`: pool(n, f) calls f(Bytes<N>{}, task) once for each task in [0, n),
+// and pool.scratch<T>(n) gives memory that lasts as long as the pool.
 #pragma once
 
 #include <algorithm>

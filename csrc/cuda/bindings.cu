@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "../tensors.h"
+#include "layers.cuh"
 #include "sweep.cuh"
 
 namespace sgrl::cuda {
@@ -22,8 +23,9 @@ class Stream {
   // The allocator reuses freed memory in stream order, so it may be freed before the kernels run.
   template <class T>
   T* scratch(int64_t count) {
-    held_.push_back(new_empty(like_, {count}));
-    return held_.back().mutable_data_ptr<T>();
+    if (count == 0) return nullptr;
+    held_.push_back(new_empty(like_, {count}, kTypeOf<T>));
+    return output<T>(held_.back());
   }
 
   template <class Kernel, class... Arguments>
@@ -55,16 +57,8 @@ struct Device {
 
 }  // namespace
 
-STABLE_TORCH_LIBRARY(sgrl_cuda, m) {
-  m.def(kSweepSchema);
-  m.def(kUnitSumsSchema);
-  m.def(kUnitSumsBackwardSchema);
-}
+STABLE_TORCH_LIBRARY(sgrl_cuda, m) { Ops<Device>::define(m); }
 
-STABLE_TORCH_LIBRARY_IMPL(sgrl_cuda, CUDA, m) {
-  m.impl("sweep", TORCH_BOX(&Ops<Device>::sweep));
-  m.impl("unit_sums", TORCH_BOX(&Ops<Device>::unit_sums));
-  m.impl("unit_sums_backward", TORCH_BOX(&Ops<Device>::unit_sums_backward));
-}
+STABLE_TORCH_LIBRARY_IMPL(sgrl_cuda, CUDA, m) { Ops<Device>::implement(m); }
 
 }  // namespace sgrl::cuda

@@ -9,6 +9,7 @@
 
 namespace sgrl::cuda {
 
+constexpr int64_t kMostSummingBlocks = 1024;
 constexpr int kTotalColumns = 8, kTotalSlices = kThreads / kTotalColumns;
 
 // out[c] = Σ partial[task, c]
@@ -30,6 +31,12 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
     for (int other = 1; other < kTotalSlices; ++other) sum += slices[other][column];
     out[c] = sum;
   }
+}
+
+template <class T, class Stream>
+void total(Stream& stream, const T* partial, int64_t tasks, int64_t length, double* out) {
+  if (length > 0)
+    stream.launch(total_kernel<T>, ceil_div(length, kTotalColumns), partial, tasks, length, out);
 }
 
 }  // namespace sgrl::cuda

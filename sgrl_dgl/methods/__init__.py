@@ -17,6 +17,7 @@ REGISTRY = {
 # What stored files may hold instead. Their `Settings.parts` tells.
 RETIRED = {("sgrl", "fast"): "fast_format_1:BlendModel"}
 NAMES = tuple(dict.fromkeys(method for method, _ in REGISTRY))
+PRECISIONS = "float32", "tf32", "bfloat16"
 RECIPES = ("auto", *dict.fromkeys(recipe for _, recipe in REGISTRY))
 
 

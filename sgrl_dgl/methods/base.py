@@ -25,10 +25,15 @@ class Method(nn.Module, abc.ABC):
     TUNED: ClassVar[dict[Sizes, Settings]] = {}  # The defaults for particular graphs.
     READS: ClassVar[tuple[str, ...]] = ()  # Its settings, of those that not every method has.
     WITHOUT: ClassVar[dict[str, dict[str, Any]]] = {}  # What it takes to leave each part out.
+    PRECISIONS: ClassVar[tuple[str, ...]] = "float32", "tf32"
     VIEWS: ClassVar[int] = 1  # The graphs that a step encodes at once.
     HEADS: ClassVar[int] = 1  # Its networks beside the encoders.
 
     online: nn.Module  # The encoder whose output is kept.
+
+    @classmethod
+    def defaults(cls, sizes: Sizes) -> Settings:
+        return cls.TUNED.get(sizes, cls.DEFAULTS)
 
     @staticmethod
     def preprocessing(

@@ -1,6 +1,7 @@
 """The `fast` recipe: four views of a node, side by side. It is ours; see docs/method.md."""
 
 import copy
+import dataclasses
 import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ from sgrl_dgl.features.role import Role
 from sgrl_dgl.features.structure import Structure
 from sgrl_dgl.matrices import FeatureMatrix
 from sgrl_dgl.messages import arg
-from sgrl_dgl.methods.base import Method, NewEncoder
+from sgrl_dgl.methods.base import Method, NewEncoder, Sizes
 from sgrl_dgl.methods.sgrl import SGRLModel
 from sgrl_dgl.nn.alignment import alignment_loss
 from sgrl_dgl.nn.batch import Batch
@@ -42,6 +43,7 @@ COLUMNS = {
 }
 LEAST_COLUMNS = np.array([16, 16, 16, 16, 16, 4])  # Of each. Fewer would be mostly noise.
 MOST_ROLE_COLUMNS = 26
+EDGES_PER_STEP, MOST_STEPS = 100, 400
 TINY = 1e-4  # Keeps a logarithm finite.
 
 
@@ -50,8 +52,8 @@ class FastParts:
     """`Settings.parts`, so a model keeps those that it was made with."""
 
     # For each of COLUMNS: its share of the width, and the length of its rows.
-    shares: tuple[float, ...] = (8, 6, 4, 3, 2, 1)
-    weights: tuple[float, ...] = (0.8, 0.8, 0.6, 0.45, 0.4, 0.25)
+    shares: tuple[float, ...] = (12, 11, 8, 10, 5, 2)
+    weights: tuple[float, ...] = (0.8, 0.8, 0.55, 0.55, 0.4, 0.25)
     bare_shares: tuple[float, ...] = (2, 0, 0, 12, 7, 2)  # For a graph without features.
     bare_weights: tuple[float, ...] = (0.5, 0, 0, 1, 0.9, 0.4)
     least_trust: float = 0.2  # What is left of the features' weights if they look like noise.
@@ -62,7 +64,7 @@ class FastParts:
     dropout: float = 0.3
     uniformity: float = 1.5
     own_centre_away: float = 0.3
-    lr_decay: float = 0.985  # For each epoch.
+    last_lr: float = 0.1  # The share of the learning rates that is left at the end.
 
 
 def widths(settings: Settings, has_features: bool) -> list[int]:
@@ -91,8 +93,16 @@ class FastModel(SGRLModel):
     TUNED: ClassVar = {}
     WITHOUT: ClassVar = SGRLModel.WITHOUT | {view: {} for view in COLUMNS.values()}
     HEADS = 0
+    PRECISIONS = Method.PRECISIONS
 
     weights: Tensor  # Of its three groups of columns.
+
+    @classmethod
+    def defaults(cls, sizes: Sizes) -> Settings:
+        """More steps would learn a few edges by heart, and gain nothing without features."""
+        _, edges, features = sizes
+        steps = np.clip(edges // EDGES_PER_STEP * (features > 0), cls.DEFAULTS.epochs, MOST_STEPS)
+        return dataclasses.replace(cls.DEFAULTS, epochs=int(steps))
 
     @staticmethod
     def preprocessing(
@@ -152,7 +162,7 @@ class FastModel(SGRLModel):
 
     @staticmethod
     def decay(settings: Settings, epoch: int) -> float:
-        return settings.parts.lr_decay**epoch
+        return settings.parts.last_lr ** (epoch / max(1, settings.epochs))
 
     def __init__(
         self,
@@ -170,18 +180,18 @@ class FastModel(SGRLModel):
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         """TCM takes one random walk from each node, so a step's cost is the same on any graph."""
         nodes, parts = batch.some_nodes(self.parts.nodes), self.parts
-        pairs, average = _pairs(len(nodes), nodes.device), batch.average
+        pairs, average = _pairs(len(nodes), batch.nodes.device), batch.average
 
-        walked = torch.cat([nodes, batch.walk(nodes, len(batch.topology))])
+        walked = batch.with_walks(nodes, len(batch.topology))
         h_online = self.online(batch.layers, batch.features, walked)
-        h_target = self.target(*batch.view(2), nodes)
+        h_target = self.target(*batch.view(2), walked[: len(nodes)])
         h_topology, scattering = ops.tcm_scatter(pairs, h_online, h_target, average=average)
         losses = {"alignment": average(alignment_loss(self.predictor, h_topology, h_target))}
         u = unit_rows(h_topology)
         uniformity, attraction = _uniformity(u, u[: parts.nodes]), {}
 
         if self.own is not None:
-            x = batch.features.tensor[torch.cat([nodes, batch.walk(nodes, 1)])]
+            x = batch.features.tensor[batch.with_walks(nodes, 1)]
             u = unit_rows(self.own(dropout(x, parts.dropout)))
             sums, centre_away = ops.tcm_scatter(pairs, u, u, average=average)
             closeness = sums.square().sum(1) / 4  # (1 + cos) / 2, of a node and its neighbour.

@@ -45,6 +45,7 @@ class BlendModel(SGRLModel):
     DEFAULTS = Settings("fast", 50, 6e-3, 6e-3, hidden_dim=768, momentum=0.98, parts=BlendParts())
     TUNED: ClassVar = {}
     HEADS = 0
+    PRECISIONS = Method.PRECISIONS
 
     own_weight: Tensor
 

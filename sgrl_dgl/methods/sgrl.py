@@ -29,6 +29,7 @@ class SGRLModel(Method):
         (34_493, 247_962, 8_415): _paper(1000, online_lr=1e-4, target_lr=1e-5),  # physics
     }
     READS = "hops", "target_lr", "momentum", "batch_size", "fanout"
+    PRECISIONS: ClassVar[tuple[str, ...]] = *Method.PRECISIONS, "bfloat16"
     WITHOUT: ClassVar = {"tcm": {"hops": 0}, "ema": {"momentum": 1.0}, "rsm": {"target_lr": 0.0}}
 
     @classmethod

@@ -46,7 +46,8 @@ class KernelAggregation:
 class DglAggregation:
     """h ↦ diag(dst_scale) · (matrix + diag(loops)) · diag(src_scale) · h
 
-    The scales and the loops go on the nodes, since `copy_u` is ten times as fast as `u_mul_e`.
+    The scales and the loops go on the nodes, since `copy_u` is ten times as fast as `u_mul_e`. The
+    scales also widen 16-bit rows, which DGL can't sum on a CPU.
     """
 
     def __init__(
@@ -81,7 +82,7 @@ class DglAggregation:
             if first is None:
                 tile = tile * self.src_scale
             else:
-                tile = ops.propagate(first, tile).mul_(self.src_scale)
+                tile = ops.propagate(first, tile).to(self.like).mul_(self.src_scale)
             torch.mul(self._sum(self.graph, tile), self.dst_scale, out=out)
 
         def backward(tile: Tensor, out: Tensor) -> None:
@@ -89,7 +90,7 @@ class DglAggregation:
             if first is None:
                 torch.mul(tile, self.src_scale, out=out)
             else:
-                out.copy_(ops.propagate(first.transpose(), tile.mul_(self.src_scale)))
+                out.copy_(ops.propagate(first.transpose(), tile.mul_(self.src_scale).to(out.dtype)))
 
         return _TiledLinearMap.apply(h, len(self.dst_scale), len(self.src_scale), forward, backward)
 

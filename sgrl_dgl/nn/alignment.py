@@ -8,6 +8,7 @@ from torch.autograd.function import once_differentiable
 
 from sgrl_dgl.nn.draws import Linear
 from sgrl_dgl.ops import dense
+from sgrl_dgl.ops.torch_kernels import wide
 
 
 @torch.no_grad()
@@ -46,14 +47,15 @@ class _AlignmentInChunks(torch.autograd.Function):
     def forward(
         ctx: Any, predictor: nn.Module, h: Tensor, target: Tensor, *parameters: Tensor
     ) -> Tensor:
-        loss = h.new_zeros(())
+        loss = h.new_zeros((), dtype=wide(h.dtype))
         grad_h = dense.empty(h, *h.shape)
         grads = [torch.zeros_like(parameter) for parameter in parameters]
         for rows in dense.row_chunks(h, h.shape[1]):
             chunk = h[rows].detach().requires_grad_()
             with torch.enable_grad():
-                part = -dense.cosine_sum(predictor(chunk), target[rows]) / len(h)
-            grad_h[rows], *parts = torch.autograd.grad(part, [chunk, *parameters])
+                z = predictor(chunk)
+            part, grad_z = dense.cosine_sum_and_gradient(z, target[rows], -1 / len(h))
+            grad_h[rows], *parts = torch.autograd.grad(z, [chunk, *parameters], grad_z)
             for total, grad in zip(grads, parts, strict=True):
                 total += grad
             loss += part

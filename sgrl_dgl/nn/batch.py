@@ -17,6 +17,7 @@ from sgrl_dgl.nn import aggregation, encoders
 from sgrl_dgl.nn.draws import generator
 from sgrl_dgl.nn.features import ALL, AlteredFeatures, Features, FeatureTensor, Rows
 from sgrl_dgl.nn.neighbourhood import Block, Neighbourhood
+from sgrl_dgl.ops.plan import moved
 
 View = tuple[list[Neighbourhood], Features]  # An encoder's arguments.
 
@@ -84,17 +85,17 @@ class Batch:
         device = self.nodes.device
         return torch.randperm(len(self.nodes), device=device, generator=generator(device))[:count]
 
-    def some_nodes(self, count: int) -> Tensor:
+    def some_nodes(self, count: int) -> np.ndarray:
         """Output nodes drawn with replacement, in a time that does not depend on their number."""
-        return torch.randint(len(self.nodes), (count,), generator=generator()).to(self.nodes.device)
+        return torch.randint(len(self.nodes), (count,), generator=generator()).numpy()
 
-    def walk(self, rows: Tensor, steps: int) -> Tensor:
-        """Where a random walk from each of these output nodes ends."""
-        at = rows.cpu().numpy()
+    def with_walks(self, rows: np.ndarray, steps: int) -> Tensor:
+        """These output nodes, and then the end of a random walk from each."""
+        at = rows
         for hop in self._hops_back(steps):
             chances = torch.rand(len(at), dtype=torch.float64, generator=generator())
             at = hop.neighbours(at, chances.numpy())
-        return torch.from_numpy(at).to(rows)
+        return moved(torch.from_numpy(np.concatenate([rows, at])), self.nodes.device)
 
     def _hops_back(self, steps: int) -> list[Neighbourhood]:
         return self.layers[:1] * steps
@@ -117,7 +118,7 @@ class SampledBatch(Batch):
     ) -> "SampledBatch":
         """The encoder and TCM take the last `layers + hops` blocks."""
         taken = blocks[-(layers + hops) :]
-        nodes = torch.from_numpy(outputs.copy()).to(taken[0].like.device)
+        nodes = moved(torch.from_numpy(outputs.copy()), taken[0].like.device)
         topology = [block.a_hat for block in taken[layers:]]
         return cls(_inputs(taken[0], x), taken[:layers], topology, nodes, blocks, x)
 
@@ -134,8 +135,8 @@ class SampledBatch(Batch):
     def some_outputs(self, count: int) -> Rows:
         return ALL  # They are a sample already.
 
-    def some_nodes(self, count: int) -> Tensor:
-        return torch.arange(len(self.nodes), device=self.nodes.device)
+    def some_nodes(self, count: int) -> np.ndarray:
+        return np.arange(len(self.nodes))
 
     def _hops_back(self, steps: int) -> list[Neighbourhood]:
         return [*self.blocks[::-1][:steps]]

@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import nn
 
+from sgrl_dgl.ops.plan import moved
+
 CPU = torch.device("cpu")
 _generators: ContextVar[Callable | None] = ContextVar("generators", default=None)
 _global_generators = threading.RLock()
@@ -46,8 +48,8 @@ def glorot(rows: int, cols: int) -> nn.Parameter:
 
 
 def dropout(x: torch.Tensor, rate: float) -> torch.Tensor:
-    chances = torch.rand(x.shape, device=x.device, generator=generator(x.device))
-    return x * (chances >= rate) / (1 - rate)
+    """Drawn on the host, so that every device drops the same."""
+    return x * moved(torch.rand(x.shape, generator=generator()) >= rate, x.device) / (1 - rate)
 
 
 class Linear(nn.Linear):

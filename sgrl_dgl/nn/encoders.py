@@ -146,4 +146,4 @@ class OwnEncoder(nn.Module):
         got = list(h.shape) if isinstance(h, Tensor) else type(h).__name__
         if got != (shape := [graph.num_nodes(), self.hidden_dim]):
             raise InputError(f"the encoder must return a tensor of shape {shape}, got {got}")
-        return h[rows]
+        return dense.working(h[rows])

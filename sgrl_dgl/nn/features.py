@@ -15,6 +15,7 @@ from sgrl_dgl import ops
 from sgrl_dgl.matrices import FeatureMatrix, is_sparse
 from sgrl_dgl.nn.aggregation import Aggregation
 from sgrl_dgl.ops import dense
+from sgrl_dgl.ops.plan import moved
 
 Rows = Tensor | EllipsisType  # The output nodes that are wanted: some, or ALL.
 ALL = ...
@@ -49,7 +50,10 @@ class Features:
             if is_sparse(x):
                 return SparseFeatures(ops.Adjacency(x).to(like.device), like)
             x = x.toarray()
-        return Features(torch.as_tensor(x).detach().to(like).contiguous(), constant=True)
+        return Features(
+            moved(torch.as_tensor(x).detach().to(like.dtype).contiguous(), like.device),
+            constant=True,
+        )
 
     def __matmul__(self, weight: Tensor) -> Tensor:
         return dense.linear(self.tensor, weight.T)
@@ -80,13 +84,13 @@ class SparseFeatures(Features):
         return out
 
     def __matmul__(self, weight: Tensor) -> Tensor:
-        return ops.propagate(self.matrix, weight)
+        return ops.propagate(self.matrix, dense.working(weight))
 
     def __getitem__(self, rows: Rows) -> Product:
         return Product(self.__matmul__)[rows]
 
     def __rmatmul__(self, aggregation: Aggregation) -> Product:
-        return Product(functools.partial(aggregation, first=self.matrix))
+        return Product(lambda weight: aggregation(dense.working(weight), first=self.matrix))
 
 
 class AlteredFeatures(SparseFeatures):

@@ -40,8 +40,7 @@ class Neighbourhood:
 
     @functools.cached_property
     def host_a_hat(self) -> ops.Adjacency:
-        looped, scale = self.looped
-        return ops.Adjacency(graphs.scaled(looped, scale, scale))
+        return ops.Adjacency.normalising(self.matrix)
 
     @functools.cached_property
     def a_hat(self) -> ops.Adjacency:

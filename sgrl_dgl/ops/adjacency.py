@@ -11,7 +11,8 @@ from sgrl_dgl import graphs
 from sgrl_dgl.matrices import validated
 from sgrl_dgl.ops import self_check
 from sgrl_dgl.ops.backend import backend_name
-from sgrl_dgl.ops.plan import locality_order, make_plan
+from sgrl_dgl.ops.ordering import locality_order
+from sgrl_dgl.ops.plan import Scales, make_plan
 
 
 class Adjacency:
@@ -23,16 +24,28 @@ class Adjacency:
 
     def __init__(self, matrix: sp.sparray | sp.spmatrix) -> None:
         matrix = validated(matrix, "the sparse matrix")
-        rows, cols = matrix.shape
-        self.shape: tuple[int, int] = (int(rows), int(cols))
-        transposed = matrix.T.tocsr()
-        order = locality_order(matrix) if rows == cols else np.arange(rows)
-        self._plan = make_plan(matrix, order)
-        if rows == cols and (matrix != transposed).nnz == 0:
-            self._transposed_plan = self._plan
+        scale = _symmetric_scale(matrix)
+        self._lay_out(
+            matrix, None if scale is None else (scale, scale), graphs.is_symmetric(matrix)
+        )
+
+    def _lay_out(self, matrix: sp.csr_array, scales: Scales | None, symmetric: bool) -> None:
+        self.shape: tuple[int, int] = (int(matrix.shape[0]), int(matrix.shape[1]))
+        order = locality_order(matrix)
+        self._plan = self._transposed_plan = make_plan(matrix, order, scales)
+        if not symmetric:
+            self._transposed_plan = make_plan(matrix.T.tocsr(), order, scales and scales[::-1])
+
+    @classmethod
+    def normalising(cls, a: sp.csr_array) -> "Adjacency":
+        """Â, of a matrix that `graphs.to_matrix` has made and so needs no checks."""
+        made = cls.__new__(cls)
+        if graphs.is_weighted(a):
+            made._lay_out(graphs.normalised(a), None, True)
         else:
-            order = order if rows == cols else np.arange(cols)
-            self._transposed_plan = make_plan(transposed, order)
+            looped = graphs.pattern(a) + sp.eye_array(a.shape[0], dtype=bool, format="csr")
+            made._lay_out(looped, (np.diff(looped.indptr) ** -0.5,) * 2, True)
+        return made
 
     @classmethod
     def from_graph(cls, graph: Any) -> "Adjacency":
@@ -41,7 +54,7 @@ class Adjacency:
         A is the graph made undirected, without its loops and repeats, and weighted by
         `edata["weight"]` if there is one. D holds the degrees of A + I.
         """
-        return cls(graphs.normalised(graphs.to_matrix(graph))).to(getattr(graph, "device", "cpu"))
+        return cls.normalising(graphs.to_matrix(graph)).to(getattr(graph, "device", "cpu"))
 
     @property
     def device(self) -> torch.device:
@@ -64,8 +77,17 @@ class Adjacency:
         turned._plan, turned._transposed_plan = self._transposed_plan, self._plan
         return turned
 
-    def _tensors(self, dtype: torch.dtype) -> list[torch.Tensor]:
-        return self._plan.tensors(dtype) + self._transposed_plan.tensors(dtype)
+    def _tensors(self) -> list[torch.Tensor]:
+        return [*self._plan, *self._transposed_plan]
 
     def __repr__(self) -> str:
         return f"Adjacency(shape={self.shape}, device='{self.device}')"
+
+
+def _symmetric_scale(matrix: sp.csr_array) -> np.ndarray | None:
+    """s, if every entry is s_i s_j to within rounding, as those of an unweighted Â are."""
+    if matrix.shape[0] != matrix.shape[1] or not ((diagonal := matrix.diagonal()) > 0).all():
+        return None
+    scale = diagonal**0.5
+    ratios = matrix.data / (np.repeat(scale, np.diff(matrix.indptr)) * scale[matrix.indices])
+    return scale if (np.abs(ratios - 1) < 2e-15).all() else None

@@ -7,6 +7,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from sgrl_dgl.errors import InputError
 from sgrl_dgl.ops import torch_kernels
 
 ISAS = ("generic", "avx2", "avx512")  # In the order of `Isa` in csrc/cpu/simd.h.
+KERNELS = "sweep", "unit_sums", "unit_sums_backward", "bias_prelu", "cosine_sum"
 _CURES = {
     "cpu": "install g++ or clang++",
     "cuda": "install the CUDA toolkit that matches your torch",
@@ -30,9 +32,15 @@ def backend_name(device: torch.device | str = "cpu") -> str:
 
 def kernels(device: torch.device) -> Any:
     """The namespace of `torch_kernels`' functions, or of their native twins."""
-    if _choose(device.type) == "torch":
+    return _namespace(device.type, _choose(device.type))
+
+
+@functools.cache
+def _namespace(kind: str, backend: str) -> Any:
+    if backend == "torch":
         return torch_kernels
-    return getattr(torch.ops, f"sgrl_{device.type}")
+    library = getattr(torch.ops, f"sgrl_{kind}")
+    return SimpleNamespace(**{name: getattr(library, name).default for name in KERNELS})
 
 
 def cpu_backends() -> list[str]:

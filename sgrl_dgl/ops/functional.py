@@ -12,7 +12,8 @@ from torch import Tensor
 
 from sgrl_dgl.ops import registered
 from sgrl_dgl.ops.adjacency import Adjacency
-from sgrl_dgl.ops.plan import identity_tensors
+from sgrl_dgl.ops.plan import identity_plan
+from sgrl_dgl.ops.torch_kernels import wide
 
 Hops = Adjacency | Sequence[Adjacency]
 Average = Callable[[Tensor], Tensor]
@@ -66,7 +67,8 @@ def _loss(sums: Tensor, h: Tensor, average: Average | None = None) -> Tensor:
     if h.shape[0] == 0:
         raise ValueError("the scattering loss is a mean over rows, but the matrix has none")
     means = sums / h.shape[0] if average is None else average(sums / h.shape[0])
-    return (means[:-1].square().sum() - means[-1]).to(h.dtype)
+    centre = means[:-1]
+    return (centre.dot(centre) - means[-1]).to(wide(h.dtype))
 
 
 def _matrix(name: str, h: Tensor) -> Tensor:
@@ -75,11 +77,13 @@ def _matrix(name: str, h: Tensor) -> Tensor:
         raise TypeError(f"{name} must be a dense torch tensor, got {got}")
     if h.dim() != 2:
         raise ValueError(f"{name} must have shape [nodes, width], got {list(h.shape)}")
-    if h.dtype in (torch.float16, torch.bfloat16) and torch.is_autocast_enabled(h.device.type):
-        return h.float()
-    if h.dtype not in (torch.float32, torch.float64):
-        raise TypeError(f"{name} must be float32 or float64, got {h.dtype}; call .float() on it")
-    return h
+    if h.dtype in (torch.float32, torch.float64):
+        return h
+    if h.dtype not in (torch.float16, torch.bfloat16):
+        raise TypeError(
+            f"{name} must be a float of 16, 32 or 64 bits, got {h.dtype}; call .float()"
+        )
+    return h.float() if torch.is_autocast_enabled(h.device.type) else h
 
 
 def _check_alike(h_online: Tensor, h_target: Tensor) -> None:
@@ -116,7 +120,7 @@ def _plans(adj: Hops, h: Tensor, hops: int, residual: bool) -> list[Tensor]:
             raise ValueError(f"an adjacency of shape {block.shape} can't multiply {rows} rows")
         rows = block.shape[0]
     if hops == 0:
-        return identity_tensors(h.shape[0], h) * 2
+        return [*identity_plan(h.shape[0], h.device)] * 2
     if residual and rows > h.shape[0]:
         raise ValueError(f"the residual needs a row of h for each of {rows} rows, got {h.shape[0]}")
-    return [tensor for block in blocks for tensor in block._tensors(h.dtype)]
+    return [tensor for block in blocks for tensor in block._tensors()]

@@ -1,101 +1,66 @@
 """A sparse matrix laid out for the kernels; csrc/problems.h describes the layout."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 import torch
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
+
+from sgrl_dgl.graphs import pattern
 
 # Longer rows are split, so that no thread or warp is left alone with a hub.
 PIECE_LENGTH = 256
-# Fewer rows than this stay in cache in any order.
-MIN_ROWS_TO_ORDER = 1024
+MOST_PINNED_BYTES = 2**28
+Scales = tuple[np.ndarray, np.ndarray]
 
 
-@dataclass(frozen=True, eq=False)
-class Plan:
+class Plan(NamedTuple):
     indptr: Tensor  # [pieces + rows + 1] int64
     indices: Tensor  # [entries] int32
-    values32: Tensor  # [entries]
-    values64: Tensor  # [entries]
+    numbers: Tensor  # float64: [entries] values, or [1, rows + cols] scales of a matrix of 0 and 1.
     order: Tensor  # [rows] int32
 
-    def tensors(self, dtype: torch.dtype) -> list[Tensor]:
-        values = self.values64 if dtype == torch.float64 else self.values32
-        return [self.indptr, self.indices, values, self.order]
-
     def to(self, device: torch.device) -> "Plan":
-        return Plan(**{name: tensor.to(device) for name, tensor in vars(self).items()})
+        return Plan(*(moved(tensor, device) for tensor in self))
 
 
-def identity_tensors(n: int, like: Tensor) -> list[Tensor]:
-    """`Plan.tensors` of the identity matrix."""
-    rows = torch.arange(n, dtype=torch.int32, device=like.device)
-    return [torch.arange(n + 1, device=like.device), rows, like.new_ones(n), rows]
+def moved(tensor: Tensor, device: torch.device) -> Tensor:
+    """From pinned memory a copy doesn't wait for the GPU, so the host can plan the next step."""
+    if device.type == "cuda" and tensor.is_cpu and tensor.nbytes <= MOST_PINNED_BYTES:
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 
-def make_plan(matrix: sp.csr_array, order: np.ndarray) -> Plan:
-    """Lays out a valid float64 matrix, whose rows are to be visited in `order`."""
-    matrix = matrix[order]
-    lengths = np.diff(matrix.indptr)
-    is_long = lengths > PIECE_LENGTH
-    long, short = matrix[is_long], matrix[~is_long]
-
-    counts = -(-lengths[is_long] // PIECE_LENGTH)  # Pieces of each long row.
-    pieces = counts.sum()
-    piece_lengths = np.full(pieces, PIECE_LENGTH)
-    piece_lengths[counts.cumsum() - 1] = lengths[is_long] - (counts - 1) * PIECE_LENGTH
-
-    # Long rows come last, and each adds up its own pieces.
-    indptr = np.concatenate([[0], piece_lengths, lengths[~is_long], counts]).cumsum()
-    indices = np.concatenate([long.indices, short.indices, matrix.shape[1] + np.arange(pieces)])
-    values = torch.from_numpy(np.concatenate([long.data, short.data, np.ones(pieces)]))
-    return Plan(
-        indptr=torch.from_numpy(indptr.astype(np.int64)),
-        indices=torch.from_numpy(indices.astype(np.int32)),
-        values32=values.float(),
-        values64=values,
-        order=torch.from_numpy(np.concatenate([order[~is_long], order[is_long]]).astype(np.int32)),
-    )
+def identity_plan(n: int, device: torch.device) -> Plan:
+    rows = torch.arange(n, dtype=torch.int32, device=device)
+    ones = torch.ones(n, dtype=torch.float64, device=device)
+    return Plan(torch.arange(n + 1, device=device), rows, ones, rows)
 
 
-def locality_order(matrix: sp.csr_array) -> np.ndarray:
-    """The rows of a square matrix, ordered so that rows with the same neighbours run together.
+def make_plan(matrix: sp.csr_array, order: np.ndarray | None, scales: Scales | None) -> Plan:
+    """Lays out a valid matrix, whose rows are to be visited in `order`. It may share its arrays.
 
-    Every node joins the neighbour that it is most tightly bound to, the groups do the same, and
-    so on; the order lists the resulting tree's leaves. Each round at least halves the groups.
+    With `scales`, entry (i, j) is the product of the first's i and the second's j.
     """
-    n = matrix.shape[0]
-    if n < MIN_ROWS_TO_ORDER:
-        return np.arange(n)
-    links = sp.csr_array((np.ones(matrix.nnz, np.float32), matrix.indices, matrix.indptr), (n, n))
-    group_of = np.arange(n)
-    levels = []
-    while links.nnz and links.shape[0] > 16:
-        size = links.shape[0]
-        choices = sp.csr_array((np.ones(size), _tightest(links), np.arange(size + 1)), (size, size))
-        groups, parent = connected_components(choices, directed=False)
-        if groups > 0.9 * size:
-            break
-        group_of = parent[group_of]
-        levels.append(group_of)
-        members = sp.csr_array((np.ones(size, np.float32), parent, np.arange(size + 1)))
-        links = members.T.tocsr() @ (links @ members)
-    return np.lexsort(levels) if levels else np.arange(n)
+    (rows, cols), lengths = matrix.shape, np.diff(matrix.indptr)
+    if scales is not None:  # Only the pattern need be moved.
+        matrix = pattern(matrix)
+    if order is None and lengths.max(initial=0) <= PIECE_LENGTH:
+        order, indptr, indices, values = np.arange(rows), matrix.indptr, matrix.indices, matrix.data
+    else:
+        order = np.arange(rows) if order is None else order
+        is_long = lengths[order] > PIECE_LENGTH
+        long, short = order[is_long], order[~is_long]
+        counts = -(-lengths[long] // PIECE_LENGTH)  # Pieces of each long row.
+        pieces = np.full(counts.sum(), PIECE_LENGTH)
+        pieces[counts.cumsum() - 1] = lengths[long] - (counts - 1) * PIECE_LENGTH
 
-
-def _tightest(links: sp.csr_array) -> np.ndarray:
-    """For each row, the other row with the most links to it for its size, or else itself."""
-    n, lengths = links.shape[0], np.diff(links.indptr)
-    rows = np.repeat(np.arange(n, dtype=np.int32), lengths)
-    score = links.data / np.sqrt(1 + links.sum(axis=1))[links.indices]
-    score[links.indices == rows] = 0
-    best = np.zeros(n, score.dtype)
-    best[lengths > 0] = np.maximum.reduceat(score, links.indptr[:-1][lengths > 0])
-    winners = np.flatnonzero(score == np.repeat(best, lengths))
-    winners = winners[np.diff(rows[winners], prepend=-1) > 0]  # The first of each row.
-    choice = np.arange(n)
-    choice[rows[winners]] = links.indices[winners]
-    return choice
+        # The pieces come first. Long rows come last, and each adds up its own.
+        matrix, order = matrix[np.concatenate([long, short])], np.concatenate([short, long])
+        indptr = np.concatenate([[0], pieces, lengths[short], counts]).cumsum()
+        indices = np.concatenate([matrix.indices, cols + np.arange(len(pieces))], dtype=np.int32)
+        values = np.concatenate([matrix.data, np.ones(len(pieces), bool)])
+    numbers = values if scales is None else np.concatenate(scales)[None]
+    arrays = zip((indptr, indices, numbers, order), ("i8", "i4", "f8", "i4"), strict=True)
+    return Plan(*(torch.from_numpy(np.require(array, kind, ["C", "W"])) for array, kind in arrays))

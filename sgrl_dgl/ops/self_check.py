@@ -1,6 +1,7 @@
 """A few milliseconds' proof that the CUDA kernels are right on this very GPU."""
 
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -37,14 +38,18 @@ def first_fault(candidate: Any, device: torch.device) -> str | None:
 
 
 def _problems() -> Iterator[tuple[str, tuple]]:
-    """A block with one split row, at a width that takes 16-byte loads and at one that doesn't."""
+    """A block with one split row, at widths that take 16-byte loads and at one that doesn't."""
     rng = np.random.default_rng(0)
     rows, cols = 20, PIECE_LENGTH + 9
     entries = rng.random((rows, cols)) < 0.03
     entries[3] = True
-    plan = make_plan(sp.csr_array(entries * rng.random(entries.shape)), rng.permutation(rows))
-    for width in (136, 7):
+    matrix, scales = (
+        sp.csr_array(entries * rng.random(entries.shape)),
+        (rng.random(rows), rng.random(cols)),
+    )
+    plans = [make_plan(matrix, rng.permutation(rows), each) for each in (None, scales)]
+    for width, plan in itertools.product((136, 16, 7), plans):
         x, target = torch.from_numpy(rng.standard_normal((2, cols, width), np.float32))
         for measured in (target, None):
-            yield "sweep", (*plan.tensors(x.dtype), cols, x, x, measured, True)
+            yield "sweep", (*plan, cols, 1, x, x, measured, True)
         yield "unit_sums_backward", (target, x[0], x)

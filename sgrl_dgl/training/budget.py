@@ -1,17 +1,22 @@
 """How much memory a job needs, from its sizes alone."""
 
+import contextlib
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 
 from sgrl_dgl import memory
 from sgrl_dgl.data.convert import Inputs
+from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.spectral import WIDTH
-from sgrl_dgl.matrices import CHUNK_VALUES, density, sample
+from sgrl_dgl.matrices import CHUNK_VALUES, density, is_sparse, sample
 from sgrl_dgl.messages import arg
 from sgrl_dgl.training.recipes import method_of
 from sgrl_dgl.training.settings import OWN_ENCODER, Settings
 
 BYTES_PER_ENTRY = 80  # Of a sparse matrix, in SciPy, in DGL and as a plan, with the copies between.
+PLAN_BYTES = 12  # Of an entry in a plan alone, at most.
 
 
 def estimate(settings: Settings, inputs: Inputs, training: bool = True) -> tuple[float, float]:
@@ -32,7 +37,7 @@ def estimate(settings: Settings, inputs: Inputs, training: bool = True) -> tuple
     host += BYTES_PER_ENTRY * entries
     from_edges = method.structure_width(settings, x is not None) or (WIDTH if x is None else 0)
     if from_edges:  # These columns take the whole graph at once.
-        host += 14.0 * n * from_edges + BYTES_PER_ENTRY * (inputs.matrix.nnz - entries)
+        host += 14.0 * n * from_edges + PLAN_BYTES * (inputs.matrix.nnz - entries)
 
     in_dim = columns
     if rank := method.projection(settings):
@@ -48,23 +53,51 @@ def estimate(settings: Settings, inputs: Inputs, training: bool = True) -> tuple
 def check_memory(
     settings: Settings, inputs: Inputs, device: torch.device, training: bool = True
 ) -> None:
-    (host, tensors), method = estimate(settings, inputs, training), method_of(settings)
+    (host, tensors), cure = estimate(settings, inputs, training), _cure(settings, training)
     (n, _, columns), d = inputs.sizes, settings.hidden_dim
     what = "training" if training else "embedding"
     what += f" {n:,} nodes with {columns:,} features at width {d:,}"
-    narrower = f", or lower {arg('hidden_dim')}" * training
-    if settings.batch_size:
-        cure = f"lower {arg('batch_size')}" + f" or {arg('fanout')}" * training + narrower
-    elif "batch_size" in method.READS and settings.encoder != OWN_ENCODER:
-        cure = f"work in batches with {arg('batch_size', 1024)}{narrower}"
-    else:
-        cure = f"use fewer nodes or features{narrower}"
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         free = torch.cuda.mem_get_info(device)[0] + cached
-        memory.require(tensors, f"{what} on {device}", f"{cure}, or {arg('device', 'cpu')}", free)
-        tensors = 0
+        needed, tensors = tensors + copied_bytes(settings, inputs, training), 0
+        memory.require(needed, f"{what} on {device}", f"{cure}, or {arg('device', 'cpu')}", free)
     memory.require(host + tensors, what, cure)
+
+
+def copied_bytes(settings: Settings, inputs: Inputs, training: bool = True) -> float:
+    """Of the plans and the features, which a GPU needs its own copies of."""
+    (read, _, entries), x = _batch_sizes(settings, inputs, training), inputs.features
+    columns, rank = WIDTH if x is None else x.shape[1], method_of(settings).projection(settings)
+    features = 3 * 4.0 * read * min(columns, rank or columns)  # X, Â X and Â² X.
+    if (
+        x is not None
+        and not rank
+        and not isinstance(x, np.ndarray)
+        and is_sparse(x)
+        and x.min() >= 0
+    ):
+        features = 2 * PLAN_BYTES * x.nnz * read / x.shape[0]  # X and its transpose.
+    return features + 2 * PLAN_BYTES * (entries + read)
+
+
+@contextlib.contextmanager
+def within_gpu_memory(settings: Settings, training: bool) -> Iterator[None]:
+    """For what the estimate misses, such as another process on the same GPU."""
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        cure = f"{_cure(settings, training)}, or {arg('device', 'cpu')}"
+        raise InputError(f"the GPU has run out of memory; {cure}") from error
+
+
+def _cure(settings: Settings, training: bool) -> str:
+    narrower = f", or lower {arg('hidden_dim')}" * training
+    if settings.batch_size:
+        return f"lower {arg('batch_size')}" + f" or {arg('fanout')}" * training + narrower
+    if "batch_size" in method_of(settings).READS and settings.encoder != OWN_ENCODER:
+        return f"work in batches with {arg('batch_size', 1024)}{narrower}"
+    return f"use fewer nodes or features{narrower}"
 
 
 def _batch_sizes(settings: Settings, inputs: Inputs, training: bool) -> tuple[float, float, float]:

@@ -67,6 +67,13 @@ def joined(device: str) -> Iterator[Ranks]:
     if on_gpu:
         if ":" in device:
             raise InputError("under torchrun each rank takes its own GPU; pass --device cuda")
+        if (ranks := int(os.environ.get("LOCAL_WORLD_SIZE", 1))) > (
+            gpus := torch.cuda.device_count()
+        ):
+            raise InputError(
+                f"this host has {gpus} GPU(s) for {ranks} ranks; give torchrun "
+                f"--nproc-per-node {gpus}, or pass --device cpu"
+            )
         torch.cuda.set_device(choose_device(f"cuda:{os.environ['LOCAL_RANK']}"))
     try:
         dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=STEP_TIMEOUT)

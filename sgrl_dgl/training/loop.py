@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 import time
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 
 import torch
@@ -14,6 +15,8 @@ from sgrl_dgl.messages import arg
 from sgrl_dgl.methods.base import Method
 from sgrl_dgl.nn.batch import Batch
 from sgrl_dgl.nn.draws import seeded
+from sgrl_dgl.ops import dense
+from sgrl_dgl.training.budget import within_gpu_memory
 from sgrl_dgl.training.distributed import ALONE, Ranks
 from sgrl_dgl.training.settings import OWN_ENCODER, Settings
 
@@ -42,7 +45,13 @@ class Trainer:
         groups = [{"params": p, "name": name} for name, p in method.parameter_groups().items()]
         if isinstance(extra_loss, nn.Module):
             groups.append({"params": extra_loss.to(self.device).parameters(), "name": "online"})
-        self.optimiser = torch.optim.Adam(groups, fused=True)  # Two groups are two Adams.
+        # Two groups are two Adams.
+        self.optimiser = torch.optim.Adam(groups, fused=True, capturable=self.device.type == "cuda")
+        if settings.precision != "float32" and not dense.is_faster_in(
+            settings.precision, self.device
+        ):
+            what = arg("precision", settings.precision)
+            warnings.warn(f"{what} gains nothing on this {self.device.type} device", stacklevel=2)
         self.embed: Callable[[Batch], Tensor] = method.embed  # What `extra_loss` is given.
         self.history: History = []  # As far as it has been read.
         self.step_losses: list[dict[str, Tensor]] = []  # Of the epoch under way.
@@ -84,11 +93,13 @@ class Trainer:
         with (
             seeded(self.device, *key, users_code=users_code),
             torch.enable_grad(),
+            dense.precision(self.settings.precision),
+            within_gpu_memory(self.settings, training=True),
             torch.autocast(self.device.type, enabled=False),
         ):
             losses = self.losses(batch := self.batch(self.epoch, self.step))
             if self.extra_loss is not None:
-                losses = _joined(losses, self.extra_loss(self.embed(batch), batch.nodes))
+                losses = _joined(losses, self.extra_loss(self.embed(batch).float(), batch.nodes))
             torch.stack(list(losses.values())).sum().backward()
             self.optimiser.step()
             self.optimiser.zero_grad()

@@ -42,7 +42,11 @@ def resolve(chosen: dict[str, Any], sizes: Sizes, retired: bool = False) -> Sett
         for name, value in method.WITHOUT[part].items():
             if given.setdefault(name, value) != value:
                 raise InputError(f"leaving out {part} means {arg(name, value)}, not {given[name]}")
-    settings = dataclasses.replace(method.TUNED.get(sizes, method.DEFAULTS), **given)
+    settings = dataclasses.replace(method.defaults(sizes), **given)
+    one_of("precision", settings.precision, methods.PRECISIONS)
+    if settings.precision not in method.PRECISIONS:
+        paper = f"sgrl with {arg('recipe', 'paper')}"
+        raise InputError(f"{arg('precision', settings.precision)} is for {paper}")
     if settings.batch_size is None:
         if settings.fanout is not None:
             raise InputError(f"{arg('fanout')} goes with {arg('batch_size')}, which is missing")

@@ -38,6 +38,7 @@ class Settings:
     temperature: float | None = None
     batch_size: int | None = None  # None for the whole graph at once.
     fanout: tuple[int, ...] | None = None  # For each block, from the input to the output.
+    precision: str = "float32"  # Of training. Weights and embeddings are always float32.
 
     @property
     def drops(self) -> list[tuple[float, float]]:

@@ -1,4 +1,4 @@
-// Runs CUDA device code on one host thread, with a fibre for each CUDA thread that has to wait.
+// Runs CUDA device code on one host thread, with a fibre for each CUDA thread.
 //
 // Blocks, warps and lanes run in random orders, and a warp runs on until it meets a barrier, so a
 // missing barrier shows as a wrong result. It knows nothing of streams, caches or speed.
@@ -30,19 +30,20 @@ namespace emulator {
 constexpr unsigned kWarp = 32;
 constexpr size_t kStackBytes = 64 << 10;
 
-enum class State { kNew, kReady, kShuffling, kAtBarrier, kDone };
+enum class State { kReady, kShuffling, kAtBarrier, kDone };
+
+using Context = void* [5];  // Of __builtin_setjmp, which unlike swapcontext makes no system call.
 
 struct Thread {
   State state;
-  ucontext_t context;
+  Context context;
   double offered, received;
   unsigned partner;
 };
 
 inline std::vector<Thread> threads;
-inline std::vector<unsigned> lanes_to_run;
 inline std::function<void()> kernel;
-inline ucontext_t scheduler;
+inline Context scheduler;
 inline std::mt19937 rng;
 
 [[noreturn]] inline void fail(const char* why) {
@@ -57,40 +58,43 @@ inline std::vector<unsigned> shuffled(unsigned first, unsigned count) {
   return order;
 }
 
+__attribute__((noinline, no_sanitize("address"))) inline void jump(Context to) {
+  __builtin_longjmp(to, 1);
+}
+
+__attribute__((noinline, no_sanitize("address"))) inline void change(Context from, Context to) {
+  void (*volatile returns)(Context) = jump;  // ASan would clear the stack before a known jump.
+  if (__builtin_setjmp(from) == 0) returns(to);
+}
+
 inline void pause(State state) {
   Thread& self = threads[threadIdx.x];
   self.state = state;
-  swapcontext(&self.context, &scheduler);
+  change(self.context, scheduler);
 }
 
-// Switching is slow, so a fibre whose thread ends without waiting goes on to the next new thread.
 inline void fibre() {
-  for (bool waited = false; !waited; lanes_to_run.pop_back()) {
+  for (;;) {
+    pause(State::kDone);
     kernel();
-    waited = threads[threadIdx.x].state != State::kNew;
-    threads[threadIdx.x].state = State::kDone;
-    if (waited || lanes_to_run.empty()) return;
-    threadIdx.x = lanes_to_run.back();
   }
 }
 
+__attribute__((noinline, no_sanitize("address"))) inline void start_fibre(char* stack) {
+  static ucontext_t context;
+  getcontext(&context);
+  context.uc_stack.ss_sp = stack;
+  context.uc_stack.ss_size = kStackBytes;
+  makecontext(&context, fibre, 0);
+  if (__builtin_setjmp(scheduler) == 0) setcontext(&context);
+}
+
 inline void run_lanes(unsigned warp) {
-  static std::vector<char> stacks(1024 * kStackBytes);
-  for (lanes_to_run = shuffled(warp * kWarp, kWarp); !lanes_to_run.empty();) {
-    threadIdx.x = lanes_to_run.back();
-    lanes_to_run.pop_back();
-    Thread& thread = threads[threadIdx.x];
-    if (thread.state == State::kNew) {
-      getcontext(&thread.context);
-      thread.context.uc_stack.ss_sp = &stacks[threadIdx.x * kStackBytes];
-      thread.context.uc_stack.ss_size = kStackBytes;
-      thread.context.uc_link = &scheduler;
-      makecontext(&thread.context, fibre, 0);
-      thread.context.uc_stack.ss_size = 0;  // Or ASan clears the stack's shadow at every switch.
-    } else if (thread.state != State::kReady) {
-      continue;
-    }
-    swapcontext(&scheduler, &thread.context);
+  const unsigned first = rng(), stride = rng() | 1;
+  for (unsigned i = 0; i < kWarp; ++i) {
+    threadIdx.x = warp * kWarp + (first + i * stride) % kWarp;
+    if (threads[threadIdx.x].state == State::kReady)
+      change(scheduler, threads[threadIdx.x].context);
   }
 }
 
@@ -114,10 +118,14 @@ inline void launch(int64_t blocks, unsigned block_size, std::function<void()> bo
   if (blocks < 1 || blocks > INT32_MAX || block_size > 1024 || block_size % kWarp)
     fail("invalid launch");
   kernel = body;
-  threads.resize(block_size);
+  if (threads.empty()) {
+    threads.resize(block_size);
+    for (threadIdx.x = 0; threadIdx.x < block_size; ++threadIdx.x)
+      start_fibre(new char[kStackBytes]);
+  }
   for (unsigned block : shuffled(0, blocks)) {
     blockIdx.x = block;
-    for (Thread& thread : threads) thread.state = State::kNew;
+    for (Thread& thread : threads) thread.state = State::kReady;
     do {
       for (unsigned warp : shuffled(0, block_size / kWarp)) run_warp(warp);
     } while (release(threads.data(), block_size, State::kAtBarrier, "a thread missed a barrier"));
@@ -137,3 +145,5 @@ T __shfl_xor_sync(unsigned mask, T value, unsigned step) {
   emulator::pause(emulator::State::kShuffling);
   return T(self.received);
 }
+
+inline void __syncwarp() { __shfl_xor_sync(~0u, 0, 0); }

@@ -8,8 +8,10 @@
 #ifdef EMULATE_CUDA
 #include "emulator.h"
 // The emulator's keywords come first.
+#include "cuda/layers.cuh"
 #include "cuda/sweep.cuh"
 #else
+#include "cpu/layers.h"
 #include "cpu/sweep.h"
 #endif
 
@@ -40,13 +42,15 @@ T* read_array() {
   return array;
 }
 
-#ifdef EMULATE_CUDA
-struct Runner {
+struct Allocator {
   template <class T>
   T* scratch(int64_t count) {
     return allocate<T>(count);
   }
+};
 
+#ifdef EMULATE_CUDA
+struct Runner : Allocator {
   template <class Kernel, class... Arguments>
   void launch(Kernel kernel, int64_t blocks, Arguments... arguments) {
     emulator::launch(blocks, sgrl::cuda::kThreads, [&] { kernel(arguments...); });
@@ -54,7 +58,7 @@ struct Runner {
 };
 using sgrl::cuda::run;
 #else
-struct Runner {
+struct Runner : Allocator {
   template <class F>
   void operator()(int64_t tasks, const F& f) const {
     while (tasks-- > 0) sgrl::cpu::run_as(sgrl::cpu::best_isa(), f, tasks);
@@ -64,40 +68,57 @@ using sgrl::cpu::run;
 #endif
 
 template <class T>
-void serve_sweep(Runner runner) {
-  sgrl::Sweep<T> s{};
-  s.plan = {read_array<int64_t>(), read_array<int32_t>(), read_array<T>(), read_array<int32_t>(),
-            read_number(),         read_number(),         read_number()};
-  s.width = read_number();
-  s.x = read_array<T>();
-  s.residual = read_array<T>();
-  s.residual_rows = read_number();
-  s.target = read_array<T>();
-  s.target_rows = read_number();
-  const bool measure = read_number();
-  s.measure_out = measure && !s.target;
-  s.scratch = allocate<T>(s.plan.pieces * s.width);
-  s.out = allocate<T>(s.plan.rows * s.width);
-  s.sums = measure ? allocate<double>(s.width + 1) : nullptr;
-  run(runner, s);
-  std::fwrite(s.out, sizeof(T), s.plan.rows * s.width, stdout);
-  if (measure) std::fwrite(s.sums, sizeof(double), s.width + 1, stdout);
+void write(const T* array, int64_t count) {
+  if (count > 0) std::fwrite(array, sizeof(T), count, stdout);
 }
 
 template <class T>
-void serve_backward(Runner runner) {
-  sgrl::UnitSumsBackward<T> p{read_number(),   read_number(),   read_array<T>(),
-                              read_array<T>(), read_array<T>(), nullptr};
-  p.out = allocate<T>(p.rows * p.width);
-  run(runner, p);
-  std::fwrite(p.out, sizeof(T), p.rows * p.width, stdout);
+void serve(Runner runner) {
+  using W = sgrl::Wide<T>;
+  const int64_t request = read_number(), rows = read_number(), width = read_number();
+  T* out = allocate<T>(rows * width);
+  const int64_t length = read_number();
+  double* sums = length ? allocate<double>(length) : nullptr;
+  if (request == 0) {
+    const sgrl::Plan plan{read_array<int64_t>(),
+                          read_array<int32_t>(),
+                          read_array<double>(),
+                          read_array<double>(),
+                          read_array<int32_t>(),
+                          read_number(),
+                          rows,
+                          read_number()};
+    sgrl::Sweep<T> s{plan,
+                     read_number(),
+                     width,
+                     read_array<T>(),
+                     read_array<T>(),
+                     read_number(),
+                     read_array<T>(),
+                     read_number(),
+                     out,
+                     sums};
+    if (sums && !s.target) s.target = out, s.target_rows = rows;
+    run(runner, s);
+  } else if (request == 1) {
+    run(runner, sgrl::UnitSumsBackward<T>{rows, width, read_array<T>(), read_array<W>(),
+                                          read_array<T>(), out});
+  } else if (request == 2) {
+    run(runner, sgrl::BiasPReLU<T>{rows, width, read_array<T>(), read_array<W>(), read_array<W>(),
+                                   read_array<T>(), out, sums});
+  } else {
+    run(runner, sgrl::CosineSum<T>{rows, width, read_array<T>(), read_array<T>(), *read_array<W>(),
+                                   out, sums});
+  }
+  write(out, rows * width);
+  write(sums, length);
 }
 
 int main() {
-  constexpr void (*kRequests[])(Runner) = {serve_sweep<float>, serve_sweep<double>,
-                                           serve_backward<float>, serve_backward<double>};
+  constexpr void (*kTypes[])(Runner) = {serve<float>, serve<double>, serve<sgrl::BFloat16>,
+                                        serve<sgrl::Half>};
   for (;;) {
-    kRequests[read_number()]({});
+    kTypes[read_number()]({});
     std::fflush(stdout);
     for (void* memory : allocations) std::free(memory);
     allocations.clear();

@@ -15,9 +15,10 @@ BUGS = {
     "no barrier before the column sums": ("unit_sums.cuh", "  __syncthreads();\n\n", "\n"),
     "no barrier after them": ("unit_sums.cuh", "__syncthreads();  //", "//"),
     "no barrier in the total": ("tasks.cuh", "__syncthreads();", ""),
-    "one neighbour too many": ("sweep.cuh", "e + i < end", "e + i <= end"),
+    "no barrier after sharing the entries": ("gather.cuh", "__syncwarp();\n\n", "\n"),
+    "one neighbour too many": ("gather.cuh", "first + lane < end", "first + lane <= end"),
     "one row too many": ("unit_sums.cuh", "row < p.rows", "row <= p.rows"),
-    "scratch rows off by one": ("sweep.cuh", "j < plan.cols", "j <= plan.cols"),
+    "scratch rows off by one": ("sweep.cuh", "piece >= 0", "piece > 0"),
 }
 
 

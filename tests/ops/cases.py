@@ -5,7 +5,8 @@ import scipy.sparse as sp
 import torch
 from hypothesis import strategies as st
 
-from sgrl_dgl.ops.plan import MIN_ROWS_TO_ORDER, PIECE_LENGTH
+from sgrl_dgl.ops.ordering import MIN_ROWS_TO_ORDER
+from sgrl_dgl.ops.plan import PIECE_LENGTH
 from tests.support import dgl
 
 WIDTHS = [1, 7, 65, 1024]
@@ -31,7 +32,10 @@ GRAPHS = {
         2 * PIECE_LENGTH + 30,
         star(0, 2 * PIECE_LENGTH + 9) + star(1, PIECE_LENGTH - 2) + star(2, PIECE_LENGTH - 2),
     ),
-    "reordered": (MIN_ROWS_TO_ORDER + 7, random_edges(MIN_ROWS_TO_ORDER, 2000)),
+    "reordered": (
+        MIN_ROWS_TO_ORDER + 7,
+        [(i, i // 8 * 8 + j % 8) for i, j in random_edges(MIN_ROWS_TO_ORDER, 2000)],
+    ),
 }
 
 

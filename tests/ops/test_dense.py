@@ -8,12 +8,15 @@ from tests.ops.cases import WIDTHS, assert_close, matrix
 pytestmark = pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 
 
-def check(ours, plain, inputs, dtype):
+def check(ours, plain, inputs, dtype, device="cpu"):
     found = []
     for function, kind in ((ours, dtype), (plain, torch.float64)):
-        leaves = [x.detach().to(kind).requires_grad_() for x in inputs]
+        leaves = [
+            x.detach().to(device if function is ours else "cpu", kind).requires_grad_()
+            for x in inputs
+        ]
         out = function(*leaves)
-        weights = matrix(1, out.numel(), seed=5).reshape(out.shape).to(kind) / 8
+        weights = matrix(1, out.numel(), seed=5).reshape(out.shape).to(out) / 8
         found.append([out, *torch.autograd.grad(out, leaves, weights)])
     for got, want in zip(*found, strict=True):
         assert_close(got, want, dtype)
@@ -21,20 +24,21 @@ def check(ours, plain, inputs, dtype):
 
 @pytest.mark.parametrize("slope", [0.25, 0.0, -0.5])
 @pytest.mark.parametrize("width", WIDTHS)
-def test_bias_prelu(cpu_backend, width, slope, dtype):
+def test_bias_prelu(device, width, slope, dtype):
     inputs = [matrix(40, width), matrix(1, width, 1)[0], torch.tensor([slope])]
-    check(dense.bias_prelu, lambda x, b, a: F.prelu(x + b, a), inputs, dtype)
+    check(dense.bias_prelu, lambda x, b, a: F.prelu(x + b, a), inputs, dtype, device)
 
 
 @pytest.mark.parametrize("width", WIDTHS)
-def test_cosine_sum(cpu_backend, width, dtype):
+def test_cosine_sum(device, width, dtype):
     z, target = matrix(200, width), matrix(200, width, 1)
     z[0] = target[1] = 0
     check(
-        lambda z: dense.cosine_sum(z, target.to(dtype)),
+        lambda z: dense.cosine_sum(z, target.to(z)),
         lambda z: F.cosine_similarity(z[2:], target[2:]).sum(),
         [z],
         dtype,
+        device,
     )
 
 

@@ -18,8 +18,7 @@ H = torch.ones(4, 3)
         (lambda: ops.tcm(ADJ, H[:3]), ValueError, "can't multiply 3 rows"),
         (lambda: ops.tcm(ADJ, H[:3], hops=0), ValueError, "can't multiply 3 rows"),
         (lambda: ops.tcm(ADJ, H[0]), ValueError, r"\[nodes, width\]"),
-        (lambda: ops.tcm(ADJ, H.long()), TypeError, "float32 or float64"),
-        (lambda: ops.tcm(ADJ, H.half()), TypeError, "float32 or float64"),
+        (lambda: ops.tcm(ADJ, H.long()), TypeError, "a float of 16, 32 or 64 bits"),
         (lambda: ops.tcm(ADJ, H.numpy()), TypeError, "dense torch tensor"),
         (lambda: ops.tcm(ADJ, H.to_sparse()), TypeError, "dense torch tensor"),
         (lambda: ops.tcm(ADJ, H.to("meta")), ValueError, "adj is on cpu"),
@@ -46,7 +45,7 @@ def test_wrong_arguments(cpu_backend, call, error, message):
 @pytest.mark.parametrize("h", [H[:3], H[0], H.double(), H.int()])
 def test_registered_ops_do_not_crash_either(cpu_backend, h):
     with pytest.raises((RuntimeError, IndexError), match=r"(?i)expected|dimension"):
-        torch.ops.sgrl.tcm_scatter(h, H, ADJ._tensors(torch.float32))
+        torch.ops.sgrl.tcm_scatter(h, H, ADJ._tensors())
 
 
 @pytest.mark.parametrize("index", [-1, 3])

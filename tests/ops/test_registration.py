@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch.autograd import forward_ad
 
 from sgrl_dgl import ops
 from sgrl_dgl.ops import backend
@@ -27,7 +28,7 @@ def test_gradcheck(device, hops):
 
 def test_opcheck(device):
     adj, h, target = operands(device, torch.float32)
-    plans = adj._tensors(h.dtype) * 2
+    plans = adj._tensors() * 2
     sums = torch.ones(6, dtype=torch.float64, device=device)
     for op, arguments in [
         (torch.ops.sgrl.tcm_scatter, (h, target, plans)),
@@ -65,3 +66,29 @@ def test_autocast_computes_in_float32(device, dtype):
     torch.testing.assert_close((out, loss), want, rtol=0, atol=0)
     (out.sum() + loss).backward()
     assert h.grad.dtype == target.grad.dtype == dtype
+
+
+@pytest.mark.parametrize("transform", [torch.func.jacfwd, torch.func.jacrev])
+@pytest.mark.parametrize("output", [0, 1])
+def test_torch_func_gives_the_right_derivatives(transform, output):
+    adj, h, _ = operands("cpu")
+
+    def call(h):
+        return ops.tcm_scatter(adj, ops.propagate(adj, h), hops=2)[output]
+
+    want = torch.autograd.functional.jacobian(call, h)
+    assert want.abs().max() > 0.001
+    torch.testing.assert_close(transform(call)(h.detach()), want)
+
+
+def test_forward_mode_without_torch_func():
+    adj, h, tangent = (x.detach() if torch.is_tensor(x) else x for x in operands("cpu"))
+    with torch.no_grad(), forward_ad.dual_level():
+        found = forward_ad.unpack_dual(ops.tcm(adj, forward_ad.make_dual(h, tangent))).tangent
+    torch.testing.assert_close(found, ops.tcm(adj, tangent))
+
+
+def test_a_second_derivative_of_the_loss_is_not_silently_zero():
+    h = operands("cpu")[1]
+    want = torch.autograd.functional.hessian(cases.dense_loss, h)
+    torch.testing.assert_close(torch.autograd.functional.hessian(ops.scattering_loss, h), want)

@@ -193,3 +193,21 @@ def test_outputs_are_ordinary_tensors(cpu_backend):
     assert (first == 2).all()
     assert (h == 1).all()
     assert first.resize_(4000, 1024)[2999, 1023] == 2
+
+
+@pytest.mark.parametrize(("dtype", "size"), [(torch.float32, 2.0**70), (torch.float64, 2.0**600)])
+def test_rows_whose_squares_overflow(device, dtype, size):
+    h = matrix(20, 36).requires_grad_()
+    (want := dense_loss(h)).backward()
+    huge = (size * h.detach()).to(device, dtype).requires_grad_()
+    (got := ops.scattering_loss(huge)).backward()
+    assert_close(got, want.detach(), dtype)
+    assert_close(size * huge.grad, h.grad, dtype)
+
+
+def test_one_entry_makes_a_matrix_asymmetric():
+    a = graphs.undirected(300, *np.array(cases.random_edges(300, 2000)).T)
+    assert graphs.is_symmetric(a)
+    for value in 2.0, np.nextafter(1, 2):
+        a.data[7] = value
+        assert not graphs.is_symmetric(a)

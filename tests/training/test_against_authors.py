@@ -47,7 +47,7 @@ def setup(request, device, monkeypatch):
         monkeypatch.setattr(aggregation, "MIN_TILE", 5)
     if request.param == "without DGL kernels":
         monkeypatch.setattr(aggregation, "dgl_supports", lambda device: False)
-    method = Model(SETTINGS, None, BinaryRows(20), device).method.double()
+    method = Model(SETTINGS, None, BinaryRows(20), None, device).method.double()
     method.load_state_dict({n: torch.tensor(as_ours(n, WANT[key])) for n, key in NAMES.items()})
     x = torch.tensor(WANT["features"], device=device)
     graph = Neighbourhood(graphs.undirected(40, *WANT["edges"].T), x)

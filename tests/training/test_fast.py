@@ -9,7 +9,6 @@ from sklearn.neighbors import kneighbors_graph
 
 from sgrl_dgl import SGRL, InputError, evaluate, graphs, load_dataset
 from sgrl_dgl.features.principal import OWN_SHARE, fit_principal
-from sgrl_dgl.methods.fast import FastModel
 from sgrl_dgl.nn import SGRLModel
 from sgrl_dgl.nn.neighbourhood import Neighbourhood
 from sgrl_dgl.ops import registered
@@ -220,5 +219,5 @@ def test_the_start_finds_the_principal_directions():
 
 def test_auto_is_paper_only_on_the_papers_data_sets():
     assert recipes.resolve({"recipe": "auto"}, (7650, 119_081, 745)) == SGRLModel.DEFAULTS
-    assert recipes.resolve({"recipe": "auto"}, (7650, 119_080, 745)) == FastModel.DEFAULTS
-    assert recipes.resolve({"recipe": "fast"}, (7650, 119_081, 745)) == FastModel.DEFAULTS
+    assert recipes.resolve({"recipe": "auto"}, (7650, 119_080, 745)).recipe == "fast"
+    assert recipes.resolve({"recipe": "fast"}, (7650, 119_081, 745)).recipe == "fast"

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 import torch
 
-from sgrl_dgl import TrainingError, ops
+from sgrl_dgl import SGRL, InputError, TrainingError, ops
+from sgrl_dgl.data.convert import as_inputs
 from sgrl_dgl.nn import aggregation
 from sgrl_dgl.ops import backend, self_check, torch_kernels
-from sgrl_dgl.training import devices, loop
+from sgrl_dgl.training import budget, devices, distributed, loop, recipes
 from tests.ops import cases
 from tests.support import begun, small_graph
 
@@ -64,6 +65,7 @@ def test_the_gpus_python_path_gives_the_same_embeddings(monkeypatch, settings, d
     want = embeddings()
     monkeypatch.setattr(aggregation, "dgl_supports", lambda device: False)
     monkeypatch.setattr(ops.dense, "_native", lambda like: False)
+    monkeypatch.setattr(ops.dense, "_has_kernels", lambda like: density > 0.1)
     np.testing.assert_allclose(embeddings(), want, atol=1e-4)
 
 
@@ -80,6 +82,35 @@ def test_auto_takes_a_gpu(monkeypatch):
     for name, value in {"is_available": True, "device_count": 2, "current_device": 1}.items():
         monkeypatch.setattr(torch.cuda, name, lambda value=value: value)
     assert devices.choose_device("auto") == torch.device("cuda:1")
+
+
+def test_more_ranks_than_gpus(monkeypatch):
+    for name, value in {"is_available": True, "device_count": 1, "current_device": 0}.items():
+        monkeypatch.setattr(torch.cuda, name, lambda value=value: value)
+    for name, value in {"LOCAL_RANK": "0", "WORLD_SIZE": "4", "LOCAL_WORLD_SIZE": "4"}.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(InputError, match="--nproc-per-node 1"), distributed.joined("auto"):
+        pass
+
+
+@pytest.mark.parametrize("epochs", [0, 1])
+def test_running_out_of_gpu_memory_gives_our_message(monkeypatch, epochs):
+    def fail(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr(ops.dense, "bias_prelu", fail)
+    with pytest.raises(InputError, match="run out of memory; work in batches"):
+        SGRL("paper", 4, epochs=epochs).fit(small_graph())
+
+
+def test_a_gpus_budget_counts_the_features(monkeypatch):
+    inputs = as_inputs(small_graph().adjacency, np.random.default_rng(0).random((120, 5000)))
+    settings = recipes.resolve({"recipe": "paper", "hidden_dim": 1}, inputs.sizes)
+    for name, value in {"memory_reserved": 0, "memory_allocated": 0, "mem_get_info": [2e6]}.items():
+        monkeypatch.setattr(torch.cuda, name, lambda _, value=value: value)
+    assert budget.estimate(settings, inputs)[1] < 2e6
+    with pytest.raises(InputError, match="on cuda"):
+        budget.check_memory(settings, inputs, torch.device("cuda"))
 
 
 def test_without_the_cuda_library_it_says_so_once(monkeypatch):
@@ -118,7 +149,7 @@ def test_training_on_a_gpu_matches_the_cpu_and_never_waits(settings, density):
     for each in on_gpu, on_cpu:
         each.trainer.run()
     np.testing.assert_allclose(on_gpu.embeddings(), on_cpu.embeddings(), atol=1e-3)
-    torch.cuda.set_sync_debug_mode("default" if "batch_size" in settings else "error")
+    torch.cuda.set_sync_debug_mode("error")
     try:
         on_gpu.trainer.train_step()
     finally:
@@ -144,3 +175,18 @@ def test_a_cuda_graph_replays_the_op_bit_for_bit():
         x.detach().normal_()
     graph.replay()
     torch.testing.assert_close(captured, step(), rtol=0, atol=0)
+
+
+@needs_gpu
+def test_a_cuda_graph_replays_a_whole_epoch():
+    eager, captured, graph = job("cuda"), job("cuda"), torch.cuda.CUDAGraph()
+    (side := torch.cuda.Stream()).wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        captured.trainer.train_step()
+    with torch.cuda.graph(graph, stream=side):
+        captured.trainer.train_step()
+    torch.cuda.synchronize()
+    for _ in range(6):
+        graph.replay()
+    eager.trainer.run()
+    np.testing.assert_allclose(captured.embeddings(), eager.embeddings(), atol=1e-4)
