@@ -130,8 +130,10 @@ def explain(error: Exception) -> str:
 
 
 CUDA_OBSTACLE = cuda_obstacle()
+LIBRARIES = [cpu_library()] if CUDA_OBSTACLE else [cpu_library(), cuda_library()]
+ONLY = os.environ.get("SGRL_BUILD_ONLY", "")  # "cpu" or "cuda", so that two builds can run at once.
 setup(
-    ext_modules=[cpu_library()] if CUDA_OBSTACLE else [cpu_library(), cuda_library()],
+    ext_modules=[library for library in LIBRARIES if library.name.endswith(ONLY)],
     cmdclass={"build_ext": BuildLibraries},
     options={"bdist_wheel": {"py_limited_api": "cp310"}},
 )

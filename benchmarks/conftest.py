@@ -18,6 +18,7 @@ ROWS = []
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="cpu or cuda")
+    parser.addoption("--full", action="store_true", help="more shapes, and the slow sides")
     parser.addoption("--record", type=Path, help="write the figures to this JSON file")
 
 
@@ -35,13 +36,19 @@ def record():
 def median_seconds(benchmark, device):
     """Times a call that has run before: `rounds` times, or as often as fits in `seconds`."""
 
-    def time(call, rounds, seconds=1.0, once=None):
+    def time(call, rounds, seconds=1.0):
         call = measure.finished(call, device)
-        rounds = max(rounds, min(200, int(seconds / (once or measure.seconds(call)))))
+        rounds = max(rounds, min(200, int(seconds / measure.seconds(call))))
         benchmark.pedantic(call, rounds=rounds)
         return benchmark.stats["median"]
 
     return time
+
+
+@pytest.fixture
+def full(pytestconfig):
+    if not pytestconfig.getoption("--full", False):
+        pytest.skip("runs with --full")
 
 
 def machine(device):

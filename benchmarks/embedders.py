@@ -5,8 +5,16 @@ import scipy.sparse as sp
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize
 
-from sgrl_dgl.evaluation.controls import raw_rows
 from sgrl_dgl.matrices import to_dense
+
+
+def raw_rows(x):
+    """As our own controls weigh them. A dense matrix of one scale needs nothing, not even torch."""
+    if isinstance(x, np.ndarray) and x.std(axis=0).max() < 1.5 * x.std(axis=0).min():
+        return x
+    from sgrl_dgl.evaluation import controls
+
+    return controls.raw_rows(x)
 
 
 def _mean(a):

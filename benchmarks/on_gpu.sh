@@ -1,40 +1,88 @@
 #!/usr/bin/env bash
-# Builds, tests, sanitises and benchmarks the CUDA kernels, without a network:
+# Builds, measures, tests and sanitises the CUDA kernels, without a network:
 #
 #     benchmarks/on_gpu.sh [OUTPUT_FOLDER]
 #
-# It needs nvcc, and a Python (PYTHON, or python3) with a CUDA torch, this package's dependencies
-# and hypothesis. The steps' time limits add up to under eight minutes.
+# PYTHON   a Python with a CUDA torch (default: python3)
+# WHEELS   a folder of wheels, for the dependencies that it lacks
+# STEPS    some of: build kernels commands tests memcheck racecheck epoch
+# DEVICE   cuda, or cpu to rehearse without a GPU
+# MINUTES  for all steps together (default: 8). The most valuable come first.
 set -uo pipefail
 cd "$(dirname "$0")/.."
-python=${PYTHON:-python3}
-out=${1:-runs/gpu}
+export python=${PYTHON:-python3} device=${DEVICE:-cuda}
+out=${1:-runs/gpu} steps=" ${STEPS:-build kernels commands tests memcheck racecheck epoch} "
+deadline=$((SECONDS + 60 * ${MINUTES:-8})) failed=() missing=()
 mkdir -p "$out"
-failed=()
+
+if [ -n "${WHEELS:-}" ]; then
+    "$python" -m pip install --quiet --no-index --no-deps "$WHEELS"/*.whl || missing+=("usable wheels in $WHEELS")
+fi
+modules=$("$python" -c "
+from importlib.util import find_spec
+names = 'torch numpy scipy pandas sklearn networkx charset_normalizer threadpoolctl safetensors'
+names += ' filelock psutil pooch tqdm setuptools pytest pytest_benchmark hypothesis'
+print(*(name for name in names.split() if not find_spec(name)))") || missing+=("$python")
+[ -n "$modules" ] && missing+=("the modules $modules")
+tools=(g++ timeout)
+[ "$device" = cuda ] && tools+=(nvidia-smi nvcc)
+[ "$device" = cuda ] && [[ $steps == *check* ]] && tools+=(compute-sanitizer)
+for tool in "${tools[@]}"; do command -v "$tool" >/dev/null || missing+=("$tool"); done
+if [ ${#missing[@]} -gt 0 ]; then
+    printf 'Missing: %s\n' "${missing[@]}" >&2
+    exit 2
+fi
 
 step() {
-    local name=$1 seconds=$2
-    shift 2
-    echo "== $name"
-    timeout "$seconds" "$@" >"$out/$name.log" 2>&1 || failed+=("$name")
-    tail -n 15 "$out/$name.log"
+    local name=$1 left=$((deadline - SECONDS))
+    [[ $steps == *" $name "* ]] || return 0
+    shift
+    echo "== $name, with $left s left"
+    [ $left -gt 0 ] && timeout $left "$@" >"$out/$name.log" 2>&1 || failed+=("$name")
+    tail -n 15 "$out/$name.log" 2>/dev/null
 }
 
-step build 100 env SGRL_REQUIRE_NATIVE=1 "$python" -m pip install --no-index --no-deps --no-build-isolation -e .
-step load 20 "$python" -c "
-import torch
-from sgrl_dgl import ops
-print(torch.cuda.get_device_name())
-assert ops.backend_name('cuda') == 'cuda'"
+# The two libraries at once.
+build() {
+    set -e
+    one() { SGRL_BUILD_ONLY=$1 "$python" setup.py --quiet build_ext --inplace --build-temp "build/$1"; }
+    "$python" setup.py --quiet egg_info
+    one cpu &
+    [ "$device" = cpu ] || one cuda
+    wait $!
+    "$python" -c "from sgrl_dgl import ops; assert ops.backend_name('$device') != 'torch'"
+}
+
+commands() {
+    set -ex
+    local train=("$python" -m sgrl_dgl.train --device "$device" --hidden-dim 64 --epochs 5 --no-eval)
+    folder=$(mktemp -d)
+    trap 'rm -r "$folder"' EXIT
+    "${train[@]}" --recipe paper --precision bfloat16 --batch-size 512 --out "$folder/paper"
+    "${train[@]}" --out "$folder/fast"
+    "${train[@]}" --out "$folder/fast" --resume
+    "$python" -m sgrl_dgl.embed --device "$device" --model "$folder/fast" --dataset demo --out "$folder/new"
+}
+export -f build commands
+
+if [ "$device" = cuda ]; then
+    chosen='(cuda or gpu) and not emulated' graphs=()
+    sanitizer=(compute-sanitizer --error-exitcode 1 --kernel-name kns=sgrl --tool)
+else
+    chosen='generic and not 1024' graphs=(photo) sanitizer=(env -u)
+fi
+tests=("$python" -m pytest -q)
+
+step build env SGRL_REQUIRE_NATIVE=1 bash -c build
 if [ ${#failed[@]} -eq 0 ]; then
-    step tests 80 "$python" -m pytest -q tests/ops tests/training -k '(cuda or gpu) and not emulated'
+    step kernels "$python" -m benchmarks.kernel_times "$device" "${graphs[@]}"
+    step commands bash -c commands
+    step tests "${tests[@]}" tests/ops tests/training/test_{gpu,against_authors}.py -k "$chosen"
     for tool in memcheck racecheck; do
-        step "$tool" 60 env PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool "$tool" \
-            --error-exitcode 1 --kernel-name kns=sgrl "$python" -m pytest -q tests/ops/test_values.py \
-            -k 'cuda and not emulated and (hubs or layouts or blocks or grid)'
+        step $tool env PYTORCH_NO_CUDA_MEMORY_CACHING=1 "${sanitizer[@]}" $tool "${tests[@]}" tests/ops \
+            -k "$chosen and ((hubs and 65) or blocks or grid or the_layers)"
     done
-    step benchmarks 150 "$python" -m pytest -q benchmarks --benchmark-only --device cuda \
-        --record "$out/cuda.json" -k 'not (compiled or COO or loading)'
+    step epoch "$python" -m benchmarks.worker epoch "${graphs[0]:-physics}" "$device"
 fi
 [ ${#failed[@]} -eq 0 ] && echo "All steps passed." && exit 0
 echo "Failed: ${failed[*]}. The logs are in $out." >&2

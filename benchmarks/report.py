@@ -6,7 +6,7 @@ A generated part of a page stands between `<!-- name -->` and `<!-- end -->`.
 import re
 from pathlib import Path
 
-from benchmarks import accuracy, commands, scale, tables, uses
+from benchmarks import accuracy, commands, precision, race, scale, tables, uses
 from benchmarks.records import load
 from sgrl_dgl import studies
 from sgrl_dgl.report import plots
@@ -28,7 +28,8 @@ def filled(page, parts):
 def pages():
     parts = tables.render(load("cpu")) | accuracy.render(load("accuracy"))
     parts |= uses.render(load("uses"), load("accuracy")) | scale.render(load("scale"))
-    parts |= commands.render(load("commands"))
+    parts |= commands.render(load("commands")) | race.render(load("race"))
+    parts |= precision.render(load("precision"), load("table"))
     parts |= {f"study {name}": s.tables(load(name)["results"]) for name, s in STUDIES.items()}
     return {page: filled(page, parts) for page in PAGES}
 

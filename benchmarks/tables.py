@@ -62,6 +62,7 @@ def epoch_table(results):
     body = []
     for row in select(results, "epoch"):
         cells = [row["graph"], f"{row['epoch']:.3g}", gigabytes(row["bytes"])]
+        cells += [f"{row['bfloat16']:.3g}" if "bfloat16" in row else ""]
         cells += [f"{row[name]:.3g}" for name in ("torch.mm", "oneDNN")] + ["", ""]
         for pyg in select(results, "pyg_epoch", graph=row["graph"]):
             cells[-2:] = (
@@ -73,6 +74,7 @@ def epoch_table(results):
         "graph",
         "epoch, s",
         "peak GB",
+        "in bfloat16, s",
         "products by torch.mm, s",
         "by oneDNN, s",
         "PyG epoch, s",
@@ -104,24 +106,23 @@ def aims(results):
     op = cases(select(results, "op", width=1024, hops=1), "graph").values()
     if op and all({"fused", "torch CSR"} <= t.keys() for t in op):
         gain = geometric_mean(t["torch CSR"] / t["fused"] for t in op)
-        yield "fused op, times as fast as the torch CSR reference", gain, True, 3 if on_gpu else 8
+        yield "fused op, times as fast as the torch CSR reference", gain, True, 4 if on_gpu else 8
         gain = geometric_mean(min(t[p] for p in PEERS if p in t) / t["fused"] for t in op)
         yield "fused op, times as fast as the fastest peer", gain, True, 1 if on_gpu else 2.5
+        gain = geometric_mean(t["fused"] / t["bfloat16"] for t in op)
+        yield "bfloat16, times as fast as float32", gain, True, 1.5
+    for row in select(results, "call"):
+        yield "a 4×4 call over `torch.addmm` on CSR", row["ops.tcm"] / row["torch.addmm"], False, 3
     tcm = cases(select(results, "tcm"), "graph").values()
     if tcm and all(len(t) == 2 for t in tcm):
         gain = geometric_mean(t["torch.addmm"] / t["ops.tcm"] for t in tcm)
-        yield "`ops.tcm`, times as fast as `torch.addmm` on CSR", gain, True, 1 if on_gpu else 2.5
+        yield "`ops.tcm`, times as fast as `torch.addmm` on CSR", gain, True, 1.5 if on_gpu else 2.5
     if on_gpu:
         return
     for row in select(results, "epoch"):
         if row["graph"].startswith("physics"):
-            for name in ("torch.mm", "oneDNN"):
-                yield (
-                    f"physics epoch over its dense products by {name}",
-                    row["epoch"] / row[name],
-                    False,
-                    1.5,
-                )
+            ratio = row["epoch"] / min(row["torch.mm"], row["oneDNN"])
+            yield "physics epoch over its products by the faster library", ratio, False, 1.4
             if row["bytes"]:
                 yield "physics training, peak GB", row["bytes"] / 1e9, False, 1.8
     if len(sizes := select(results, "scaling")) == 2:

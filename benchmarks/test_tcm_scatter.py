@@ -2,50 +2,63 @@
 
 import functools
 
+import numpy as np
 import pytest
+import scipy.sparse as sp
 import torch
 
-from benchmarks import measure, peers, workloads
+from benchmarks import measure, mkl, peers, reference, workloads
 from sgrl_dgl import graphs, ops
 from sgrl_dgl.nn.aggregation import dgl_supports
 
 each_graph = pytest.mark.parametrize("graph", workloads.SIZES)
 
 
-@functools.lru_cache(maxsize=1)
-def case(graph, width, hops, device):
-    """The operands, and the reference's results."""
-    a = workloads.inputs(graph)[0]
-    operands = peers.operands(a.shape[0], width, device)
-    return operands, peers.torch_csr(a, device)(*operands, hops)
+RACES = "races (their figures are in the tables below)"
 
 
-@pytest.mark.parametrize("side", peers.SIDES)
-@pytest.mark.parametrize("hops", [1, 3])
-@pytest.mark.parametrize("width", [64, 256, 1024])
+def pytest_generate_tests(metafunc):
+    if "hops" in metafunc.fixturenames:
+        full = [(64, 3), (256, 1), (256, 3)] * metafunc.config.getoption("--full", False)
+        metafunc.parametrize(("width", "hops"), [(1024, 1), (1024, 3), (64, 1), *full])
+
+
+def sides(device, full, headline):
+    can = {
+        "DGL copy_u": dgl_supports(device),
+        "by hand, compiled": ops.backend_name(device) != "torch",
+        "reduce=sum": device.type == "cpu",
+        "MKL": device.type == "cpu" and mkl.library(),
+        "torch CSR": full or headline,
+    }
+    return [s for s in peers.SIDES if can.get(s, True) and (full or s not in peers.SLOW)]
+
+
 @each_graph
-def test_tcm_scatter(benchmark, median_seconds, record, device, graph, width, hops, side):
-    if side == "DGL copy_u" and not dgl_supports(device):
-        pytest.skip("DGL is absent, or was built without CUDA")
-    if side == "by hand, compiled" and ops.backend_name(device) == "torch":
-        pytest.skip("torch.compile needs a compiler")
-    benchmark.group = f"tcm_scatter on {workloads.label(graph)}, width {width}, k = {hops}"
-    a = workloads.inputs(graph)[0]
-    operands, wanted = case(graph, width, hops, device)
-    step = functools.partial(peers.SIDES[side](a, device), *operands, hops)
-    once = measure.seconds(lambda: peers.assert_agree(step(), wanted))
+def test_tcm_scatter(benchmark, pytestconfig, record, device, graph, width, hops):
+    """The sides take turns. The benchmark's own figure is that of a whole race."""
+    benchmark.group, headline = RACES, (width, hops) == (1024, 1)
+    a, steps = workloads.inputs(graph)[0], {}
+    operands = peers.operands(a.shape[0], width, device)
+    wanted = peers.torch_csr(a, device)(*operands, hops)
+    for side in sides(device, pytestconfig.getoption("--full", False), headline):
+        steps[side] = functools.partial(peers.SIDES[side](a, device), *operands, hops)
+        peers.assert_agree(steps[side](), wanted)
+    del wanted
+    calls = {side: measure.finished(step, device) for side, step in steps.items()}
+    found = benchmark.pedantic(measure.interleaved, (calls, 3 if width > 256 else 15))
+    case = {"graph": workloads.label(graph), "nodes": a.shape[0], "width": width, "hops": hops}
+    for side, seconds in found.items():
+        memory = measure.peak_bytes(steps[side], device) if headline else None
+        record("op", **case, side=side, seconds=seconds, bytes=memory)
 
-    headline = (width, hops) == (1024, 1)
-    record(
-        "op",
-        graph=workloads.label(graph),
-        nodes=a.shape[0],
-        width=width,
-        hops=hops,
-        side=side,
-        seconds=median_seconds(step, 3) if headline else median_seconds(step, 1, 0.4, once),
-        bytes=measure.peak_bytes(step, device) if headline else None,
-    )
+
+def test_a_small_call(benchmark, record, device):
+    benchmark.group, matrix = RACES, sp.csr_array(np.ones((4, 4)))
+    adj, a = ops.Adjacency(matrix).to(device), reference.csr_tensor(matrix).to(device)
+    h = torch.rand(4, 4, device=device)
+    calls = {"ops.tcm": lambda: ops.tcm(adj, h), "torch.addmm": lambda: torch.addmm(h, a, h)}
+    record("call", **benchmark.pedantic(measure.interleaved, (calls, 2000)))
 
 
 @pytest.mark.parametrize("side", ["ops.tcm", "torch.addmm"])
@@ -58,14 +71,16 @@ def test_tcm(benchmark, median_seconds, record, device, graph, side):
     adj, a_hat = ops.Adjacency(graphs.normalised(a)).to(device), peers.csr(a, device)
     calls = {"ops.tcm": lambda: ops.tcm(adj, h), "torch.addmm": lambda: torch.addmm(h, a_hat, h)}
     peers.assert_agree([calls["ops.tcm"]()], [calls["torch.addmm"]()])
-    record("tcm", graph=workloads.label(graph), side=side, seconds=median_seconds(calls[side], 7))
+    record(
+        "tcm", graph=workloads.label(graph), side=side, seconds=median_seconds(calls[side], 3, 0.3)
+    )
 
 
 @each_graph
 def test_planning(benchmark, median_seconds, record, device, graph):
     benchmark.group = "Adjacency.from_graph"
     a = workloads.inputs(graph)[0]
-    seconds = median_seconds(lambda: ops.Adjacency.from_graph(a).to(device), 3)
+    seconds = median_seconds(lambda: ops.Adjacency.from_graph(a).to(device), 3, 0.2)
     record("plan", graph=workloads.label(graph), seconds=seconds)
 
 
@@ -78,9 +93,8 @@ def test_memory_bandwidth(median_seconds, record, device):
 @pytest.mark.parametrize("factor", [1, 10])
 def test_scaling(benchmark, median_seconds, record, device, factor):
     benchmark.group = "tcm_scatter on generated graphs, in multiples of physics"
-    case.cache_clear()
     nodes, edges = (factor * size for size in workloads.SIZES["physics"][:2])
     a = workloads.power_law_graph(nodes, edges)
     step = functools.partial(peers.fused(a, device), *peers.operands(nodes, 1024, device), 1)
-    seconds, memory = median_seconds(step, 5), measure.peak_bytes(step, device)
+    seconds, memory = median_seconds(step, 2), measure.peak_bytes(step, device)
     record("scaling", nodes=nodes, edges=a.nnz, seconds=seconds, bytes=memory)

@@ -30,7 +30,7 @@ def test_epoch(worker, record, task, graph):
 
 
 @pytest.mark.parametrize("graph", workloads.SIZES)
-def test_tuned_allocator(worker, record, device, graph):
+def test_tuned_allocator(full, worker, record, device, graph):
     if device.type != "cpu" or platform.libc_ver()[0] != "glibc":
         pytest.skip("tunes glibc's allocator")
     for side, seconds in worker("op", graph, **TUNED).items():

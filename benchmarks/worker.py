@@ -1,6 +1,7 @@
 """Measurements that need a process of their own: `python -m benchmarks.worker TASK
 GRAPH DEVICE`."""
 
+import dataclasses
 import json
 import os
 import subprocess
@@ -51,9 +52,9 @@ def dense_products(nodes, width, device):
             torch.mm(x, weight.T, out=out), torch.mm(x, weight, out=out), out.T @ x
 
     def with_onednn():
+        product = dense._onednn if x.is_cpu and dense._HAS_ONEDNN else dense.linear
         for rows in dense.row_chunks(x, width) * 2:
-            dense.linear(x[rows], weight), dense.linear(x[rows], weight.T)
-            dense.linear(out[rows].T, x[rows].T)
+            product(x[rows], weight), product(x[rows], weight.T), product(out[rows].T, x[rows].T)
 
     return {"torch.mm": with_mm, "oneDNN": with_onednn}
 
@@ -65,9 +66,12 @@ def trainer_of(settings, a, features, device):
 def epoch(a, features, device):
     trainer = trainer_of(PHOTO, a, features, device)
     calls = {"epoch": trainer.train_step}
-    for _ in range(3):
+    for _ in range(2):
         trainer.train_step()
     memory = peak(device)
+    if dense.is_faster_in("bfloat16", device):
+        narrow = dataclasses.replace(PHOTO, precision="bfloat16")
+        calls["bfloat16"] = trainer_of(narrow, a, features, device).train_step
     calls |= dense_products(a.shape[0], PHOTO.hidden_dim, device)
     return interleaved({k: finished(call, device) for k, call in calls.items()}, 3) | {
         "bytes": memory

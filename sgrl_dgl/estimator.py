@@ -23,6 +23,7 @@ from sgrl_dgl.inference.classifier import Classifier, Examples
 from sgrl_dgl.model import Model, begin, load_model
 from sgrl_dgl.nn.encoders import EncoderFactory
 from sgrl_dgl.training import recipes
+from sgrl_dgl.training.budget import BATCH_SIZE, needs_batches
 from sgrl_dgl.training.devices import DeviceGraph, choose_device
 from sgrl_dgl.training.loop import ExtraLoss, Trainer
 
@@ -74,7 +75,7 @@ class SGRL(BaseEstimator):
         `extra_loss(z, nodes)` is added to each step's loss; see docs/extending.md.
         """
         with self._trained(self._inputs(graph, features).encoded(), callback, extra_loss) as placed:
-            if self.batch_size is None:
+            if placed.batch_size is None:
                 self._model.embeddings(placed)  # Raises if the last step went wrong.
         return self
 
@@ -90,7 +91,7 @@ class SGRL(BaseEstimator):
     ) -> Any:
         """`fit`, then the embeddings of the graph's nodes, as `transform` gives them."""
         _check_out(out, inputs := self._inputs(graph, features).encoded())
-        with self._trained(inputs, callback, extra_loss) as placed:
+        with self._trained(inputs, callback, extra_loss, out) as placed:
             return self._embedded(placed, out)
 
     def transform(self, graph: Any, features: Any = None, *, out: PathLike | None = None) -> Any:
@@ -170,22 +171,35 @@ class SGRL(BaseEstimator):
         return {name: v for name, v in self.get_params(deep=False).items() if name != "device"}
 
     def _begin(
-        self, inputs: Inputs, sizes: tuple[int, int, int], extra_loss: ExtraLoss | None = None
+        self,
+        inputs: Inputs,
+        sizes: tuple[int, int, int],
+        extra_loss: ExtraLoss | None = None,
+        scratch: Path | None = None,
     ) -> tuple[Model, Trainer, DeviceGraph]:
         settings = recipes.resolve(self._chosen(), sizes)
         factory = self.encoder if callable(self.encoder) else None
         device = choose_device(self.device, factory is not None)
+        if needs_batches(settings, inputs, device):
+            settings = recipes.resolve(self._chosen() | {"batch_size": BATCH_SIZE}, sizes)
         placed = DeviceGraph(inputs, device, settings.batch_size)
+        placed.scratch = scratch
         return *begin(settings, placed, factory, extra_loss), placed
 
     @contextlib.contextmanager
     def _trained(
-        self, inputs: Inputs, callback: Callback | None, extra_loss: ExtraLoss | None
+        self,
+        inputs: Inputs,
+        callback: Callback | None,
+        extra_loss: ExtraLoss | None,
+        out: PathLike | None = None,
     ) -> Iterator[DeviceGraph]:
         """If training or the block fails, the earlier fit stays in place."""
         if cause := inputs.why_it_would_collapse():
             warnings.warn(f"the embeddings will say little, since {cause}", stacklevel=5)
-        model, trainer, placed = self._begin(inputs, inputs.sizes, extra_loss)
+        model, trainer, placed = self._begin(
+            inputs, inputs.sizes, extra_loss, None if out is None else Path(out).parent
+        )
         before = vars(self).copy()
 
         def after_step(trainer: Trainer) -> None:
@@ -206,7 +220,7 @@ class SGRL(BaseEstimator):
         if out is None:
             z = self._model.embeddings(placed)
         else:
-            chunks = self._model.embed(placed, scratch=Path(out).parent)
+            placed.scratch, chunks = Path(out).parent, self._model.embed(placed)
             shape = placed.inputs.sizes[0], self.settings_.hidden_dim
             z = storage.write_rows(Path(out), chunks, shape)
         if not self._gives_frames:

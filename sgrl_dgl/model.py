@@ -29,7 +29,7 @@ from sgrl_dgl.nn.draws import CPU, seeded
 from sgrl_dgl.nn.encoders import Encoder, EncoderFactory, OwnEncoder
 from sgrl_dgl.storage import CLASSIFIER, MODEL
 from sgrl_dgl.training import recipes
-from sgrl_dgl.training.budget import check_memory, within_gpu_memory
+from sgrl_dgl.training.budget import BATCH_SIZE, check_memory, needs_batches, within_gpu_memory
 from sgrl_dgl.training.checkpoint import load_weights, weights
 from sgrl_dgl.training.devices import DeviceGraph
 from sgrl_dgl.training.distributed import ALONE, Ranks
@@ -95,6 +95,7 @@ class Model:
             if isinstance(source, NoFeatures):  # Its stand-in is then fixed to this graph.
                 source = Spectral("", self.raw(graph))
             fitted = source, _preprocessor(settings, self.raw(graph), graph), None
+            graph.forget_structure()
         return Model(settings, *fitted, self.device, self.factory)
 
     def raw(self, graph: DeviceGraph) -> FeatureMatrix:
@@ -121,19 +122,19 @@ class Model:
                 raise InputError(f"this model's method or encoder takes no {arg('batch_size')}")
         settings = dataclasses.replace(self.settings, batch_size=batch_size)
         inputs = dataclasses.replace(inputs, features=self.source.matched(inputs))
+        if needs_batches(settings, inputs, self.device, training=False):
+            settings = dataclasses.replace(settings, batch_size=BATCH_SIZE)
         check_memory(settings, inputs, self.device, training=False)
-        return DeviceGraph(inputs, self.device, batch_size)
+        return DeviceGraph(inputs, self.device, settings.batch_size)
 
     def whole_batch(self, graph: DeviceGraph) -> Batch:
         x = graph.features(self.preprocessor, self.raw(graph))
         return Batch.of_whole(graph.whole, x, self.settings.layers, self.settings.hops)
 
     @torch.no_grad()
-    def embed(
-        self, graph: DeviceGraph, nodes: np.ndarray | None = None, scratch: Path | None = None
-    ) -> Iterator[np.ndarray]:
-        """The embeddings of `nodes`, or of all, in chunks. Temporary files go into `scratch`."""
-        chunks = self._chunks(graph, nodes, scratch)
+    def embed(self, graph: DeviceGraph, nodes: np.ndarray | None = None) -> Iterator[np.ndarray]:
+        """The embeddings of `nodes`, or of all, in chunks."""
+        chunks = self._chunks(graph, nodes)
         settings = dataclasses.replace(self.settings, batch_size=graph.batch_size)
         self.method.eval()
         while True:
@@ -148,24 +149,20 @@ class Model:
                 raise NotFinite(f"the embeddings are not finite; {cause}")
             yield z
 
-    def _chunks(
-        self, graph: DeviceGraph, nodes: np.ndarray | None, scratch: Path | None
-    ) -> Iterator[torch.Tensor]:
+    def _chunks(self, graph: DeviceGraph, nodes: np.ndarray | None) -> Iterator[torch.Tensor]:
         if graph.batch_size is None:
             some = ... if nodes is None else nodes
             yield self._completed(self.method.embed(self.whole_batch(graph))[some], graph, some)
             return
-        for some, h in Layerwise(graph.sampler, graph.batch_size, scratch).chunks(
-            self.method, self.settings.hops, self.preprocessor, self.raw(graph), nodes
-        ):
+        x = graph.stored_features(self.preprocessor, self.raw(graph))
+        shape = self.settings.hops, self.settings.hidden_dim
+        for some, h in Layerwise(graph.whole, graph.scratch).chunks(self.method, *shape, x, nodes):
             yield self._completed(h, graph, some)
 
-    def embeddings(
-        self, graph: DeviceGraph, nodes: np.ndarray | None = None, scratch: Path | None = None
-    ) -> np.ndarray:
+    def embeddings(self, graph: DeviceGraph, nodes: np.ndarray | None = None) -> np.ndarray:
         """`embed`, as one matrix."""
         rows = graph.inputs.sizes[0] if nodes is None else len(nodes)
-        return gathered(self.embed(graph, nodes, scratch), rows)
+        return gathered(self.embed(graph, nodes), rows)
 
     def save(self, folder: Path) -> None:
         """Replaces any model and classifier there."""
@@ -213,6 +210,11 @@ def begin(
         trainer = Trainer(model.method, lambda *_: batch, settings, 1, ranks, extra_loss)
     else:
         x, share = model.raw(graph), (ranks.rank, ranks.count)
+        if model.method.projection(settings):  # It is costly, and its result is small.
+            x, preprocessor = (
+                graph.stored_features(preprocessor, x),
+                Unchanged(preprocessor.out_dim),
+            )
         batches = SampledBatches(graph.sampler, x, preprocessor, settings, *share)
         trainer = Trainer(model.method, batches, settings, batches.steps, ranks, extra_loss)
     trainer.embed = lambda b: model._completed(model.method.embed(b), graph, b.nodes.cpu().numpy())

@@ -18,6 +18,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("node", nargs="?", metavar="NODE", help="an id or a name; without it, every node, as CSV")
     add("--top", type=int, default=10, metavar="K", help="default: 10")
     add("--suggest-links", action="store_true", help="leave out neighbours, and let paths count")
+    add("--exact", action="store_true", help="use no index, even for 20,000 nodes or more")
     add("--out", type=Path, metavar="FILE", help="write CSV to this file")
     add("--overwrite", action="store_true", help="replace --out")
     names = parser.add_argument_group("names", "C is a name, or a position from 1.")
@@ -49,7 +50,9 @@ def similar(args: argparse.Namespace) -> None:
             how = args.id_column, args.name_column, cli.header(args), args.encoding
             stored.names = read_names(args.names, list(stored.ids), *how)
         cli.print_notes(notes, sys.stderr)
-    found = stored.nearest(args.node, args.top, args.suggest_links)
+    with collected_notes() as notes:
+        found = stored.nearest(args.node, args.top, args.suggest_links, args.exact)
+    cli.print_notes(notes, sys.stderr)
     if args.node is not None and not args.out:
         return print_list(next(found))
 

@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import sys
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,8 +16,6 @@ from sgrl_dgl.runs import CHECKPOINT_SECONDS, PREDICTIONS, REPORT, SPLITS
 if TYPE_CHECKING:
     from sgrl_dgl.runs.training import TrainingRun
     from sgrl_dgl.training.distributed import Ranks
-
-SHARED_BATCH_SIZE = 1024
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -102,13 +101,15 @@ def make_run(args: argparse.Namespace, ranks: "Ranks") -> "TrainingRun":
     from sgrl_dgl.io.node_files import read_splits
     from sgrl_dgl.runs.folder import started_in_format_1
     from sgrl_dgl.runs.training import TrainingRun
+    from sgrl_dgl.training.budget import BATCH_SIZE
     from sgrl_dgl.training.settings import Settings
 
     if ranks.count > 1 and args.batch_size is None:
-        args.batch_size = SHARED_BATCH_SIZE
+        args.batch_size = BATCH_SIZE
         print(f"{ranks.count} ranks share batches of {args.batch_size:,} nodes (--batch-size)")
     is_old = args.resume and started_in_format_1(args.out)
     rule = column_types.as_in_format_1 if is_old else column_types.fit_encoder
+    start = time.perf_counter()
     data = cli.load_input(args, args.batch_size is not None, rule)
 
     protocol = Protocol(args.train_fraction, args.splits, args.labels_per_class)
@@ -132,7 +133,7 @@ def make_run(args: argparse.Namespace, ranks: "Ranks") -> "TrainingRun":
     wanted = tuple(name for name, is_wanted in extras.items() if is_wanted)
     return TrainingRun(
         data, chosen, protocol if scored else None, args.runs, args.format, args.eval_links, wanted,
-        args.checkpoint_seconds, args.device, ranks,
+        args.checkpoint_seconds, args.device, ranks, time.perf_counter() - start,
     )  # fmt: skip
 
 

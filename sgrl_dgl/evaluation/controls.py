@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -47,17 +46,20 @@ def label_scores(
     chosen: dict[str, Any],
     graph: DeviceGraph,
     labels: Splitting,
-    scratch: Path,
 ) -> dict[str, Values]:
     """`rows` are the model's embeddings of the scored nodes."""
-    seed, inputs, controls = model.settings.seed, graph.inputs, {}
+    seed, inputs = model.settings.seed, graph.inputs
+    found = {"trained": score(rows, labels, seed, "trained")}
+    accuracy, nmi = np.mean(found["trained"]["accuracy"]), found["trained"]["nmi"][0]
+    log.info("accuracy %.2f %%, NMI %.4f; scoring the controls", 100 * accuracy, nmi)
     if model.settings.recipe != UNTRAINED["recipe"]:
-        controls["start"] = model.restarted(dataclasses.replace(model.settings, epochs=0), graph)
-    found = {"trained": score(rows, labels, seed)}
-    for name, control in (controls | {"untrained": untrained(model, chosen, graph)}).items():
-        found[name] = score(control.embeddings(graph, labels.nodes, scratch), labels, seed)
+        start = model.restarted(dataclasses.replace(model.settings, epochs=0), graph)
+        found["start"] = score(start.embeddings(graph, labels.nodes), labels, seed, "its start")
+    rows = untrained(model, chosen, graph).embeddings(graph, labels.nodes)
+    found["untrained"] = score(rows, labels, seed, "untrained encoder")
     if inputs.features is not None:
-        found["raw_features"] = score(raw_rows(inputs.features[labels.nodes]), labels, seed)
+        raw = raw_rows(inputs.features[labels.nodes])
+        found["raw_features"] = score(raw, labels, seed, "raw features")
     if inputs.sizes[1] <= MOST_PROPAGATED_EDGES:
         found["label_propagation"] = label_propagation(inputs.matrix, labels)
     else:
@@ -70,11 +72,10 @@ def link_scores(
     chosen: dict[str, Any],
     rest: DeviceGraph,
     held: HeldOut,
-    scratch: Path | None = None,
 ) -> dict[str, Values]:
     """Of a model that was trained on `rest`, the graph without the held edges."""
     trained, control = (
-        storage.spilled(one.embed(rest, scratch=scratch), rest.inputs.sizes[0], scratch)
+        storage.spilled(one.embed(rest), rest.inputs.sizes[0], rest.scratch)
         for one in (model, untrained(model, chosen, rest))
     )
     return {

@@ -2,12 +2,13 @@
 
 import numpy as np
 from scipy.special import entr
+from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 from sklearn.preprocessing import normalize
 
 from sgrl_dgl.matrices import sample
 
-MOST_ROWS = 2000
+MOST_ROWS, MAPPED_AXES = 2000, 50
 
 
 def spread(z: np.ndarray) -> dict[str, float]:
@@ -20,8 +21,9 @@ def spread(z: np.ndarray) -> dict[str, float]:
     """
     u = normalize(z[sample(len(z), MOST_ROWS)].astype(np.float64))
     centre = u.mean(axis=0)
-    singular = np.linalg.svd(u - centre, compute_uv=False)
-    singular = singular[singular > 1e-6]  # The rest is float32's rounding.
+    narrow = u - centre if len(u) > u.shape[1] else (u - centre).T
+    singular = np.linalg.eigvalsh(narrow.T @ narrow).clip(0) ** 0.5
+    singular = singular[singular > 1e-5]  # The rest is rounding.
     lengths = np.square(u).sum(axis=1)
     kernel = np.exp(4 * (u @ u.T) - 2 * (lengths + lengths[:, None]))
     rank = np.exp(entr(singular / singular.sum()).sum())
@@ -41,4 +43,8 @@ def tsne(z: np.ndarray) -> np.ndarray:
         return np.zeros((len(u), 2))
     start = "pca" if u.shape[1] > 1 else "random"
     u = u if u.shape[1] > 1 else np.column_stack([u, u])
-    return TSNE(perplexity=min(30, (len(u) - 1) / 3), init=start, random_state=0).fit_transform(u)
+    u = PCA(MAPPED_AXES, random_state=0).fit_transform(u) if min(u.shape) > MAPPED_AXES else u
+    coarse = {"max_iter": 500, "angle": 0.8}  # Enough for a picture.
+    return TSNE(
+        perplexity=min(30, (len(u) - 1) / 3), init=start, random_state=0, **coarse
+    ).fit_transform(u)

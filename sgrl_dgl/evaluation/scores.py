@@ -1,5 +1,7 @@
 """Node classification and clustering, under one fixed protocol."""
 
+import logging
+import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -7,18 +9,20 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.cluster import KMeans
 from sklearn.metrics import f1_score, homogeneity_score, normalized_mutual_info_score
 from threadpoolctl import threadpool_limits
+from tqdm import tqdm
 
 from sgrl_dgl.data.convert import ids_of, labels_of
 from sgrl_dgl.data.graph_data import Split, class_numbers
 from sgrl_dgl.errors import InputError, whole_number
 from sgrl_dgl.evaluation.splits import Splitting, split_labels
+from sgrl_dgl.inference.clusters import KMEANS_STARTS, clusters
 from sgrl_dgl.inference.probe import l2_normalised, probe_predictions
 from sgrl_dgl.matrices import FeatureMatrix, as_features
 
-KMEANS_STARTS = 5
+log = logging.getLogger(__name__)
+
 Values = dict[str, list[float]]  # Each score, for each split.
 
 
@@ -92,10 +96,10 @@ def describe(labels: Splitting) -> str:
     )
 
 
-def score(rows: FeatureMatrix, labels: Splitting, seed: int) -> Values:
-    """`rows` are the embeddings of the scored nodes."""
+def score(rows: FeatureMatrix, labels: Splitting, seed: int, title: str | None = None) -> Values:
+    """`rows` are the embeddings of the scored nodes. With a `title`, a terminal shows a bar."""
     rows = l2_normalised(rows)
-    return classification(rows, labels) | clustering(rows, labels.y, seed)
+    return classification(rows, labels, title) | clustering(rows, labels.y, seed)
 
 
 def pooled(runs: list[Values]) -> dict[str, Any]:
@@ -108,12 +112,16 @@ def pooled(runs: list[Values]) -> dict[str, Any]:
     return summary
 
 
-def classification(rows: FeatureMatrix, labels: Splitting) -> Values:
+def classification(rows: FeatureMatrix, labels: Splitting, title: str | None = None) -> Values:
     """`rows` are the unit rows of the scored nodes."""
     # The products are too small for BLAS's threads to pay, so each thread takes whole splits.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(torch.get_num_threads()) as pool:
         predictions = pool.map(lambda s: probe_predictions(rows, labels.y, s), labels.splits)
-        return graded(list(predictions), labels)
+        hidden = not (title and log.isEnabledFor(logging.INFO) and sys.stdout.isatty())
+        bar = tqdm(
+            predictions, title, len(labels.splits), False, sys.stdout, disable=hidden, unit="split"
+        )
+        return graded(list(bar), labels)
 
 
 def graded(predictions: list[np.ndarray], labels: Splitting) -> Values:
@@ -129,7 +137,3 @@ def clustering(rows: FeatureMatrix, y: np.ndarray, seed: int) -> Values:
     found = clusters(rows, len(np.unique(y)), seed)
     metrics = {"nmi": normalized_mutual_info_score, "homogeneity": homogeneity_score}
     return {name: [float(metric(y, found))] for name, metric in metrics.items()}
-
-
-def clusters(rows: FeatureMatrix, count: int, seed: int) -> np.ndarray:
-    return KMeans(count, n_init=KMEANS_STARTS, random_state=seed % 2**32).fit_predict(rows)

@@ -7,20 +7,26 @@ import pandas as pd
 
 from sgrl_dgl.data.convert import as_inputs, of_graph
 from sgrl_dgl.errors import InputError, whole_number
+from sgrl_dgl.inference import index
 from sgrl_dgl.inference.ranking import Ranking
 from sgrl_dgl.io.ids import places
 from sgrl_dgl.matrices import as_features, from_torch
 
 
-def most_similar(embeddings: Any, nodes: Any = None, *, top: int = 10) -> pd.DataFrame:
+def most_similar(
+    embeddings: Any, nodes: Any = None, *, top: int = 10, exact: bool = False
+) -> pd.DataFrame:
     """The `top` other nodes by cosine for each of `nodes`, or for all: node, rank, other, score.
 
-    Nodes are row numbers, or the index's labels if `embeddings` is a DataFrame.
+    Nodes are row numbers, or the index's labels if `embeddings` is a DataFrame. For 20,000
+    nodes or more an index finds nearly all of them, unless `exact` is set.
     """
-    return _table(Ranking(_rows(embeddings)), embeddings, nodes, top)
+    return _table(Ranking(_rows(embeddings)), embeddings, nodes, top, exact)
 
 
-def suggest_links(embeddings: Any, graph: Any, nodes: Any = None, *, top: int = 10) -> pd.DataFrame:
+def suggest_links(
+    embeddings: Any, graph: Any, nodes: Any = None, *, top: int = 10, exact: bool = False
+) -> pd.DataFrame:
     """As `most_similar`, but of the nodes not yet linked, and with short paths counting too."""
     z = _rows(embeddings)
     is_frame = isinstance(embeddings, pd.DataFrame)
@@ -36,7 +42,7 @@ def suggest_links(embeddings: Any, graph: Any, nodes: Any = None, *, top: int = 
         and ((rows := places(embeddings.index, inputs.ids, n, "embeddings")) != np.arange(n)).any()
     ):
         a = a[rows][:, rows]
-    return _table(Ranking.of_links(z, a), embeddings, nodes, top)
+    return _table(Ranking.of_links(z, a), embeddings, nodes, top, exact)
 
 
 def _rows(embeddings: Any) -> np.ndarray:
@@ -44,7 +50,7 @@ def _rows(embeddings: Any) -> np.ndarray:
     return z if isinstance(z, np.ndarray) else z.toarray()
 
 
-def _table(ranking: Ranking, embeddings: Any, nodes: Any, top: int) -> pd.DataFrame:
+def _table(ranking: Ranking, embeddings: Any, nodes: Any, top: int, exact: bool) -> pd.DataFrame:
     has_ids = isinstance(embeddings, pd.DataFrame)
     ids = embeddings.index if has_ids else pd.RangeIndex(len(ranking.z))
     if ids.has_duplicates:
@@ -60,6 +66,6 @@ def _table(ranking: Ranking, embeddings: Any, nodes: Any, top: int) -> pd.DataFr
             f"there is no node {asked[rows < 0].tolist()[0]!r}; nodes are row numbers, or the "
             "index's labels if the embeddings are a DataFrame"
         )
-    found = ranking.best(rows, whole_number("top", top, 1))
+    found = index.best(ranking, rows, whole_number("top", top, 1), exact)
     table = pd.concat(map(pd.DataFrame, found), ignore_index=True)
     return table.assign(node=ids[table["node"]], other=ids[table["other"]])

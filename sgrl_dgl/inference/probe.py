@@ -71,6 +71,8 @@ def fit_probe(
 
 def folds(y: np.ndarray) -> np.ndarray:
     """[folds, n]: the rows that each fits. Each class is dealt round them, however rare it is."""
+    if len(np.unique(y, axis=0)) == len(y):  # No held-out row could be right.
+        return np.empty((0, len(y)), bool)
     fold = np.empty(len(y), int)
     fold[np.lexsort(np.atleast_2d(y.T))] = np.arange(len(y)) % FOLDS
     fits = fold != np.unique(fold)[:, None]

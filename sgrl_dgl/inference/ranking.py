@@ -34,34 +34,52 @@ class Ranking:
         self.links = sp.csr_array((np.ones(a.nnz, np.float32), a.indices, a.indptr), a.shape)
         reach = np.diff(a.indptr).astype(np.float32)
         self.shares = 1 / np.maximum(reach, 1)
+        self.reaches = [reach]  # The most nodes that a node's paths of each length end at.
         for _ in path_weights:
-            reach = np.minimum(self.links @ reach, len(z))
-        self.reach = reach.astype(np.int64)  # The most nodes that a node's longest paths end at.
+            self.reaches.append(np.minimum(self.links @ self.reaches[-1], len(z)))
 
     @classmethod
     def of_links(cls, z: np.ndarray, a: sp.csr_array) -> "Ranking":
         return cls(z, a, COSINE_WEIGHT, PATH_WEIGHTS)
 
     def pairs(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        scores = self.cosine_weight * (self._unit(first) * self._unit(second)).sum(1)
-        for some in self._chunks(first):
-            scores[some] += self._paths(first[some])[np.arange(len(some)), second[some]]
+        """A path's last step is taken backward, from the second node."""
+        scores = self.cosine_weight * self.cosines(first, second)
+        for some in self._chunks(first, self.reaches[-2]) if self.path_weights else []:
+            flow, into = self.links[first[some]], self.links[second[some]]
+            for length, weight in enumerate(self.path_weights):
+                flow = flow @ self.links if length else flow
+                flow.data *= self.shares[flow.indices]
+                scores[some] += weight * flow.multiply(into).sum(axis=1)
         return scores
+
+    def cosines(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        found = np.empty(len(first), np.float32)
+        for some in (slice(i, i + 256) for i in range(0, len(first), 256)):  # These stay in cache.
+            found[some] = np.einsum(
+                "ij,ij->i",
+                self.z[first[some]],
+                self.z[second[some]],
+                dtype=np.result_type(self.z, np.float32),
+            )
+        return found * self.inverse_norms[first, 0] * self.inverse_norms[second, 0]
 
     def best(self, nodes: np.ndarray, top: int) -> Iterator[dict[str, np.ndarray]]:
         """Columns of node, rank, other and score, for some of `nodes` at a time."""
-        for some in self._chunks(nodes):
+        for some in self._chunks(nodes, self.reaches[-1]):
             scores, others = self._best(nodes[some], top)
             row, rank = np.nonzero(scores > -np.inf)
             found = {"rank": rank + 1, "other": others[row, rank], "score": scores[row, rank]}
             yield {"node": nodes[some][row], **found}
 
-    def _chunks(self, nodes: np.ndarray) -> list[np.ndarray]:
+    def _chunks(self, nodes: np.ndarray, reach: np.ndarray) -> list[np.ndarray]:
         """Positions in `nodes`."""
-        chunk = np.cumsum(np.maximum(self.reach[nodes], PATH_ENDS // QUERIES)) // PATH_ENDS
+        chunk = (
+            np.cumsum(np.maximum(reach[nodes], PATH_ENDS // QUERIES), dtype=np.int64) // PATH_ENDS
+        )
         return np.split(np.arange(len(nodes)), np.flatnonzero(np.diff(chunk)) + 1)
 
-    def _unit(self, rows: np.ndarray | slice) -> np.ndarray:
+    def unit(self, rows: np.ndarray | slice) -> np.ndarray:
         return np.multiply(self.z[rows], self.inverse_norms[rows], dtype=np.float32)
 
     def _paths(self, nodes: np.ndarray) -> sp.csr_array:
@@ -74,19 +92,25 @@ class Ranking:
         return total
 
     def _best(self, nodes: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:
-        queries, linked = self.cosine_weight * self._unit(nodes), self.links[nodes]
+        queries, linked = self.cosine_weight * self.unit(nodes), self.links[nodes]
         itself = np.ones(len(nodes), np.float32), (np.arange(len(nodes)), nodes)
         barred = -np.inf * (linked + sp.csr_array(itself, linked.shape))
         bonus = (self._paths(nodes) + barred).tocsc()
 
-        best, others = np.empty((len(nodes), 0), np.float32), np.empty((len(nodes), 0), np.int64)
+        top = min(top, len(self.z))
+        best, others = (
+            np.full((len(nodes), top), -np.inf, np.float32),
+            np.zeros((len(nodes), top), int),
+        )
         for start in range(0, len(self.z), CANDIDATES):
             candidates = slice(start, start + CANDIDATES)
-            scores, extra = queries @ self._unit(candidates).T, bonus[:, candidates].tocoo()
+            scores, extra = queries @ self.unit(candidates).T, bonus[:, candidates].tocoo()
             scores[extra.coords] += extra.data
+            rows = np.flatnonzero(scores.max(axis=1) > best[:, -1])  # Soon only a few.
+            scores = scores[rows]
             places = np.argpartition(scores, -min(top, scores.shape[1]))[:, -top:]
-            best = np.hstack([best, np.take_along_axis(scores, places, 1)])
-            others = np.hstack([others, places + start])
-            order = np.lexsort((others, -best))[:, :top]
-            best, others = np.take_along_axis(best, order, 1), np.take_along_axis(others, order, 1)
+            both = np.hstack([best[rows], np.take_along_axis(scores, places, 1)])
+            whose = np.hstack([others[rows], places + start])
+            order = np.lexsort((whose, -both))[:, :top]
+            best[rows], others[rows] = (np.take_along_axis(x, order, 1) for x in (both, whose))
         return best, others

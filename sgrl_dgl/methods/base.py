@@ -26,6 +26,8 @@ class Method(nn.Module, abc.ABC):
     READS: ClassVar[tuple[str, ...]] = ()  # Its settings, of those that not every method has.
     WITHOUT: ClassVar[dict[str, dict[str, Any]]] = {}  # What it takes to leave each part out.
     PRECISIONS: ClassVar[tuple[str, ...]] = "float32", "tf32"
+    TRAINS_AS_WELL_IN_BATCHES: ClassVar[bool] = False
+    EPOCHS_PER_BATCH: ClassVar[int] = 1  # How many a sampled batch serves, if an epoch is a step.
     VIEWS: ClassVar[int] = 1  # The graphs that a step encodes at once.
     HEADS: ClassVar[int] = 1  # Its networks beside the encoders.
 

@@ -60,7 +60,7 @@ class FastParts:
     unlike: float = 2  # What the given features gain where neighbours are not alike.
     rank: int = 128
     taper: float = 0.1
-    nodes: int = 256  # Of a step on the whole graph.
+    nodes: int = 256  # Of a step.
     dropout: float = 0.3
     uniformity: float = 1.5
     own_centre_away: float = 0.3
@@ -93,6 +93,7 @@ class FastModel(SGRLModel):
     TUNED: ClassVar = {}
     WITHOUT: ClassVar = SGRLModel.WITHOUT | {view: {} for view in COLUMNS.values()}
     HEADS = 0
+    TRAINS_AS_WELL_IN_BATCHES, EPOCHS_PER_BATCH = True, 8
     PRECISIONS = Method.PRECISIONS
 
     weights: Tensor  # Of its three groups of columns.
@@ -188,7 +189,7 @@ class FastModel(SGRLModel):
         h_topology, scattering = ops.tcm_scatter(pairs, h_online, h_target, average=average)
         losses = {"alignment": average(alignment_loss(self.predictor, h_topology, h_target))}
         u = unit_rows(h_topology)
-        uniformity, attraction = _uniformity(u, u[: parts.nodes]), {}
+        uniformity, attraction = _uniformity(u, u), {}
 
         if self.own is not None:
             x = batch.features.tensor[batch.with_walks(nodes, 1)]
@@ -197,7 +198,7 @@ class FastModel(SGRLModel):
             closeness = sums.square().sum(1) / 4  # (1 + cos) / 2, of a node and its neighbour.
             attraction = {"attraction": average(-(closeness + TINY).log().mean())}
             scattering = scattering + parts.own_centre_away * centre_away
-            uniformity = uniformity + _uniformity(u[: len(nodes)], u[len(nodes) :][: parts.nodes])
+            uniformity = uniformity + _uniformity(*u.chunk(2))
 
         spread = {"scattering": scattering, "uniformity": parts.uniformity * average(uniformity)}
         if not self.scatters:  # They are still logged.

@@ -1,6 +1,7 @@
 """What a method sees in one step: the whole graph, or some nodes and a sample of their reach."""
 
 import dataclasses
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -127,16 +128,17 @@ class SampledBatch(Batch):
         depth = len(self.layers)
         layers: list[Neighbourhood] = [*self.blocks[-depth:]]
         if reach == 2:
-            before: Any = self.blocks[-depth - 1]
-            return layers, before.gcn @ _inputs(before, self.x)
+            return layers, self._smoothed
         layers = layers if reach == 1 else [layers[-1].unlinked] * depth
         return layers, _inputs(layers[0], self.x)
 
+    @functools.cached_property
+    def _smoothed(self) -> Any:
+        before: Any = self.blocks[-len(self.layers) - 1]
+        return before.gcn @ _inputs(before, self.x)
+
     def some_outputs(self, count: int) -> Rows:
         return ALL  # They are a sample already.
-
-    def some_nodes(self, count: int) -> np.ndarray:
-        return np.arange(len(self.nodes))
 
     def _hops_back(self, steps: int) -> list[Neighbourhood]:
         return [*self.blocks[::-1][:steps]]

@@ -48,6 +48,19 @@ class Adjacency:
         return made
 
     @classmethod
+    def for_one_product(
+        cls, edges: sp.csr_array, left: np.ndarray, right: np.ndarray
+    ) -> "Adjacency":
+        """diag(left) · edges · diag(right), unchecked, unordered and with no gradient."""
+        made, is_pattern = cls.__new__(cls), edges.dtype == bool
+        made.shape = edges.shape
+        matrix = edges if is_pattern else graphs.scaled(edges, left, right)
+        made._plan = make_plan(matrix, None, (left, right) if is_pattern else None)
+        nothing = sp.csr_array(edges.shape[::-1])
+        made._transposed_plan = make_plan(nothing, None, None)
+        return made
+
+    @classmethod
     def from_graph(cls, graph: Any) -> "Adjacency":
         """Â = D^-1/2 (A + I) D^-1/2, from a DGL graph, on its device, or a SciPy matrix.
 

@@ -10,8 +10,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from sgrl_dgl.data import GraphData
-from sgrl_dgl.evaluation import scores
 from sgrl_dgl.evaluation.diagnostics import MOST_ROWS, spread, tsne
+from sgrl_dgl.inference.clusters import clusters
 from sgrl_dgl.inference.probe import l2_normalised
 from sgrl_dgl.matrices import sample
 from sgrl_dgl.report import plots
@@ -73,7 +73,7 @@ def render(
 def _map(data: GraphData, nodes: np.ndarray, rows: np.ndarray) -> list[str]:
     if data.labels is None:
         unit = l2_normalised(rows)
-        groups = scores.clusters(unit, min(CLUSTERS, len(np.unique(unit.round(4), axis=0))), 0)
+        groups = clusters(unit, min(CLUSTERS, len(np.unique(unit.round(4), axis=0))), 0)
         names, by = [f"cluster {i + 1}" for i in range(CLUSTERS)], "k-means cluster"
     else:
         groups, by = data.labels[nodes], "label"

@@ -32,6 +32,7 @@ def embed_into(
         folder.discard_progress()
         with collected_notes() as notes:
             graph = model.place(as_inputs(data), batch_size)
+        graph.scratch = folder.work
         for line in notes:
             log.info("  %s", line)
         z = outputs.write_embeddings(folder.staged, model, graph, data.node_ids, form)

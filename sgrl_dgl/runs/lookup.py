@@ -12,6 +12,7 @@ import scipy.sparse as sp
 
 from sgrl_dgl import runs, storage
 from sgrl_dgl.errors import InputError, whole_number
+from sgrl_dgl.inference import index
 from sgrl_dgl.inference.ranking import Ranking
 
 MOST_COMPARED = 200_000  # Of the names that a hint is looked for in.
@@ -66,12 +67,12 @@ class StoredEmbeddings:
         close = " or ".join(map(repr, difflib.get_close_matches(text, set(known[:MOST_COMPARED]))))
         raise InputError(f"no node has the {what}" + f"; did you mean {close}?" * bool(close))
 
-    def nearest(self, text: str | None, top: int, links: bool) -> Iterator[dict]:
+    def nearest(self, text: str | None, top: int, links: bool, exact: bool) -> Iterator[dict]:
         """The columns of `similar`'s table, for one node, or for all of them in chunks."""
         nodes = np.arange(len(self.ids)) if text is None else np.array([self.find(text)])
         a = sp.csr_array(sp.load_npz(self._checked(runs.GRAPH))) if links else None
         ranking = Ranking(self.z) if a is None else Ranking.of_links(self.z, a)
-        return map(self._named, ranking.best(nodes, whole_number("top", top, 1)))
+        return map(self._named, index.best(ranking, nodes, whole_number("top", top, 1), exact))
 
     def _named(self, found: dict) -> dict:
         ends = {end: found[end] for end in ("node", "other")}

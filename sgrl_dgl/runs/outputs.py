@@ -36,7 +36,7 @@ def write_embeddings(
     """Writes them with their ids, their graph and their stamp, and gives them memory-mapped."""
     path, a = folder / EMBEDDINGS["npy"], graph.inputs.matrix
     shape = a.shape[0], model.settings.hidden_dim
-    z = storage.write_rows(path, model.embed(graph, scratch=folder), shape)
+    z = storage.write_rows(path, model.embed(graph), shape)
     storage.write_json(folder / NODE_IDS, node_ids)
     with storage.atomic(folder / GRAPH) as temporary:
         links = sp.csr_array((np.ones(a.nnz, bool), a.indices, a.indptr), a.shape)

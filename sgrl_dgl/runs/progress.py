@@ -12,13 +12,14 @@ from pathlib import Path
 from tqdm import tqdm
 
 from sgrl_dgl.errors import Interrupted
+from sgrl_dgl.methods import REGISTRY
 from sgrl_dgl.runs import CHECKPOINT_SECONDS
 from sgrl_dgl.training.checkpoint import State, restore, save_checkpoint
 from sgrl_dgl.training.loop import Trainer
 
 log = logging.getLogger(__name__)
 
-SECONDS_PER_LINE = 10
+SECONDS_PER_LINE, LONG_SECONDS = 10, 600
 
 
 def train_with_checkpoints(
@@ -98,6 +99,7 @@ class Progress:
         self.trainer, self.unit = trainer, "epoch" if trainer.steps == 1 else "step"
         self.first, self.total = self._done(), trainer.settings.epochs * trainer.steps
         self.start, self.last_line = time.monotonic(), -float("inf")
+        self.last_step = self.start
         self.bar = tqdm(
             total=self.total,
             initial=self.first,
@@ -117,9 +119,21 @@ class Progress:
         known = trainer.step_losses if at_hand else trainer.history
         return "".join(f"{name} {loss:.4f}, " for last in known[-1:] for name, loss in last.items())
 
+    def _warn_if_long(self, seconds: float) -> None:
+        settings = self.trainer.settings
+        if seconds > LONG_SECONDS and settings.recipe != "fast":
+            said = f"this will take about {seconds / 60:,.0f} minutes"
+            offer = "; --recipe fast takes seconds to minutes" * (
+                (settings.method, "fast") in REGISTRY
+            )
+            self.bar.write(said + offer, file=sys.stdout)
+
     def update(self) -> None:
         """After each step."""
         now, done = time.monotonic(), self._done()
+        if done == self.first + 2:  # The first step is slower than the rest.
+            self._warn_if_long((now - self.last_step) * (self.total - done))
+        self.last_step = now
         if not self.bar.disable:
             self.bar.set_postfix_str(self._losses().removesuffix(", "), refresh=False)
             self.bar.update()

@@ -5,6 +5,7 @@ import dataclasses
 import logging
 import time
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -27,7 +28,7 @@ from sgrl_dgl.runs import METRICS, PREDICTIONS, REPORT, SPLITS, identity, output
 from sgrl_dgl.runs.folder import RunFolder
 from sgrl_dgl.runs.lookup import StoredEmbeddings
 from sgrl_dgl.training import recipes
-from sgrl_dgl.training.budget import check_memory
+from sgrl_dgl.training.budget import BATCH_SIZE, check_memory, needs_batches
 from sgrl_dgl.training.checkpoint import State, read_checkpoint
 from sgrl_dgl.training.devices import DeviceGraph, choose_device
 from sgrl_dgl.training.distributed import ALONE, Ranks
@@ -52,6 +53,7 @@ class TrainingRun:
     checkpoint_seconds: float = runs.CHECKPOINT_SECONDS
     device: str = "auto"
     ranks: Ranks = ALONE
+    load_seconds: float = 0
 
     def __post_init__(self) -> None:
         """Raises whatever can be known to fail, before any training."""
@@ -60,7 +62,12 @@ class TrainingRun:
         if cause := inputs.why_it_would_collapse():
             raise InputError(f"there is nothing to learn, since {cause}")
         self.settings = recipes.resolve(self.chosen, inputs.sizes)
-        self.graph = DeviceGraph(inputs, device, self.settings.batch_size)
+        self.graph, self.in_batches_by_itself = (
+            DeviceGraph(inputs, device, self.settings.batch_size),
+            False,
+        )
+        if needs_batches(self.settings, inputs, device):
+            self._go_in_batches()
         check_memory(self.settings, inputs, device)
         if self.protocol or self.eval_links or REPORT in self.extras:
             control = controls.untrained_settings(self.chosen, inputs.sizes)
@@ -84,6 +91,7 @@ class TrainingRun:
             "settings": dataclasses.asdict(self.settings),
             "runs": whole_number("runs", self.seeds, 1),
             "format": self.form,
+            "in_batches_by_itself": self.in_batches_by_itself,
             "protocol": self.protocol and identity.described(self.protocol, data),
             "link_protocol": links.DESCRIPTION if self.eval_links else None,
         }
@@ -93,8 +101,9 @@ class TrainingRun:
     def lead(self, folder: RunFolder, resume: bool = False, overwrite: bool = False) -> Record:
         """What rank 0 does. Returns what it wrote to metrics.json."""
         with folder.claimed():
+            self.graph.scratch = folder.work
             if resume:
-                self._keep_a_retired_recipe(folder)
+                self._keep_earlier_choices(folder)
             ledger = self._stopped_run(folder) if resume else None
             if resume and ledger is None and (folder.path / METRICS).exists():
                 return self._finished_run(folder)
@@ -111,7 +120,8 @@ class TrainingRun:
                 folder.checkpoint(number).unlink()
 
             metrics = self._metrics(finished)
-            self._write_extras(self.extras, folder.staged, folder, metrics)
+            with _timed(metrics, "extras"):
+                self._write_extras(self.extras, folder.staged, folder, metrics)
             folder.publish(METRICS, metrics | {"peak_bytes": memory.process_bytes()})
         return storage.read_record(folder.path / METRICS)
 
@@ -136,33 +146,33 @@ class TrainingRun:
         state = read_checkpoint(checkpoint)
         self.ranks.from_leader((settings, state, self.shared, number + 1 == self.seeds))
         model, trainer = self._train(settings, seen, state, checkpoint)
-        work = folder.work
         result: Record = {"train_seconds": trainer.seconds, "model_id": model.id}
 
         with trainer.answerable():
             if held:
                 log.info("scoring links")
-                result["links"] = controls.link_scores(model, self.chosen, seen, held, work)
+                with _timed(result, "links"):
+                    result["links"] = controls.link_scores(model, self.chosen, seen, held)
                 if isinstance(model.source, Spectral):
                     model.source = model.source.for_graph(self.graph.inputs.matrix)
             if settings.batch_size:
                 log.info("embedding, layer by layer")
-            start, ids = time.perf_counter(), self.data.node_ids
-            if number == 0:
-                z = outputs.write_embeddings(folder.staged, model, self.graph, ids, self.form)
-                outputs.write_losses(folder.staged, model)
-                model.save(folder.staged)
-            else:
-                z = storage.spilled(model.embed(self.graph, scratch=work), len(ids), work)
-            result["embed_seconds"] = time.perf_counter() - start
+            ids = self.data.node_ids
+            with _timed(result, "embed"):
+                if number == 0:
+                    z = outputs.write_embeddings(folder.staged, model, self.graph, ids, self.form)
+                    outputs.write_losses(folder.staged, model)
+                    model.save(folder.staged)
+                else:
+                    z = storage.spilled(model.embed(self.graph), len(ids), folder.work)
         del trainer, seen
 
         if self.protocol:
-            log.info("scoring")
+            log.info("scoring; until it ends, the embeddings are safe in %s", folder.staged)
             labels = self.protocol.split(self.data, settings.seed)
             z = z[labels.nodes]  # Frees the mapping.
-            scored = self.chosen, self.graph, labels, work
-            result["scores"] = controls.label_scores(z, model, *scored)
+            with _timed(result, "score"):
+                result["scores"] = controls.label_scores(z, model, self.chosen, self.graph, labels)
         return result
 
     def _held_out(self, seed: int) -> tuple[DeviceGraph, links.HeldOut | None]:
@@ -171,7 +181,9 @@ class TrainingRun:
             return self.graph, None
         held = links.hold_out(self.graph.inputs.matrix, seed)
         rest = self.graph.inputs.with_edges(held.rest)
-        return DeviceGraph(rest, self.graph.device, self.graph.batch_size), held
+        graph = DeviceGraph(rest, self.graph.device, self.graph.batch_size)
+        graph.scratch = self.graph.scratch
+        return graph, held
 
     def _train(
         self, settings: Settings, graph: DeviceGraph, state: State | None, checkpoint: Path | None
@@ -208,17 +220,26 @@ class TrainingRun:
             log.info("drawing the report")
             model, nodes = load_model(source, self.graph.device), page.shown_nodes(data)
             control = controls.untrained(model, self.chosen, self.graph)
-            rows = stored.z[nodes], control.embeddings(self.graph, nodes, folder.work)
+            rows = stored.z[nodes], control.embeddings(self.graph, nodes)
             html = page.render(data, metrics, outputs.losses(model), *rows)
             storage.write_bytes(folder.staged / REPORT, html.encode(errors="xmlcharrefreplace"))
 
-    def _keep_a_retired_recipe(self, folder: RunFolder) -> None:
+    def _go_in_batches(self) -> None:
+        self.chosen, self.in_batches_by_itself = self.chosen | {"batch_size": BATCH_SIZE}, True
+        self.settings = recipes.resolve(self.chosen, self.graph.inputs.sizes)
+        self.graph.batch_size = BATCH_SIZE
+
+    def _keep_earlier_choices(self, folder: RunFolder) -> None:
         """A run goes on as it began. If its record is damaged, resuming will say so."""
         path = folder.ledger if folder.ledger.exists() else folder.path / METRICS
         with contextlib.suppress(InputError), storage.understanding(path):
-            if recipes.is_retired(recipes.restored(storage.read_record(path)["settings"])):
+            stored = storage.read_record(path)
+            if stored.get("in_batches_by_itself") and self.settings.batch_size is None:
+                self._go_in_batches()
+            if recipes.is_retired(recipes.restored(stored["settings"])):
                 self.settings = recipes.resolve(self.chosen, self.graph.inputs.sizes, retired=True)
-                self.identity["settings"] = dataclasses.asdict(self.settings)
+        self.identity["settings"] = dataclasses.asdict(self.settings)
+        self.identity["in_batches_by_itself"] = self.in_batches_by_itself
 
     def _stopped_run(self, folder: RunFolder) -> Record | None:
         """The ledger to go on from. One without progress counts only if it is this run's."""
@@ -268,13 +289,22 @@ class TrainingRun:
 
     def _metrics(self, finished: list[Record]) -> Record:
         metrics = self.identity | self.machine | {"epochs": self.settings.epochs}
-        metrics |= {k: finished[0].get(k) for k in ("model_id", "train_seconds", "embed_seconds")}
+        stages = [f"{stage}_seconds" for stage in ("train", "embed", "links", "score")]
+        metrics |= {key: finished[0].get(key) for key in ("model_id", *stages)}
+        metrics["load_seconds"] = self.load_seconds
         for kind in "scores", "links":
             rows = finished[0].get(kind, {})
             metrics[kind] = {row: pooled([one[kind][row] for one in finished]) for row in rows}
         versions = {name: metadata.version(name) for name in ("sgrl_dgl", "torch")}
         dgl = metadata.version("dgl") if _dgl.installed() else None
         return metrics | {"versions": versions | {"dgl": dgl}}
+
+
+@contextlib.contextmanager
+def _timed(record: Record, stage: str) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    record[f"{stage}_seconds"] = time.perf_counter() - start
 
 
 def _listed(values: dict[str, Any]) -> str:

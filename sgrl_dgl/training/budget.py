@@ -1,6 +1,7 @@
 """How much memory a job needs, from its sizes alone."""
 
 import contextlib
+import warnings
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,6 +17,7 @@ from sgrl_dgl.training.recipes import method_of
 from sgrl_dgl.training.settings import OWN_ENCODER, Settings
 
 BYTES_PER_ENTRY = 80  # Of a sparse matrix, in SciPy, in DGL and as a plan, with the copies between.
+BATCH_SIZE = 1024  # Where none was given.
 PLAN_BYTES = 12  # Of an entry in a plan alone, at most.
 
 
@@ -65,6 +67,22 @@ def check_memory(
     memory.require(host + tensors, what, cure)
 
 
+def needs_batches(
+    settings: Settings, inputs: Inputs, device: torch.device, training: bool = True
+) -> bool:
+    """Whether the whole graph won't fit, and batches would give as good a result. It says so."""
+    method = method_of(settings)
+    may = method.TRAINS_AS_WELL_IN_BATCHES if training else "batch_size" in method.READS
+    if not may or settings.batch_size or settings.encoder == OWN_ENCODER:
+        return False
+    try:
+        check_memory(settings, inputs, device, training)
+    except InputError:
+        warnings.warn("the whole graph does not fit in memory, so it goes in batches", stacklevel=2)
+        return True
+    return False
+
+
 def copied_bytes(settings: Settings, inputs: Inputs, training: bool = True) -> float:
     """Of the plans and the features, which a GPU needs its own copies of."""
     (read, _, entries), x = _batch_sizes(settings, inputs, training), inputs.features
@@ -96,7 +114,7 @@ def _cure(settings: Settings, training: bool) -> str:
     if settings.batch_size:
         return f"lower {arg('batch_size')}" + f" or {arg('fanout')}" * training + narrower
     if "batch_size" in method_of(settings).READS and settings.encoder != OWN_ENCODER:
-        return f"work in batches with {arg('batch_size', 1024)}{narrower}"
+        return f"work in batches with {arg('batch_size', BATCH_SIZE)}{narrower}"
     return f"use fewer nodes or features{narrower}"
 
 

@@ -2,17 +2,19 @@
 
 import functools
 import warnings
+from pathlib import Path
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 
-from sgrl_dgl import _dgl
+from sgrl_dgl import _dgl, storage
 from sgrl_dgl.data.convert import Inputs
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.paper import Preprocessor
 from sgrl_dgl.features.position import Reader
 from sgrl_dgl.features.structure import Structure
-from sgrl_dgl.matrices import FeatureMatrix
+from sgrl_dgl.matrices import FeatureMatrix, row_slices
 from sgrl_dgl.messages import arg
 from sgrl_dgl.nn import aggregation
 from sgrl_dgl.nn.features import Features
@@ -31,6 +33,8 @@ class DeviceGraph:
         like = torch.empty(0, dtype=torch.float32, device=device)
         self.whole = Neighbourhood(inputs.matrix, like)
         self._features: dict[Preprocessor, Features] = {}
+        self.scratch: Path | None = None  # The folder of its temporary files.
+        self._stored: dict[Preprocessor, FeatureMatrix] = {}
         self._structure_rows: dict[Structure, np.ndarray] = {}
 
     @functools.cached_property
@@ -45,10 +49,25 @@ class DeviceGraph:
             self._features[preprocessor] = Features.from_array(x, self.whole.like)
         return self._features[preprocessor]
 
+    def stored_features(self, preprocessor: Preprocessor, raw: FeatureMatrix) -> FeatureMatrix:
+        """Likewise, but on the host: sparse, or else in a temporary file."""
+        if preprocessor not in self._stored:
+            self._stored.clear()
+            parts = (preprocessor.transform(raw[rows]) for rows in row_slices(raw))
+            if sp.issparse(preprocessor.transform(raw[:1])) and sp.issparse(raw):
+                self._stored[preprocessor] = sp.vstack(list(parts), "csr", np.float32)
+            else:
+                dense = (part if isinstance(part, np.ndarray) else part.toarray() for part in parts)
+                self._stored[preprocessor] = storage.spilled(dense, raw.shape[0], self.scratch)
+        return self._stored[preprocessor]
+
+    def forget_structure(self) -> None:
+        self._structure_rows.clear()
+
     def structure_rows(self, structure: Structure, read: Reader | None) -> np.ndarray:
         """Only the last structure's are kept."""
         if structure not in self._structure_rows:
-            self._structure_rows.clear()
+            self.forget_structure()
             self._structure_rows[structure] = structure.rows(self.inputs, self.whole, read)
         return self._structure_rows[structure]
 

@@ -1,98 +1,121 @@
 """Exact embeddings of a graph too large for one batch: each layer is finished before the next.
 
-Between the layers the rows rest in temporary files, so memory holds only one block's.
+Between the layers the rows rest in temporary files. The host's kernels sum a range of output rows
+straight from such a file, so memory, and the device, hold only that range.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+import functools
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from sgrl_dgl import ops, storage
-from sgrl_dgl.features.paper import Preprocessor
-from sgrl_dgl.matrices import FeatureMatrix, row_slices
+from sgrl_dgl import graphs, ops, storage
+from sgrl_dgl.matrices import FeatureMatrix
 from sgrl_dgl.methods.base import Method
 from sgrl_dgl.nn.batch import Batch
 from sgrl_dgl.nn.encoders import Encoder
 from sgrl_dgl.nn.features import Features
-from sgrl_dgl.nn.neighbourhood import Block, Unlinked
-from sgrl_dgl.ops import dense
-from sgrl_dgl.training.sampling import Sampler
+from sgrl_dgl.nn.neighbourhood import Neighbourhood, Unlinked
 
-BLOCK_ELEMENTS = 2**24  # Of a block's inputs. One node's neighbours may still exceed it.
-Step = Callable[[Block, Features], Tensor]
+RANGE_ELEMENTS = 2**23  # Of a range's rows and edges. One node's edges may still exceed it.
 
 
 class Layerwise:
-    def __init__(self, sampler: Sampler, batch_size: int, scratch: Path | None) -> None:
-        self.sampler, self.batch_size, self.scratch = sampler, batch_size, scratch
-        self.like, self.everyone = sampler.like, np.arange(sampler.a.shape[0])
+    def __init__(self, graph: Neighbourhood, scratch: Path | None) -> None:
+        self.a, self.like, self.scratch = graph.matrix, graph.like, scratch
+        self.degrees, self.scale = graph.degrees, (graph.degrees + 1) ** -0.5
+        self.everyone, self.is_weighted = np.arange(len(self.scale)), graphs.is_weighted(self.a)
 
     def chunks(
-        self,
-        method: Method,
-        hops: int,
-        preprocessor: Preprocessor,
-        features: FeatureMatrix,
-        nodes: np.ndarray | None,
+        self, method: Method, hops: int, width: int, x: FeatureMatrix, nodes: np.ndarray | None
     ) -> Iterator[tuple[np.ndarray, Tensor]]:
-        """Runs of `nodes`, or of all, in order, and the networks' output for each."""
+        """Ranges of `nodes`, or of all, in order, and the networks' output for each."""
         assert isinstance(method.online, Encoder)
-        depth = len(method.online.layers)
-        h = x = self._preprocessed(preprocessor, features)
-        for layer in method.online.layers:
-            h = self._sweep(h, layer)
+        *early, last = layers = list(method.online.layers)
 
-        def alone(outputs: np.ndarray) -> Batch:
-            unlinked = Unlinked(sp.csr_array((len(outputs),) * 2), self.like)
-            return Batch.of_whole(unlinked, self._rows(x, outputs), depth, 0)
+        def alone(rows: np.ndarray) -> Batch:
+            unlinked = Unlinked(sp.csr_array((len(rows),) * 2), self.like)
+            return Batch.of_whole(unlinked, self._on_device(x[rows]), len(layers), 0)
 
-        runs = self._runs(self.everyone, h.shape[1])
-        smoothed = h = self._stored(
-            method.before_tcm(alone(r), self._rows(h, r).tensor).cpu().numpy() for r in runs
+        def encoded(layer: Callable, h: FeatureMatrix, rows: np.ndarray) -> Tensor:
+            return layer(_Range(self, h, rows), self._on_device(h[rows]))
+
+        h = x
+        for layer in early:
+            h = self._swept(h, width, functools.partial(encoded, layer))
+        smoothed = h = self._swept(
+            h, width, lambda h, r: method.before_tcm(alone(r), encoded(last, h, r))
         )
         for _ in range(hops - 1):
-            smoothed = self._sweep(smoothed, _hop)
+            smoothed = self._swept(smoothed, width, lambda h, rows: self.gcn(h, rows).tensor)
+        for rows in self._ranges(self.everyone if nodes is None else nodes, h, width):
+            own = self._on_device(h[rows]).tensor
+            yield (
+                rows,
+                method.output(
+                    alone(rows), own + (self.gcn(smoothed, rows).tensor if hops else own)
+                ),
+            )
 
-        for outputs in self._runs(self.everyone if nodes is None else nodes, h.shape[1]):
-            last = self._apply(smoothed, outputs, _hop) if hops else self._rows(h, outputs).tensor
-            yield outputs, method.output(alone(outputs), last + self._rows(h, outputs).tensor)
+    def gcn(self, h: FeatureMatrix, rows: np.ndarray) -> Features:
+        """These rows of Â h."""
+        edges = self._edges(rows)
+        loops = (
+            np.ones(len(rows), bool),
+            rows.astype(np.int32),
+            np.arange(len(rows) + 1, dtype=np.int32),
+        )
+        return self._product(
+            edges + sp.csr_array(loops, edges.shape), self.scale[rows], self.scale, h
+        )
 
-    def _preprocessed(self, preprocessor: Preprocessor, features: FeatureMatrix) -> FeatureMatrix:
-        parts = (preprocessor.transform(features[rows]) for rows in row_slices(features))
-        if sp.issparse(features) and sp.issparse(preprocessor.transform(features[:1])):
-            return sp.vstack(list(parts), format="csr")
-        return self._stored(p if isinstance(p, np.ndarray) else p.toarray() for p in parts)
+    def mean(self, h: FeatureMatrix, rows: np.ndarray) -> Features:
+        shares = 1 / np.where(self.degrees[rows] > 0, self.degrees[rows], 1)
+        return self._product(self._edges(rows), shares, np.ones(len(self.scale)), h)
 
-    def _sweep(self, h: FeatureMatrix, step: Step) -> np.ndarray:
-        width = h.shape[1] if isinstance(h, np.ndarray) else 1024
-        runs = self._runs(self.everyone, width)
-        return self._stored(self._apply(h, outputs, step).cpu().numpy() for outputs in runs)
+    def _edges(self, rows: np.ndarray) -> sp.csr_array:
+        return self.a[rows] if self.is_weighted else graphs.pattern(self.a[rows])
 
-    def _apply(self, h: FeatureMatrix, outputs: np.ndarray, step: Step) -> Tensor:
-        block, inputs = self.sampler.block(outputs)
-        return step(block, self._rows(h, inputs))
-
-    def _rows(self, h: FeatureMatrix, nodes: np.ndarray) -> Features:
+    def _product(
+        self, edges: sp.csr_array, left: np.ndarray, right: np.ndarray, h: FeatureMatrix
+    ) -> Features:
         if not isinstance(h, np.ndarray):
-            return Features.from_array(h[nodes], self.like)
-        stored = torch.from_numpy(h)
-        rows = dense.empty(stored, len(nodes), h.shape[1])
-        torch.index_select(stored, 0, torch.from_numpy(nodes), out=rows)
+            return self._on_device(graphs.scaled(edges, left, right).astype(h.dtype) @ h)
+        block = ops.Adjacency.for_one_product(edges, left, right)
+        return Features(ops.propagate(block, torch.from_numpy(h)).to(self.like), constant=True)
+
+    def _on_device(self, rows: FeatureMatrix) -> Features:
         return Features.from_array(rows, self.like)
 
-    def _runs(self, nodes: np.ndarray, width: int) -> Iterator[np.ndarray]:
-        """Consecutive nodes, few enough for the batch size and for BLOCK_ELEMENTS."""
-        blocks = np.cumsum(self.sampler.edges[nodes] + 1) * width // BLOCK_ELEMENTS
-        for run in np.split(nodes, np.flatnonzero(np.diff(blocks)) + 1):
-            yield from np.array_split(run, -(-len(run) // self.batch_size))
-
-    def _stored(self, chunks: Iterable[np.ndarray]) -> np.ndarray:
+    def _swept(self, h: FeatureMatrix, width: int, step: Callable[..., Tensor]) -> np.ndarray:
+        chunks = (step(h, rows).cpu().numpy() for rows in self._ranges(self.everyone, h, width))
         return storage.spilled(chunks, len(self.everyone), self.scratch)
 
+    def _ranges(self, nodes: np.ndarray, h: FeatureMatrix, width: int) -> list[np.ndarray]:
+        per_row, per_edge = (
+            (h.shape[1], 4) if isinstance(h, np.ndarray) else (0, 4 + 4 * h.nnz // h.shape[0])
+        )
+        cost = np.cumsum(
+            max(width, per_row) + per_edge * np.diff(self.a.indptr)[nodes].astype(np.int64)
+        )
+        return np.split(nodes, np.flatnonzero(np.diff(cost // RANGE_ELEMENTS)) + 1)
 
-def _hop(block: Block, rows: Features) -> Tensor:
-    return ops.propagate(block.a_hat, rows.tensor)
+
+class _Range:
+    """Stands for the graph in a layer. Its sums are over all of h, whatever rows the layer has."""
+
+    def __init__(self, graph: Layerwise, h: FeatureMatrix, rows: np.ndarray) -> None:
+        self.gcn, self.mean = (_Sum(functools.partial(f, h, rows)) for f in (graph.gcn, graph.mean))
+
+
+class _Sum:
+    def __init__(self, compute: Callable[[], Features]) -> None:
+        self.compute = compute
+
+    def __matmul__(self, own_rows: Any) -> Features:
+        return self.compute()

@@ -91,6 +91,7 @@ class SampledBatches:
         self.settings, self.rank, self.ranks, self.nodes = settings, rank, ranks, len(sampler.edges)
         self.steps = method_of(settings).steps_per_epoch(settings, self.nodes)
         self._order: dict[int, list[np.ndarray]] = {}
+        self._last: dict[tuple[int, int], SampledBatch] = {}
         if (least := min(map(len, self._batches(0)))) < ranks:
             raise InputError(
                 f"a batch of {least} nodes can't be shared among {ranks} ranks; "
@@ -108,6 +109,11 @@ class SampledBatches:
         return self._order[epoch]
 
     def __call__(self, epoch: int, step: int) -> SampledBatch:
+        if (key := (epoch // method_of(self.settings).EPOCHS_PER_BATCH, step)) not in self._last:
+            self._last = {key: self._drawn(*key)}
+        return self._last[key]
+
+    def _drawn(self, epoch: int, step: int) -> SampledBatch:
         settings, whole = self.settings, self._batches(epoch)[step]
         assert settings.fanout is not None
         outputs, key = whole[self.rank :: self.ranks], (settings.seed, epoch, step, self.rank, 1)

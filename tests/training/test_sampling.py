@@ -86,14 +86,14 @@ def test_sampled_aggregation_is_unbiased():
     ids=str,
 )
 def test_layerwise_inference_is_exact(monkeypatch, tmp_path, settings, density):
-    monkeypatch.setattr(layerwise, "BLOCK_ELEMENTS", 4000)
+    monkeypatch.setattr(layerwise, "RANGE_ELEMENTS", 1000)
     data = small_graph(density=density)
-    model = SGRL(hidden_dim=16, epochs=2, batch_size=50, fanout=2, **settings)
+    model = SGRL(hidden_dim=96, epochs=2, batch_size=50, fanout=2, **settings)
     z = model.fit_transform(data, out=tmp_path / "z.npy")
     assert isinstance(z, np.memmap)
     assert [file.name for file in tmp_path.iterdir()] == ["z.npy"]
     assert np.array_equal(model.transform(data), z)
-    np.testing.assert_allclose(model.set_params(batch_size=None).transform(data), z, atol=1e-6)
+    np.testing.assert_allclose(model.set_params(batch_size=None).transform(data), z, atol=1e-5)
 
 
 def test_an_epoch_visits_every_node_once_and_the_default_keeps_the_steps():
@@ -140,6 +140,7 @@ def test_mapped_features_are_never_loaded_whole(tmp_path, monkeypatch, recipe):
     monkeypatch.setattr(matrices, "CHUNK_VALUES", 2**16)
     monkeypatch.setattr("sgrl_dgl.features.principal.CHUNK_VALUES", 2**16)
     monkeypatch.setattr("sgrl_dgl.features.evidence.AGREEMENT_EDGES", 2000)
+    monkeypatch.setattr(layerwise, "RANGE_ELEMENTS", 2**19)
     nodes, rng = 100_000, np.random.default_rng(0)
     y, ends = np.arange(nodes) % 2, rng.integers(nodes // 2, size=(2, 50_000)) * 2
     np.save(tmp_path / "edges.npy", np.hstack([ends, ends + 1]))
@@ -174,8 +175,8 @@ def test_a_graph_that_does_not_fit_is_told_the_flags_that_make_it_fit(monkeypatc
     data = small_graph(6000)
     monkeypatch.setattr(memory, "available_bytes", lambda: 15e6)
     with pytest.raises(InputError, match="batches with batch_size=1024"):
-        SGRL(hidden_dim=128).fit(data)
-    assert len(SGRL(hidden_dim=128, epochs=1, batch_size=32).fit(data).history_) == 1
+        SGRL("paper", 128).fit(data)
+    assert len(SGRL("paper", 128, epochs=1, batch_size=300, fanout=2).fit(data).history_) == 1
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,52 @@
+"""What `train` does about large graphs and long waits."""
+
+import json
+
+import numpy as np
+import pytest
+
+from sgrl_dgl import SGRL, memory, train
+from sgrl_dgl.data.convert import as_inputs
+from sgrl_dgl.runs import progress
+from sgrl_dgl.training import budget, recipes
+from tests.support import small_graph
+
+FLAGS = ["--hidden-dim", "64", "--epochs", "3"]
+
+
+def test_a_graph_that_does_not_fit_goes_in_batches(monkeypatch):
+    inputs, model = as_inputs(data := small_graph(60_000)), SGRL(hidden_dim=128, epochs=1)
+    whole = sum(budget.estimate(recipes.resolve({"hidden_dim": 128}, inputs.sizes), inputs))
+    monkeypatch.setattr(memory, "available_bytes", lambda: 0.9 * whole)
+    with pytest.warns(UserWarning, match="goes in batches"):
+        z = model.fit_transform(data)
+    assert model.settings_.batch_size == 1024
+    monkeypatch.undo()
+    np.testing.assert_allclose(model.transform(data), z, atol=1e-4)
+
+
+def test_a_run_that_chose_batches_resumes_where_the_graph_fits(monkeypatch, tmp_path):
+    flags = [*FLAGS, "--no-eval", "--out", str(tmp_path)]
+    monkeypatch.setattr("sgrl_dgl.runs.training.needs_batches", lambda *_: True)
+    assert train.main(flags) == 0
+    monkeypatch.undo()
+    assert train.main([*flags, "--resume"]) == 0
+    assert SGRL.load(tmp_path).settings_.batch_size == 1024
+
+
+@pytest.mark.parametrize(
+    ("recipe", "limit", "said"), [("paper", 0, 1), ("paper", 600, 0), ("fast", 0, 0)]
+)
+def test_a_long_run_says_so_at_its_start(monkeypatch, tmp_path, capsys, recipe, limit, said):
+    monkeypatch.setattr(progress, "LONG_SECONDS", limit)
+    assert train.main([*FLAGS, "--recipe", recipe, "--no-eval", "--out", str(tmp_path)]) == 0
+    assert capsys.readouterr().out.count("minutes; --recipe fast") == said
+
+
+def test_each_stage_is_timed_and_the_trained_row_comes_first(tmp_path, capsys):
+    assert train.main([*FLAGS, "--splits", "1", "--eval-links", "--out", str(tmp_path)]) == 0
+    metrics = json.loads((tmp_path / "metrics.json").read_text())
+    for stage in "load", "train", "embed", "links", "score", "extras":
+        assert metrics[f"{stage}_seconds"] > 0
+    accuracy = 100 * metrics["scores"]["trained"]["accuracy"]
+    assert f"accuracy {accuracy:.2f} %" in capsys.readouterr().out.partition("the controls")[0]
