@@ -69,3 +69,36 @@ def test_format_1_keeps_its_treatment_of_text_tags_and_dates(tmp_path):
     flags = ["--edges", files[0], "--features", files[1], "--out", tmp_path / "run", "--resume"]
     assert train.main([*map(str, flags), "--hidden-dim", "8", "--epochs", "6"]) == 0
     np.testing.assert_allclose(np.load(tmp_path / "run/embeddings.npy"), np.load(stored), atol=1e-4)
+
+
+V2 = FIXTURES / "format_2"
+
+
+@pytest.mark.parametrize("name", ["run", "bare"])
+def test_format_2_gives_its_vectors_on_its_graph_and_a_grown_one(name):
+    table = dict.fromkeys(["features", "labels"], V2 / "nodes.csv") | {"label_column": "label"}
+    model, table = SGRL.load(V2 / name), table if name == "run" else {}
+    for edges, stored, error in (
+        ("edges", f"{name}/embeddings", 1e-4),
+        ("grown", f"{name}_grown", 1e-3),
+    ):
+        z = model.transform(load_graph(V2 / f"{edges}.csv", **table))
+        np.testing.assert_allclose(z, np.load(V2 / f"{stored}.npy"), atol=error)
+    assert similar.main([str(V2 / name), "p0"]) == 0
+
+
+def test_a_format_2_checkpoint_resumes(tmp_path, capsys):
+    shutil.copytree(V2 / "stopped", tmp_path / "run")
+    files = [
+        "--edges",
+        V2 / "edges.csv",
+        "--features",
+        V2 / "nodes.csv",
+        "--labels",
+        V2 / "nodes.csv",
+    ]
+    flags = "--label-column label --hidden-dim 160 --epochs 4 --no-eval --resume --out"
+    assert train.main([*map(str, files), *flags.split(), str(tmp_path / "run")]) == 0
+    assert "resuming after epoch 2" in capsys.readouterr().out
+    z, stored = (np.load(folder / "run/embeddings.npy") for folder in (tmp_path, V2))
+    assert np.linalg.norm(z - stored) < 0.01 * np.linalg.norm(stored)
