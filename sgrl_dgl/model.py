@@ -95,7 +95,7 @@ class Model:
             if isinstance(source, NoFeatures):  # Its stand-in is then fixed to this graph.
                 source = Spectral("", self.raw(graph))
             fitted = source, _preprocessor(settings, self.raw(graph), graph), None
-            graph.forget_structure()
+            graph.forget()
         return Model(settings, *fitted, self.device, self.factory)
 
     def raw(self, graph: DeviceGraph) -> FeatureMatrix:

@@ -74,7 +74,7 @@ def test_a_run_prepares_its_graph_once(monkeypatch, tmp_path, recipe):
     counted(graphs, "to_graph", lambda a: "DGL graph")
     counted(fast, "fit_principal", lambda *_: "directions")
     counted(
-        ops.Adjacency, "__init__", lambda self, a: "planned" if a.nnz == 2 * 7954 + 2000 else ""
+        ops.Adjacency, "_lay_out", lambda self, a, *_: "planned" if a.nnz == 2 * 7954 + 2000 else ""
     )
     flags = ["--recipe", recipe, "--hidden-dim", "4", "--epochs", "2", "--splits", "1"]
     assert train.main([*flags, "--device", "cpu", "--out", str(tmp_path)]) == 0

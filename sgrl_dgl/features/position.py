@@ -49,7 +49,8 @@ class Position(KnownNodes):
         places = torch.zeros(len(degrees), near + far, dtype=torch.float16)
         if len(some):
             walk = _Walk(graph.host_a_hat, torch.from_numpy(degrees + 1).float()[:, None], some)
-            places[:, :near] = h = walk.near(torch.randn(len(degrees), near, generator=generator))
+            h = dense.empty(torch.empty(0), len(degrees), near).normal_(generator=generator)
+            places[:, :near] = h = walk.near(h)
             places[:, near:] = walk.far(h[:, :far])
         ridge = np.zeros((0, near + far), np.float32)
         if read is not None:
@@ -64,7 +65,9 @@ class Position(KnownNodes):
         """Near and far, for any graph. A new node lies among its neighbours, or failing that
         where its features suggest."""
         found = self.find(inputs)
-        h = torch.from_numpy(self.places[found]).float()
+        h = dense.empty(torch.empty(0), len(found), self.places.shape[1])
+        for start in range(0, len(found), SAMPLE):
+            h[start : start + SAMPLE] = torch.from_numpy(self.places[found[start : start + SAMPLE]])
         h.numpy()[found < 0] = 0
         strangers = _spread(inputs.matrix, h.numpy(), np.flatnonzero(found < 0))
         is_unrelated = len(strangers) == len(found) and (self.witnesses >= 0).any()

@@ -16,7 +16,6 @@ LOGIT_ERROR = 0.03  # It stops when the weights are about this near to the optim
 MOST_ITERATIONS, REMEMBERED = 1000, 8
 MOST_ROTATED = 2048  # Rows or columns. Beyond it, finding the axes costs more than it saves.
 MOST_VALUES = 2**21  # Of the weights or the logits that are worked on together.
-CURVATURE = 0.03  # A typical p (1 - p) near the optimum.
 ABSENT = -1e4  # The logit of a class without examples.
 
 
@@ -32,12 +31,18 @@ class Regressions:
         self.spread = np.append((self.x * self.x).sum(axis=0), x.shape[0]).astype(np.float32)
         self.shape = len(targets), len(self.spread)
 
-    def solve(self, used: np.ndarray, c: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
+    def solve(
+        self,
+        used: np.ndarray,
+        c: np.ndarray,
+        start: np.ndarray | None = None,
+        error: float = LOGIT_ERROR,
+    ) -> np.ndarray:
         """Problem b fits the rows `used[b]`, with the inverse penalty `c[b]`."""
         w = np.zeros((len(c), *self.shape), np.float32) if start is None else start.copy()
         step = max(1, MOST_VALUES // (self.shape[0] * max(self.x.shape)))
         for b in (slice(first, first + step) for first in range(0, len(c), step)):
-            self._descend(w[b], used[b, None].astype(np.float32), c[b].astype(np.float32))
+            self._descend(w[b], used[b, None].astype(np.float32), c[b].astype(np.float32), error)
         return w
 
     def logits(self, w: np.ndarray) -> np.ndarray:
@@ -52,25 +57,26 @@ class Regressions:
         weights = self.axes @ w[:, :-1].T
         return weights, w[:, -1].astype(np.float64) - self.centre @ weights
 
-    def _descend(self, out: np.ndarray, used: np.ndarray, c: np.ndarray) -> None:
+    def _descend(self, out: np.ndarray, used: np.ndarray, c: np.ndarray, error: float) -> None:
         """L-BFGS, on each problem until it has converged."""
         penalty = np.ones((len(c), 1, self.shape[1]), np.float32) / c[:, None, None]
         penalty[..., -1] = 0
-        inverse = 1 / (CURVATURE * self.spread + penalty)  # Of the Hessian, roughly.
         if self.exclusive:
             out[..., -1][(self.targets * used).sum(axis=2) == 0] = ABSENT
         active, w, logits = np.arange(len(c)), out.copy(), self.logits(out)
-        gradient = self._pulled_back(self._errors(logits, used)) + penalty * w
+        errors = self._errors(logits, used)
+        gradient = self._pulled_back(errors) + penalty * w
         pairs: deque[tuple[np.ndarray, np.ndarray, np.ndarray]] = deque(maxlen=REMEMBERED)
         for _ in range(MOST_ITERATIONS):
-            direction = _direction(gradient, inverse, pairs)
+            curvature = np.abs(errors).mean(axis=2, keepdims=True) / 2 + 1e-5  # About p (1 - p).
+            direction = _direction(gradient, 1 / (curvature * self.spread + penalty), pairs)
             slope = _dot(gradient, direction)
-            if not (going := -slope.ravel() * c > LOGIT_ERROR**2).all():
+            if not (going := -slope.ravel() * c > error**2).all():
                 out[active] = w
                 if not going.any():
                     return
-                state = active, w, logits, gradient, direction, slope, used, c, penalty, inverse
-                active, w, logits, gradient, direction, slope, used, c, penalty, inverse = (
+                state = active, w, logits, gradient, direction, slope, used, c, penalty
+                active, w, logits, gradient, direction, slope, used, c, penalty = (
                     each[going] for each in state
                 )
                 pairs = deque(((s[going], y[going], r[going]) for s, y, r in pairs), REMEMBERED)
@@ -120,7 +126,7 @@ def _rotated(x: FeatureMatrix) -> tuple[np.ndarray, FeatureMatrix, FeatureMatrix
         filled = np.union1d(x.indices, [0])
         return np.zeros(d), _picking(d, filled), x[:, filled].astype(np.float32)
     centre = x.mean(axis=0, dtype=np.float64)
-    x = (x - centre).astype(np.float32)
+    x = np.subtract(x, centre, out=np.empty(x.shape, np.float32), casting="same_kind")
     if min(n, d) > MOST_ROTATED:
         return centre, _picking(d, np.arange(d)), x
     variances, axes = np.linalg.eigh((x.T @ x if n >= d else x @ x.T).astype(np.float64))

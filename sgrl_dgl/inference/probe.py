@@ -11,6 +11,7 @@ from sgrl_dgl.inference.logistic import Regressions, chances
 from sgrl_dgl.matrices import FeatureMatrix, is_sparse
 
 FOLDS = 5
+FOLD_ERROR = 0.3  # Looser than the last fit's, since the folds only choose C.
 FIRST_POWERS, POWERS = range(0, 4), range(-5, 11)  # C is a power of 4.
 
 
@@ -94,7 +95,7 @@ def _best_power(problems: Regressions, fits: np.ndarray) -> tuple[int, np.ndarra
     pending, start, weights = list(FIRST_POWERS), None, {}
     while pending:
         c = np.repeat(4.0 ** np.array(pending), len(fits))
-        solved = problems.solve(np.tile(fits, (len(pending), 1)), c, start)
+        solved = problems.solve(np.tile(fits, (len(pending), 1)), c, start, FOLD_ERROR)
         for power, w in zip(pending, np.split(solved, len(pending)), strict=True):
             merits[power], weights[power] = _merit(problems, w, ~fits), w
         best = max(merits, key=merits.__getitem__)

@@ -95,8 +95,14 @@ def write_csv(path: Path, tables: Iterable[pd.DataFrame | dict], is_ascii: bool)
 def print_csv(file: IO[str], tables: Iterable[pd.DataFrame | dict]) -> None:
     """The tables one below the other, with their text kept from running in a spreadsheet."""
     for i, table in enumerate(map(pd.DataFrame, tables)):
-        texts = {name: table[name].map(_as_text) for name in table if table[name].dtype.kind == "O"}
+        texts = {name: _as_texts(table[name]) for name in table if table[name].dtype.kind == "O"}
         table.assign(**texts).to_csv(file, header=i == 0, index=False, quoting=csv.QUOTE_NONNUMERIC)
+
+
+def _as_texts(column: pd.Series) -> pd.Series:
+    """Most columns need no change, and finding that out is cheap."""
+    starts = {cell[:1] for cell in column.unique() if isinstance(cell, str)}
+    return column.map(_as_text) if any(_FORMULA.match(f"{s}=") for s in starts if s) else column
 
 
 def _as_text(cell: object) -> object:

@@ -173,6 +173,7 @@ class TrainingRun:
             z = z[labels.nodes]  # Frees the mapping.
             with _timed(result, "score"):
                 result["scores"] = controls.label_scores(z, model, self.chosen, self.graph, labels)
+        self.graph.forget()
         return result
 
     def _held_out(self, seed: int) -> tuple[DeviceGraph, links.HeldOut | None]:

@@ -1,6 +1,7 @@
 """How much memory a job needs, from its sizes alone."""
 
 import contextlib
+import dataclasses
 import warnings
 from collections.abc import Iterator
 
@@ -13,7 +14,7 @@ from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.spectral import WIDTH
 from sgrl_dgl.matrices import CHUNK_VALUES, density, is_sparse, sample
 from sgrl_dgl.messages import arg
-from sgrl_dgl.training.recipes import method_of
+from sgrl_dgl.training.recipes import FANOUT, method_of
 from sgrl_dgl.training.settings import OWN_ENCODER, Settings
 
 BYTES_PER_ENTRY = 80  # Of a sparse matrix, in SciPy, in DGL and as a plan, with the copies between.
@@ -78,6 +79,10 @@ def needs_batches(
     try:
         check_memory(settings, inputs, device, training)
     except InputError:
+        in_batches = dataclasses.replace(
+            settings, batch_size=BATCH_SIZE, fanout=(FANOUT,) * method.depth(settings)
+        )
+        check_memory(in_batches, inputs, device, training)
         warnings.warn("the whole graph does not fit in memory, so it goes in batches", stacklevel=2)
         return True
     return False

@@ -61,13 +61,16 @@ class DeviceGraph:
                 self._stored[preprocessor] = storage.spilled(dense, raw.shape[0], self.scratch)
         return self._stored[preprocessor]
 
-    def forget_structure(self) -> None:
+    def forget(self) -> None:
+        """Frees what only one model needed."""
+        self._features.clear()
+        self._stored.clear()
         self._structure_rows.clear()
 
     def structure_rows(self, structure: Structure, read: Reader | None) -> np.ndarray:
         """Only the last structure's are kept."""
         if structure not in self._structure_rows:
-            self.forget_structure()
+            self._structure_rows.clear()
             self._structure_rows[structure] = structure.rows(self.inputs, self.whole, read)
         return self._structure_rows[structure]
 

@@ -223,7 +223,7 @@ def test_a_report_does_not_depend_on_the_losses_file():
     assert "Losses" in Path("run/report.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize(("limit", "named"), [(100, "run.json"), (2000, "run-0.safetensors")])
+@pytest.mark.parametrize(("limit", "named"), [(100, "run.json"), (3000, "run-0.safetensors")])
 def test_a_failed_write_names_its_file(capsys, limit, named):
     usual, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.getsignal(signal.SIGXFSZ)
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)

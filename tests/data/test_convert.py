@@ -145,6 +145,12 @@ def test_without_features_many_small_components_do_not_crowd_out_the_rest(tmp_pa
     model.save(tmp_path)
     assert np.array_equal(SGRL.load(tmp_path).transform(graph), z)
     graph.add_edge(0, 1200)
+    assert model.transform(graph)[1200] @ z[0] > 0.5 * z[0] @ z[0]
+
+
+def test_spectral_features_serve_only_their_graph():
+    model = SGRL("paper", 4, epochs=1).fit(graph := nx.path_graph(20))
+    graph.add_edge(0, 9)
     with pytest.raises(InputError, match="embeds only that graph"):
         model.transform(graph)
 
