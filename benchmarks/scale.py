@@ -1,6 +1,6 @@
 """`train` on 2 million nodes and on a tenth of that: `python -m benchmarks.scale`.
 
-It adds to results/scale.json whatever is missing there. It needs 8 GB of temporary disk space.
+It adds to results/scale.json whatever is missing there. It needs 10 GB of temporary disk space.
 """
 
 import functools
@@ -28,20 +28,20 @@ def measure(nodes):
         subprocess.run(command, cwd=folder, check=True)
         seconds = time.perf_counter() - start
         metrics = json.loads((folder / "run/metrics.json").read_text())
-    kept = {key: metrics[key] for key in ("train_seconds", "embed_seconds", "peak_bytes")}
+    kept = {key: v for key, v in metrics.items() if key.endswith(("_seconds", "_bytes"))}
     return kept | {"seconds": seconds} | {k: v["accuracy"] for k, v in metrics["scores"].items()}
 
 
 def render(results):
     def column(nodes):
         run = results[str(nodes)]
-        working = run["train_seconds"] + run["embed_seconds"]
         return {
+            "loading, s": f"{run['load_seconds']:.0f}",
             "training, s": f"{run['train_seconds']:.0f}",
             "embedding, s": f"{run['embed_seconds']:.0f}",
-            "the two together, µs a node": f"{1e6 * working / nodes:.0f}",
-            "embedding alone, µs a node": f"{1e6 * run['embed_seconds'] / nodes:.0f}",
-            "whole command, with loading, controls and predictions, s": f"{run['seconds']:.0f}",
+            "scoring, with the controls, s": f"{run['score_seconds']:.0f}",
+            "predictions, s": f"{run['extras_seconds']:.0f}",
+            "whole command, s": f"{run['seconds']:.0f}",
             "peak GB, mapped files included": f"{run['peak_bytes'] / 1e9:.1f}",
             "accuracy, %": f"{100 * run['trained']:.1f}",
             "of its start, no steps": f"{100 * run['start']:.1f}",

@@ -91,7 +91,7 @@ def test_memory_bandwidth(median_seconds, record, device):
 
 
 @pytest.mark.parametrize("factor", [1, 10])
-def test_scaling(benchmark, median_seconds, record, device, factor):
+def test_scaling(full, benchmark, median_seconds, record, device, factor):
     benchmark.group = "tcm_scatter on generated graphs, in multiples of physics"
     nodes, edges = (factor * size for size in workloads.SIZES["physics"][:2])
     a = workloads.power_law_graph(nodes, edges)

@@ -19,6 +19,7 @@ from sgrl_dgl.ops import dense
 
 NEAR_STEPS, FAR_ROUNDS, FAR_STEPS, MOMENTUM = 3, 3, 7, 0.6
 EVENING = 0.15  # An axis is divided by its variance to this power, so that none swamps the rest.
+FADING = 0.4  # The share of its length that a step leaves, on a nearly random graph.
 MOST_WAVES = 10  # A new node further than this from every known one is placed as a stranger.
 SAMPLE = 2**14  # Nodes enough for a covariance.
 Reader = Callable[[np.ndarray], np.ndarray]  # The preprocessed features of some nodes.
@@ -100,12 +101,18 @@ class _Walk:
         return _unit(ops.propagate(self.a_hat, _unit(self._evened(h))))
 
     def far(self, h: Tensor) -> Tensor:
-        """A lazy random walk. With momentum, a few steps go as far as many."""
+        """A lazy random walk. With momentum, a few steps go as far as many.
+
+        But momentum tells apart only what fades slowly. Where all fades fast, plain steps do more.
+        """
         if not h.shape[1]:
             return h
         for _ in range(FAR_ROUNDS):
             before = h = h * self.degrees**0.5  # Â acts on these as D⁻¹ (A + I) does on h.
-            for _ in range(FAR_STEPS):
+            gain = ops.propagate(self.a_hat, h)[self.some].norm() / h[self.some].norm()
+            if gain < FADING:
+                h = ops.propagate(self.a_hat, h, FAR_STEPS)
+            for _ in range(0 if gain < FADING else FAR_STEPS):
                 moved = ops.tcm(self.a_hat, h).mul_((1 + MOMENTUM) / 2)
                 before, h = h, moved.sub_(before, alpha=MOMENTUM)
             h = ops.propagate(self.a_hat, h, 2)  # Momentum leaves ripples, which this smooths.

@@ -42,7 +42,7 @@ def estimate(settings: Settings, inputs: Inputs, training: bool = True) -> tuple
     if from_edges:  # These columns take the whole graph at once.
         host += 14.0 * n * from_edges + PLAN_BYTES * (inputs.matrix.nnz - entries)
 
-    in_dim = columns
+    in_dim, d = columns, d - method.structure_width(settings, x is not None)
     if rank := method.projection(settings):
         in_dim = min(columns, rank)
         host += 20.0 * (columns + 2 * read) * in_dim

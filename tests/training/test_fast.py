@@ -221,3 +221,11 @@ def test_auto_is_paper_only_on_the_papers_data_sets():
     assert recipes.resolve({"recipe": "auto"}, (7650, 119_081, 745)) == SGRLModel.DEFAULTS
     assert recipes.resolve({"recipe": "auto"}, (7650, 119_080, 745)).recipe == "fast"
     assert recipes.resolve({"recipe": "fast"}, (7650, 119_081, 745)).recipe == "fast"
+
+
+def test_the_position_finds_faint_communities_in_a_nearly_random_graph():
+    n, rng = 50_000, np.random.default_rng(0)
+    source, target = rng.integers(n, size=(2, 20 * n))
+    target = np.where(rng.random(20 * n) < 0.3, target - target % 10 + source % 10, target)
+    z = SGRL(hidden_dim=64, epochs=0).fit_transform(np.array([source, target]))
+    assert evaluate(z[:5000], np.arange(5000) % 10, splits=1).accuracy > 0.9
