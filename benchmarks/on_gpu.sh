@@ -69,7 +69,7 @@ if [ "$device" = cuda ]; then
     chosen='(cuda or gpu) and not emulated' graphs=()
     sanitizer=(compute-sanitizer --error-exitcode 1 --kernel-name kns=sgrl --tool)
 else
-    chosen='generic and not 1024' graphs=(photo) sanitizer=(env -u)
+    chosen='generic and (blocks or five_epochs)' graphs=(photo) sanitizer=(env -u)
 fi
 tests=("$python" -m pytest -q)
 

@@ -16,7 +16,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 WIDTH, GENERATED = 256, 200_000
-# For each graph, the settings that scored best of those in embedders.py.
+# From those in embedders.py: deep walks, since both graphs have large communities.
 SIDES = {
     "com-dblp": {
         "FastRP": {"weights": (0, 0, 0, 1, 1, 1)},

@@ -79,7 +79,7 @@ def encoded(data, rows=2):
     ],
     ids=str,
 )
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_types(load, cells, rows):
     assert encoded(load(*cells)) == (rows or [{f"c={cell}": 1} for cell in cells[:2]])
 

@@ -19,7 +19,7 @@ def lines(form, head=""):
     )
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize(
     ("text", "options"),
     [

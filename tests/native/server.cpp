@@ -61,7 +61,14 @@ using sgrl::cuda::run;
 struct Runner : Allocator {
   template <class F>
   void operator()(int64_t tasks, const F& f) const {
-    while (tasks-- > 0) sgrl::cpu::run_as(sgrl::cpu::best_isa(), f, tasks);
+    // Only this machine's widest instruction set is compiled, which saves two thirds of the time.
+#if defined(__AVX512VL__)
+    while (tasks-- > 0) sgrl::cpu::as_avx512(f, tasks);
+#elif defined(__AVX2__)
+    while (tasks-- > 0) sgrl::cpu::as_avx2(f, tasks);
+#else
+    while (tasks-- > 0) sgrl::cpu::as_generic(f, tasks);
+#endif
   }
 };
 using sgrl::cpu::run;

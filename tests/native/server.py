@@ -13,7 +13,7 @@ from tests.support import ROOT, require
 SANITIZE = ["-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 BUILDS = {  # The compiler with its flags, and what runs the result.
     "emulated cuda": (["g++", *SANITIZE, "-DEMULATE_CUDA"], []),
-    "sanitized cpu": (["g++", *SANITIZE], []),
+    "sanitized cpu": (["g++", *SANITIZE, "-march=native"], []),
     "arm": (["aarch64-linux-gnu-g++", "-O2", "-static"], ["qemu-aarch64"]),
 }
 
