@@ -28,7 +28,7 @@ COMMANDS = {
 
 def seconds(arguments, rounds, folder):
     """The median. `runs/physics-*` stands for a run that is made first."""
-    if "runs/" in arguments:
+    if "*" in arguments:
         seconds(f"{FAST} --no-eval --epochs 0 --out runs/physics-0", 1, folder)
     command = [sys.executable, *shlex.split(arguments.replace("*", "0"))]
     times = []

@@ -36,21 +36,23 @@ def sides(device, full, headline):
 
 @each_graph
 def test_tcm_scatter(benchmark, pytestconfig, record, device, graph, width, hops):
-    """The sides take turns. The benchmark's own figure is that of a whole race."""
+    """A side's rounds follow each other, as epochs do, so each reuses the memory of the last."""
     benchmark.group, headline = RACES, (width, hops) == (1024, 1)
-    a, steps = workloads.inputs(graph)[0], {}
+    a = workloads.inputs(graph)[0]
     operands = peers.operands(a.shape[0], width, device)
     wanted = peers.torch_csr(a, device)(*operands, hops)
-    for side in sides(device, pytestconfig.getoption("--full", False), headline):
-        steps[side] = functools.partial(peers.SIDES[side](a, device), *operands, hops)
-        peers.assert_agree(steps[side](), wanted)
-    del wanted
-    calls = {side: measure.finished(step, device) for side, step in steps.items()}
-    found = benchmark.pedantic(measure.interleaved, (calls, 3 if width > 256 else 15))
     case = {"graph": workloads.label(graph), "nodes": a.shape[0], "width": width, "hops": hops}
-    for side, seconds in found.items():
-        memory = measure.peak_bytes(steps[side], device) if headline else None
-        record("op", **case, side=side, seconds=seconds, bytes=memory)
+
+    def race():
+        for side in sides(device, pytestconfig.getoption("--full", False), headline):
+            step = functools.partial(peers.SIDES[side](a, device), *operands, hops)
+            peers.assert_agree(step(), wanted)
+            calls = {side: measure.finished(step, device)}
+            seconds = measure.interleaved(calls, 3 if width > 256 else 15)[side]
+            memory = measure.peak_bytes(step, device) if headline else None
+            record("op", **case, side=side, seconds=seconds, bytes=memory)
+
+    benchmark.pedantic(race)
 
 
 def test_a_small_call(benchmark, record, device):
