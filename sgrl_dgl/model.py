@@ -154,6 +154,8 @@ class Model:
             some = ... if nodes is None else nodes
             yield self._completed(self.method.embed(self.whole_batch(graph))[some], graph, some)
             return
+        if self.structure is not None:  # Now, while no temporary file takes memory.
+            self._structure_rows(graph)
         x = graph.stored_features(self.preprocessor, self.raw(graph))
         shape = self.settings.hops, self.settings.hidden_dim
         for some, h in Layerwise(graph.whole, graph.scratch).chunks(self.method, *shape, x, nodes):

@@ -17,7 +17,7 @@ from sgrl_dgl.features import assembly
 from sgrl_dgl.features.assembly import Part, Provenance
 from sgrl_dgl.features.column_types import fit_encoder
 from sgrl_dgl.io.edges import Choice
-from sgrl_dgl.io.ids import note_lookalikes, sorted_ids
+from sgrl_dgl.io.ids import find, note_lookalikes, sorted_ids, union
 from sgrl_dgl.io.node_features import NodeFeatures, NodeMatrix
 from sgrl_dgl.messages import arg, collected_notes, doubt, note
 
@@ -76,11 +76,8 @@ def joined(sources: Sources) -> GraphData:
         sides = {
             k: Side(pd.Index(e.values, object), e.name) for k, e in zip(kinds, ends, strict=True)
         }
-        places = [np.arange(len(end.values)) for end in ends]  # Of each end's values in its side.
     else:
-        codes, distinct = pd.factorize(np.concatenate([end.values for end in ends]))
-        sides = {"": Side(pd.Index(distinct, dtype=object), None)}
-        places = np.split(codes, [len(edges.source.values)])
+        sides = {"": Side(union(end.values for end in ends), None)}
     labels = given.labels(sides, own)
     features = given.features(sides, own)
 
@@ -98,10 +95,9 @@ def joined(sources: Sources) -> GraphData:
         note("two kinds of node: " + " and ".join(f"{len(ids[k]):,} {k!r}" for k in kinds))
 
     def numbers(kind: str, some: Any) -> np.ndarray:
-        return (starts[kind] + ids[kind].get_indexer(some)).astype(np.int32)
+        return (starts[kind] + find(ids[kind], some)).astype(np.int32)
 
-    linked = {kind: numbers(kind, side.ids) for kind, side in sides.items()}
-    source, target = (linked[kinds[i]][places[i]][ends[i].codes] for i in (0, 1))
+    source, target = (numbers(k, end.values)[end.codes] for k, end in zip(kinds, ends, strict=True))
     found: dict[str, Any] = {"links": merged(len(node_ids), source, target, edges.weight)}
     found["flow"] = graphs.flow(len(node_ids), source, target)
     if sources.maps_features and isinstance(mapped := features[""], NodeMatrix):
@@ -125,7 +121,7 @@ def _all_ids(sources: Sources, linked: pd.Index, features: NodeFeatures | None) 
     """Of one kind, in order."""
     if features is None:
         return pd.Index(sorted_ids(linked.to_numpy()), dtype=object)
-    unknown = linked[pd.Index(features.ids, dtype=object).get_indexer(linked) < 0]
+    unknown = linked[find(pd.Index(features.ids, dtype=object), linked) < 0]
     if isinstance(features, NodeMatrix) and features.numbered and len(unknown):
         raise InputError(
             f"{sources.name} has the node {unknown[0]!r}, but the features' rows stand for the "
@@ -153,7 +149,7 @@ def _joined_labels(
 ) -> tuple[np.ndarray, list[str]]:
     by_node = {kind: np.full(len(some), None, object) for kind, some in ids.items()}
     for kind, (table, by_id, is_indexed) in labels.items():
-        strangers = by_id.index[ids[kind].get_indexer(by_id.index) < 0]
+        strangers = by_id.index[(nodes := find(ids[kind], by_id.index)) < 0]
         cure = f"whose ids are like {ids[kind][0]!r}; match them, or set {arg('label_id_column')}"
         if len(strangers) == len(by_id):
             raise table.error(None, f"no label is for a node of the graph, {cure}")
@@ -165,7 +161,7 @@ def _joined_labels(
             note(
                 f"{table.path.name}: ignored {len(strangers):,} label(s) of ids that are not nodes"
             )
-        by_node[kind] = by_id.reindex(ids[kind]).to_numpy()
+        by_node[kind][nodes[nodes >= 0]] = by_id.to_numpy()[nodes >= 0]
     y, names = class_numbers(np.concatenate(list(by_node.values())))
     note_lookalikes(names, "class(es)")
     if unlabelled := np.sum(y < 0):

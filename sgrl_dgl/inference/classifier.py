@@ -18,6 +18,7 @@ from sgrl_dgl.inference.probe import Probe, fit_probe, l2_normalised
 from sgrl_dgl.matrices import row_slices, sample
 
 MOST_VALUES = 2**27  # Of the labelled rows, which are all in memory.
+MANY_VALUES = 2**23  # With fewer, BLAS's threads don't pay.
 MOST_TUNED_ON = 4000
 
 
@@ -60,7 +61,7 @@ class Classifier:
     @classmethod
     def fit(cls, rows: np.ndarray, examples: Examples, model_id: str) -> "Classifier":
         """`rows` are the embeddings of the examples' nodes."""
-        with threadpool_limits(1, "blas"):
+        with threadpool_limits(None if rows.size > MANY_VALUES else 1, "blas"):
             some = sample(len(rows), MOST_TUNED_ON)
             probe = fit_probe(l2_normalised(rows), examples.y, tune_on=some)
         return cls(probe, examples.names, model_id)

@@ -45,13 +45,23 @@ def edges_of_array(path: Path, array: Any) -> Edges:
             f"{path} holds {array.dtype} of shape {list(array.shape)}; expected the ids of the "
             "edges' ends as integers, of shape [2, E] or [E, 2], or a square adjacency matrix"
         )
-    columns = []
-    for ids in array if array.shape[0] == 2 else array.T:
-        codes, distinct = pd.factorize(ids.astype(ids.dtype.newbyteorder("="), copy=False))
-        texts = np.array(list(map(str, distinct.tolist())), object)
-        columns.append(Column(codes.astype(np.int32), texts))
     note(f"{path.name}: {array.size // 2:,} edges")
-    return Edges(columns[0], columns[1])
+    source, target = map(_column_of_integers, array if array.shape[0] == 2 else array.T)
+    return Edges(source, target)
+
+
+def _column_of_integers(ids: np.ndarray) -> Column:
+    """Ids that are about as many as the nodes are looked up in a table, and not hashed."""
+    ids = ids.astype(ids.dtype.newbyteorder("="), copy=False)
+    if ids.min() >= 0 and (high := int(ids.max())) < 4 * len(ids):
+        used = np.zeros(high + 1, bool)
+        used[ids] = True
+        codes = ids if used.all() else (used.cumsum(dtype=np.int32) - 1)[ids]
+        distinct = np.flatnonzero(used)
+    else:
+        codes, distinct = pd.factorize(ids)
+    texts = np.array(list(map(str, distinct.tolist())), object)
+    return Column(codes.astype(np.int32, copy=False), texts)
 
 
 def edges_of_matrix(matrix: Any, first: int = 0) -> Edges:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,17 @@ def numbered(n: int) -> list[str]:
 
 def union(parts: Iterable[np.ndarray | pd.Index]) -> pd.Index:
     """In the order of their first appearance."""
-    return pd.Index(pd.unique(np.concatenate(list(parts))), dtype=object)
+    first, *rest = map(np.asarray, parts)
+    rest = [part for part in rest if not np.array_equal(part, first)]
+    return pd.Index(pd.unique(np.concatenate([first, *rest])), dtype=object)
+
+
+def find(known: pd.Index, ids: Any) -> np.ndarray:
+    """The place of each id, or -1. Files often list theirs in one order, which needs no hashing."""
+    ids = pd.Index(ids, dtype=object, copy=False)
+    if len(ids) == len(known) and (ids.to_numpy() == known.to_numpy()).all():
+        return np.arange(len(ids))
+    return known.get_indexer(ids)
 
 
 def sorted_ids(ids: np.ndarray) -> list[str]:

@@ -10,6 +10,7 @@ from sgrl_dgl.errors import InputError
 from sgrl_dgl.io import formats, nodes
 from sgrl_dgl.io.edges import Choice
 from sgrl_dgl.io.header import with_header
+from sgrl_dgl.io.ids import find
 from sgrl_dgl.io.names import is_name
 from sgrl_dgl.io.table import Column, Table
 from sgrl_dgl.messages import arg, note
@@ -99,4 +100,4 @@ def _open(
     table = with_header(table, header, known, chosen)
     ids = nodes.id_column(table, chosen[0], "id_column", known)
     spelled = nodes.as_in_graph(table, ids, known)
-    return table, ids, known.get_indexer(spelled.values)[spelled.codes]
+    return table, ids, find(known, spelled.values)[spelled.codes]

@@ -1,5 +1,6 @@
 """Tables with a row for each node: their ids, their repeats and their labels."""
 
+import functools
 import unicodedata
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 
 from sgrl_dgl.io import names
 from sgrl_dgl.io.edges import Choice
+from sgrl_dgl.io.ids import find
 from sgrl_dgl.io.numbers import parsed
 from sgrl_dgl.io.table import Column, Table
 from sgrl_dgl.messages import arg, note
@@ -19,12 +21,13 @@ def id_column(table: Table, choice: Choice, argument: str, node_ids: pd.Index) -
     if choice is not None:
         return table.ids(table.find(choice, argument))
 
+    @functools.cache
     def matches(column: Column) -> int:
         if column.numbers is not None and (
             column.numbers.ndim > 1 or (column.numbers % 1 > 0).any()
         ):
             return 0
-        return int((node_ids.get_indexer(column.values) >= 0).sum())
+        return int((find(node_ids, column.values) >= 0).sum())
 
     first, second = table.columns[:2]
     likely = [column for column in table.columns if column.is_called(names.ID)] or [first]
@@ -52,11 +55,11 @@ def as_in_graph(table: Table, ids: Column, node_ids: pd.Index) -> Column:
     may add ".0", and macOS spells accents apart from their letters.
     """
     is_ours = [column.name for column in table.columns[:2]] == ["id", "z0"] and table.separator
-    if (known := node_ids.get_indexer(ids.values) >= 0).all():
+    if (known := find(node_ids, ids.values) >= 0).all():
         return ids
     for respell in lambda id_: id_.removeprefix("'"), lambda id_: id_.removesuffix(".0"):
         other = ids.renamed(respell)
-        gained = (node_ids.get_indexer(other.values) >= 0).sum() > known.sum()
+        gained = (find(node_ids, other.values) >= 0).sum() > known.sum()
         if len(other.values) == len(ids.values) and (gained or is_ours):
             return other
     if all(map(str.isascii, ids.values[~known])):
@@ -105,7 +108,9 @@ def read_labels(table: Table, ids: Column, labels: Column) -> pd.Series:
     """The label of each id that has one."""
     note(f"{table.path.name}: labels from {table.title(labels)}")
     rows = first_rows(table, ids.codes, [labels], ids)
-    found = pd.Series(labels.values[labels.codes[rows]], ids.values[ids.codes[rows]], dtype=object)
+    found = pd.Series(
+        labels.values[labels.codes[rows]], pd.Index(ids.values[ids.codes[rows]], object), object
+    )
     blank = found.isin(UNLABELLED)
     if blank.any():
         marks = ", ".join(map(repr, sorted(set(found[blank]))))

@@ -21,7 +21,8 @@ MOST_COMPARED = 200_000  # Of the names that a hint is looked for in.
 class StoredEmbeddings:
     """Checked against their stamp, and against any model beside them."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, verify: bool = True) -> None:
+        self.verify = verify  # Files that were just written need no second digest.
         if not (folder / runs.STAMP).is_file():
             raise InputError(f"{folder} has no {runs.STAMP}; name the --out of train or embed")
         self.folder, stamp = folder, storage.read_record(folder / runs.STAMP)
@@ -40,7 +41,9 @@ class StoredEmbeddings:
 
     def _checked(self, name: str) -> Path:
         path = self.folder / name
-        if not path.is_file() or storage.file_digest(path) != self._digests.get(name):
+        if not path.is_file() or (
+            self.verify and storage.file_digest(path) != self._digests.get(name)
+        ):
             raise InputError(
                 f"{path} is missing, changed or from another model than {self.model_id}; "
                 "embed the graph again"

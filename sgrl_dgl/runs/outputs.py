@@ -101,7 +101,7 @@ def print_csv(file: IO[str], tables: Iterable[pd.DataFrame | dict]) -> None:
 
 def _as_texts(column: pd.Series) -> pd.Series:
     """Most columns need no change, and finding that out is cheap."""
-    starts = {cell[:1] for cell in column.unique() if isinstance(cell, str)}
+    starts = {cell[:1] for cell in column.to_numpy(object).tolist() if isinstance(cell, str)}
     return column.map(_as_text) if any(_FORMULA.match(f"{s}=") for s in starts if s) else column
 
 

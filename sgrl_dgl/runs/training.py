@@ -16,6 +16,7 @@ import torch
 from sgrl_dgl import _dgl, memory, ops, report, runs, storage
 from sgrl_dgl.data import GraphData
 from sgrl_dgl.data.convert import as_inputs
+from sgrl_dgl.disk import OnDisk
 from sgrl_dgl.errors import InputError, whole_number
 from sgrl_dgl.evaluation import controls, links
 from sgrl_dgl.evaluation.scores import pooled
@@ -112,7 +113,8 @@ class TrainingRun:
             ledger = ledger or self._new_ledger(folder, resume, overwrite)
             log.info("settings: %s", _listed(recipes.in_use(self.settings)))
             log.info("running on: %s", _listed(self.machine))
-            if len(finished := ledger["finished"]) == self.seeds:
+            is_fresh = not (finished := ledger["finished"])
+            if len(finished) == self.seeds:
                 self.ranks.from_leader(None)
             for number in range(len(finished), self.seeds):
                 finished.append(self._one_seed(folder, number))
@@ -121,7 +123,7 @@ class TrainingRun:
 
             metrics = self._metrics(finished)
             with _timed(metrics, "extras"):
-                self._write_extras(self.extras, folder.staged, folder, metrics)
+                self._write_extras(self.extras, folder.staged, folder, metrics, is_fresh)
             folder.publish(METRICS, metrics | {"peak_bytes": memory.process_bytes()})
         return storage.read_record(folder.path / METRICS)
 
@@ -196,12 +198,18 @@ class TrainingRun:
         return model, trainer
 
     def _write_extras(
-        self, names: tuple[str, ...], source: Path, folder: RunFolder, metrics: Record
+        self,
+        names: tuple[str, ...],
+        source: Path,
+        folder: RunFolder,
+        metrics: Record,
+        is_fresh: bool = False,
     ) -> None:
         """Stages the results that are made from the finished ones in `source`."""
         if not names:
             return
-        stored, data = StoredEmbeddings(source), self.data
+        stored, data = StoredEmbeddings(source, verify=not is_fresh), self.data
+        z: Any = OnDisk.of_npy(source / runs.EMBEDDINGS["npy"])
         if SPLITS in names and self.protocol:
             splits = self.protocol.split(data, self.settings.seed).node_splits()
             outputs.write_splits(folder.staged, splits, data.node_ids)
@@ -212,9 +220,9 @@ class TrainingRun:
                 warnings.warn(f"no predictions are written: {error}", stacklevel=2)
             else:
                 log.info("fitting the classifier on %s labels", f"{len(examples.nodes):,}")
-                classifier = Classifier.fit(stored.z[examples.nodes], examples, stored.model_id)
+                classifier = Classifier.fit(z[examples.nodes], examples, stored.model_id)
                 classifier.save(folder.staged)
-                outputs.write_predictions(folder.staged, classifier, stored.z, data)
+                outputs.write_predictions(folder.staged, classifier, z, data)
         if REPORT in names:
             from sgrl_dgl.report import page
 
