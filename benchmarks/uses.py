@@ -13,7 +13,7 @@ from benchmarks.graphs import labelled_graph
 from benchmarks.quality import scores
 from sgrl_dgl import SGRL, evaluate_links
 from sgrl_dgl.data.convert import Inputs
-from sgrl_dgl.evaluation.links import hold_out
+from sgrl_dgl.evaluation.links import held_out
 from sgrl_dgl.inference.probe import fit_probe, l2_normalised
 from sgrl_dgl.inference.ranking import Ranking
 from sgrl_dgl.studies import markdown
@@ -39,7 +39,7 @@ def links(graph):
 def large(seed):
     """Of com-dblp at width 256: micro-F1, and recall by cosine on held-out edges."""
     data, y = labelled_graph("com-dblp")
-    model, held = SGRL(hidden_dim=256, seed=seed), hold_out(data.adjacency, seed)
+    model, held = SGRL(hidden_dim=256, seed=seed), held_out(Inputs(data.adjacency, None), seed)
     recall = held.scores(Ranking(model.fit_transform(held.rest), held.rest))["recall"][0]
     return [scores(model.fit_transform(data), y, "micro-F1", seed, 1)[0], round(100 * recall, 2)]
 

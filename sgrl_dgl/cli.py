@@ -28,11 +28,21 @@ COLUMNS = {
     "source_column": "of the edges' sources",
     "target_column": "of the edges' targets",
     "weight_column": "of the edges' weights, or `none` to ignore them",
+    "time_column": "of the edges' times; --eval-links then holds out the latest",
     "id_column": "of node ids in --features and --labels",
-    "label_column": "of labels",
+    "label_column": "of labels; with --task multilabel, also several, as A,B,C",
     "label_id_column": "of node ids in --labels, where it differs",
 }
-FILE_OPTIONS = ("features", "labels", "ids", "kinds", "use_columns", "drop_columns", *COLUMNS)
+FILE_OPTIONS = (
+    "features",
+    "labels",
+    "ids",
+    "kinds",
+    "use_columns",
+    "drop_columns",
+    "task",
+    *COLUMNS,
+)
 _warned: set[str] = set()
 
 
@@ -54,6 +64,8 @@ def add_input_flags(parser: argparse.ArgumentParser, required: bool = False) -> 
         "--labels": "a table; for scores and predictions, never for training",
     }.items():
         add(flag, action=_OneForEachKind, metavar="[KIND=]FILE", help=meaning)
+    what = "whether a label is a class, a number or several tags (default: classification)"
+    add("--task", choices=("classification", "regression", "multilabel"), help=what)
     two = "the two ends are different kinds of node, such as user and movie"
     add("--kinds", nargs=2, metavar=("SOURCE", "TARGET"), help=two)
     add("--ids", metavar="FILE", help="the id of each row of a bare --features matrix, one a line")
@@ -124,8 +136,8 @@ def load_input(args: argparse.Namespace, mmap: bool, rule: "Rule | None") -> "Gr
         with collected_notes() as notes:
             data = load.joined(sources)
             data = dataclasses.replace(load.encoded(data, rule) if rule else data, notes=notes)
-    elif options:
-        raise InputError(f"{arg(next(iter(options)))} goes with --edges, which is missing")
+    elif misplaced := [name for name in options if options[name] != "classification"]:
+        raise InputError(f"{arg(misplaced[0])} goes with --edges, which is missing")
     else:
         data = load_dataset("demo" if args.dataset is None else args.dataset, args.data_dir)
     print(data.describe(), flush=True)

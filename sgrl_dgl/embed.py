@@ -28,10 +28,13 @@ def embed(args: argparse.Namespace) -> None:
 
     model = load_model(args.model, choose_device(args.device))
     batch_size = model.settings.batch_size if args.batch_size is None else args.batch_size
+    if args.task is None and args.labels and model.classifier:
+        args.task = model.classifier.task
     data = cli.load_input(args, batch_size is not None, rule=None)
     folder = RunFolder(args.out, cli.input_files(args))
     embed_into(folder, model, data, batch_size, args.format, args.overwrite)
-    what = "embeddings and predictions" if model.classifier else "embeddings"
+    made = {"embeddings": True, "predictions": model.classifier, "clusters": model.communities}
+    what = " and ".join(name for name, is_made in made.items() if is_made)
     print(f"The {what} of model {model.id} are in {args.out}")
 
 

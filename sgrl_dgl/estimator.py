@@ -19,7 +19,9 @@ from sgrl_dgl.data import GraphData
 from sgrl_dgl.data.convert import Inputs, as_inputs, labels_of
 from sgrl_dgl.errors import InputError, one_of
 from sgrl_dgl.evaluation import controls, links
-from sgrl_dgl.inference.classifier import Classifier, Examples
+from sgrl_dgl.inference import communities
+from sgrl_dgl.inference.communities import Communities
+from sgrl_dgl.inference.predictor import Examples, Predictor
 from sgrl_dgl.model import Model, begin, load_model
 from sgrl_dgl.nn.encoders import EncoderFactory
 from sgrl_dgl.training import recipes
@@ -102,33 +104,61 @@ class SGRL(BaseEstimator):
         _check_out(out, inputs := self._inputs(graph, features))
         return self._embedded(self._fitted().place(inputs, self.batch_size), out)
 
-    def fit_classifier(self, graph: Any, features: Any = None, *, labels: Any = None) -> "SGRL":
-        """Fits logistic regression on the embeddings of the labelled nodes; these stay as they are.
+    def fit_classifier(
+        self, graph: Any, features: Any = None, *, labels: Any = None, task: str | None = None
+    ) -> "SGRL":
+        """Fits a linear model on the embeddings of the labelled nodes; these stay as they are.
 
-        A `GraphData` brings its own labels. None, NaN and -1 stand for no label.
+        `task` is "classification", "regression" or "multilabel". A `GraphData` brings its own, and
+        its labels. None, NaN and the class -1 stand for no label.
         """
         model, inputs, names = self._fitted(), self._inputs(graph, features), None
         if labels is None and isinstance(graph, GraphData):
-            labels, names = graph.labels, graph.class_names
-        labels = labels_of(labels, inputs.ids, inputs.sizes[0])
-        examples = Examples.of(labels, names, inputs.sizes[0], model.settings.hidden_dim)
+            labels, names, task = graph.labels, graph.class_names, graph.task_for(task)
+        labels = labels_of(labels, inputs.ids, inputs.sizes[0], task)
+        examples = Examples.of(labels, names, task, inputs.sizes[0], model.settings.hidden_dim)
         rows = model.embeddings(model.place(inputs, self.batch_size), examples.nodes)
-        model.classifier = Classifier.fit(rows, examples, model.id)
+        model.classifier = Predictor.fit(rows, examples, model.id)
         return self
 
     def predict(self, graph: Any, features: Any = None) -> pd.DataFrame:
-        """Each node's `predicted` class and its `probability`, under its id if it has one."""
+        """What is `predicted` for each node and, but for a number, its `probability`."""
+        return self._predicted(Predictor.predict, graph, features)
+
+    def predict_proba(self, graph: Any, features: Any = None) -> pd.DataFrame:
+        """Each node's probability of each class or label."""
+        return self._predicted(Predictor.probabilities, graph, features)
+
+    def _predicted(self, answer: Callable[..., Any], graph: Any, features: Any) -> pd.DataFrame:
         if (classifier := (model := self._fitted()).classifier) is None:
             raise NotFittedError("this SGRL has no classifier; call fit_classifier")
         classifier.check(model.id)
         placed = model.place(self._inputs(graph, features), self.batch_size)
-        table = classifier.predict(model.embed(placed))
+        return self._by_id(answer(classifier, model.embed(placed)), graph, placed.inputs)
+
+    def fit_clusters(
+        self, graph: Any, features: Any = None, *, clusters: int | str = "auto"
+    ) -> "SGRL":
+        """Finds so many communities, or with "auto" as many as suit the graph."""
+        model, inputs = self._fitted(), self._inputs(graph, features)
+        count = communities.checked(clusters, inputs.sizes[0])
+        placed = model.place(inputs, self.batch_size)
+        z = storage.spilled(model.embed(placed), inputs.sizes[0], placed.scratch)
+        model.communities = Communities.fit(z, inputs.matrix, count, model.settings.seed, model.id)
+        return self
+
+    def predict_clusters(self, graph: Any, features: Any = None) -> pd.Series:
+        """Each node's community. They are numbered from 0, the largest first."""
+        if (fitted := (model := self._fitted()).communities) is None:
+            raise NotFittedError("this SGRL has no clusters; call fit_clusters")
+        fitted.check(model.id)
+        placed = model.place(self._inputs(graph, features), self.batch_size)
+        found = fitted.assign(model.embed(placed))
+        return self._by_id(pd.Series(found, name="cluster"), graph, placed.inputs)
+
+    def _by_id(self, table: Any, graph: Any, inputs: Inputs) -> Any:
         has_ids = self._gives_frames or isinstance(graph, GraphData | pd.DataFrame)
-        return (
-            table.set_axis(placed.inputs.ids)
-            if has_ids and placed.inputs.ids is not None
-            else table
-        )
+        return table.set_axis(inputs.ids) if has_ids and inputs.ids is not None else table
 
     def set_output(self, *, transform: str | None = None) -> "SGRL":
         """With "pandas", the embeddings and the predictions come as frames, indexed by id."""
@@ -150,7 +180,7 @@ class SGRL(BaseEstimator):
         return self._fitted().id
 
     def save(self, path: PathLike) -> None:
-        """Writes the model and any classifier into the folder `path`, replacing those there."""
+        """Writes the model, any classifier and any clusters into the folder `path`, replacing those there."""
         self._fitted().save(Path(path))
 
     @classmethod
@@ -225,7 +255,10 @@ class SGRL(BaseEstimator):
             z = storage.write_rows(Path(out), chunks, shape)
         if not self._gives_frames:
             return z
-        return pd.DataFrame(z, placed.inputs.ids, [f"z{i}" for i in range(z.shape[1])], copy=False)
+        frame = pd.DataFrame(z, placed.inputs.ids, [f"z{i}" for i in range(z.shape[1])], copy=False)
+        if (sides := placed.inputs.sides) and sides.kinds:
+            frame.attrs["kinds"] = sides.kinds
+        return frame
 
     def _adopt(self, model: Model) -> None:
         self._model, self.settings_ = model, model.settings
@@ -242,10 +275,11 @@ def evaluate_links(model: SGRL, graph: Any, features: Any = None) -> pd.DataFram
     """Trains a copy of `model` without a tenth of the edges, and scores how they are found again.
 
     The columns are `recall`, at 10, and `auc`. The rows are `suggested`, as by `suggest_links`; the
-    cosine alone, `trained` and `untrained`; and `resource_allocation` alone.
+    cosine alone, `trained` and `untrained`; and `resource_allocation` alone. docs/scoring.md says
+    what changes on a graph of two sides, and on one with times.
     """
     whole = model._inputs(graph, features).encoded()
-    held = links.hold_out(whole.matrix, recipes.resolve(model._chosen(), whole.sizes).seed)
+    held = links.held_out(whole, recipes.resolve(model._chosen(), whole.sizes).seed)
     copy, trainer, rest = model._begin(whole.with_edges(held.rest), whole.sizes)
     trainer.run()
     with trainer.answerable():

@@ -20,14 +20,15 @@ from sgrl_dgl.features.role import Role
 from sgrl_dgl.features.schema import Schema
 from sgrl_dgl.features.spectral import WIDTH, Spectral
 from sgrl_dgl.features.structure import NoFeatures, Structure, Unchanged
-from sgrl_dgl.inference.classifier import Classifier, load_classifier
+from sgrl_dgl.inference.communities import Communities
+from sgrl_dgl.inference.predictor import Predictor
 from sgrl_dgl.matrices import FeatureMatrix, fitting_sample, gathered, row_slices
 from sgrl_dgl.messages import arg
 from sgrl_dgl.methods.base import Method
 from sgrl_dgl.nn.batch import Batch
 from sgrl_dgl.nn.draws import CPU, seeded
 from sgrl_dgl.nn.encoders import Encoder, EncoderFactory, OwnEncoder
-from sgrl_dgl.storage import CLASSIFIER, MODEL
+from sgrl_dgl.storage import CENTRES, CLASSIFIER, MODEL
 from sgrl_dgl.training import recipes
 from sgrl_dgl.training.budget import BATCH_SIZE, check_memory, needs_batches, within_gpu_memory
 from sgrl_dgl.training.checkpoint import load_weights, weights
@@ -67,7 +68,8 @@ class Model:
     device: torch.device
     factory: EncoderFactory | None = None  # Of a user's own encoder.
     history: History = field(default_factory=list)
-    classifier: Classifier | None = None
+    classifier: Predictor | None = None
+    communities: Communities | None = None
     method: Method = field(init=False)
 
     def __post_init__(self) -> None:
@@ -167,20 +169,19 @@ class Model:
         return gathered(self.embed(graph, nodes), rows)
 
     def save(self, folder: Path) -> None:
-        """Replaces any model and classifier there."""
+        """Replaces any model, classifier and clusters there."""
         record, arrays = self._stored()
         record |= {"format_version": 2, "model_id": _id(record, arrays), "history": self.history}
-        if self.classifier:
-            self.classifier.check(record["model_id"])
-        for file in folder / MODEL, folder / CLASSIFIER:
+        companions = {CLASSIFIER: self.classifier, CENTRES: self.communities}
+        for companion in filter(None, companions.values()):
+            companion.check(record["model_id"])
+        for file in (folder / name for name in (MODEL, *companions)):
             if file.exists() and not storage.is_ours(file):
                 raise InputError(f"{file} is damaged or not from sgrl_dgl; move it first")
         folder.mkdir(parents=True, exist_ok=True)
         storage.write_arrays(folder / MODEL, "model", record, arrays)
-        if self.classifier:
-            self.classifier.save(folder)
-        else:
-            (folder / CLASSIFIER).unlink(missing_ok=True)
+        for name, one in companions.items():
+            one.save(folder) if one else (folder / name).unlink(missing_ok=True)
 
     def _stored(self) -> tuple[dict[str, Any], storage.Arrays]:
         record: dict[str, Any] = {"settings": dataclasses.asdict(self.settings)}
@@ -233,9 +234,10 @@ def load_model(folder: Path, device: torch.device, factory: EncoderFactory | Non
     if settings.encoder != OWN_ENCODER and factory is not None:
         raise InputError(f"{folder} uses the built-in {settings.encoder}; leave `encoder` out")
     source, preprocessor, structure = (_unpacked(name, record.get(name), arrays) for name in PARTS)
-    classifier = load_classifier(folder, _id(record, arrays))
+    model_id = _id(record, arrays)
     model = Model(settings, source, preprocessor, structure, device, factory, record["history"])
-    model.classifier = classifier
+    model.classifier = Predictor.load(folder, model_id)
+    model.communities = Communities.load(folder, model_id)
     load_weights(model.method, storage.under("weights", arrays))
     return model
 

@@ -18,6 +18,10 @@ def make_parser() -> argparse.ArgumentParser:
     add("node", nargs="?", metavar="NODE", help="an id or a name; without it, every node, as CSV")
     add("--top", type=int, default=10, metavar="K", help="default: 10")
     add("--suggest-links", action="store_true", help="leave out neighbours, and let paths count")
+    add(
+        "--kind",
+        help="list only nodes of this kind (default: a node's own, or for links the other)",
+    )
     add("--exact", action="store_true", help="use no index, even for 20,000 nodes or more")
     add("--out", type=Path, metavar="FILE", help="write CSV to this file")
     add("--overwrite", action="store_true", help="replace --out")
@@ -48,10 +52,10 @@ def similar(args: argparse.Namespace) -> None:
 
         with collected_notes() as notes:
             how = args.id_column, args.name_column, cli.header(args), args.encoding
-            stored.names = read_names(args.names, list(stored.ids), *how)
+            stored.names = read_names(args.names, list(stored.ids), *how, stored.kinds)
         cli.print_notes(notes, sys.stderr)
     with collected_notes() as notes:
-        found = stored.nearest(args.node, args.top, args.suggest_links, args.exact)
+        found = stored.nearest(args.node, args.top, args.suggest_links, args.exact, args.kind)
     cli.print_notes(notes, sys.stderr)
     if args.node is not None and not args.out:
         return print_list(next(found))

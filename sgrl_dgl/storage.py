@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import math
 import os
 import tempfile
 import uuid
@@ -14,10 +15,11 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from sgrl_dgl.disk import PIECE_BYTES
 from sgrl_dgl.errors import InputError
 
 FORMAT_VERSION = 2  # The newest. A file says the first version that can read it.
-MODEL, CLASSIFIER = "model.safetensors", "classifier.safetensors"
+MODEL, CLASSIFIER, CENTRES = "model.safetensors", "classifier.safetensors", "clusters.safetensors"
 TEMPORARY = r"\.[0-9a-f]{8}\..+|\.tmp\w{6}"  # What a kill leaves of ours, and of safetensors'.
 Arrays = dict[str, np.ndarray]
 
@@ -152,14 +154,37 @@ def read_arrays(path: Path, kind: str) -> tuple[dict[str, Any], Arrays]:
     return record, arrays
 
 
+def read_companion(path: Path, model_id: str) -> tuple[dict[str, Any], Arrays] | None:
+    """A file of the kind that its name says, which reads this model's embeddings; if it exists."""
+    if not path.exists():
+        return None
+    record, arrays = read_arrays(path, path.stem)
+    if record["model_id"] != model_id:
+        raise InputError(
+            f"{path} belongs to model {record['model_id']}, but the model beside it is {model_id}; "
+            "restore the right one, or remove it"
+        )
+    return record, arrays
+
+
 def digest(arrays: Arrays, text: str = "") -> str:
     """The SHA-256 of the arrays' names, types, shapes and values."""
     total = hashlib.sha256(text.encode())
     for name, array in sorted(arrays.items()):
         total.update(f"{name} {array.dtype.str} {array.shape}".encode())
-        for part in np.array_split(array, 1 + array.nbytes // 2**24) if array.ndim else [array]:
-            total.update(np.ravel(part).view(np.uint8).data)  # A mapped array is never copied.
+        for part in pieces(array):
+            total.update(np.ravel(part).view(np.uint8).data)
     return total.hexdigest()
+
+
+def pieces(array: Any) -> Iterable[np.ndarray]:
+    """Its rows in order, a few at a time: from memory, from a file or from other ranks."""
+    if hasattr(array, "pieces"):
+        return array.pieces()
+    if not array.shape:
+        return [array]
+    step = max(1, PIECE_BYTES // max(1, array.dtype.itemsize * math.prod(array.shape[1:])))
+    return (array[start : start + step] for start in range(0, array.shape[0], step))
 
 
 def file_digest(path: Path) -> str:

@@ -11,7 +11,7 @@ from sgrl_dgl import cli, methods
 from sgrl_dgl.errors import InputError, Interrupted
 from sgrl_dgl.messages import collected_notes
 from sgrl_dgl.report.summary import summaries
-from sgrl_dgl.runs import CHECKPOINT_SECONDS, PREDICTIONS, REPORT, SPLITS
+from sgrl_dgl.runs import CHECKPOINT_SECONDS, CLUSTERS, PREDICTIONS, REPORT, SPLITS
 
 if TYPE_CHECKING:
     from sgrl_dgl.runs.training import TrainingRun
@@ -63,12 +63,13 @@ def make_parser() -> argparse.ArgumentParser:
     add("--splits", type=int, metavar="N", help="random splits for each run (default: 10)")
     add("--runs", type=int, default=1, metavar="R", help="pool the scores of R seeds (default: 1)")
     add("--no-eval", action="store_true", help="don't score labels")
-    add("--eval-links", action="store_true", help="hold 10%% of the edges out, and score on them")
+    add("--eval-links", action="store_true", help="hold some edges out, and score on them")
 
     group = parser.add_argument_group("output")
     add = group.add_argument
     add("--out", type=Path, metavar="DIR", help="default: a new folder under runs/")
     cli.add_format_flag(group)
+    add("--clusters", metavar="K|auto", help="write each node's community to clusters.csv")
     add("--report", action="store_true", help="write report.html; needs matplotlib")
     add("--write-splits", action="store_true", help="write splits.csv, for --split-file")
     every = f"default: {CHECKPOINT_SECONDS}"
@@ -96,6 +97,7 @@ def train(args: argparse.Namespace) -> None:
 
 def make_run(args: argparse.Namespace, ranks: "Ranks") -> "TrainingRun":
     from sgrl_dgl.data import Split
+    from sgrl_dgl.data.targets import is_known
     from sgrl_dgl.evaluation.splits import Protocol
     from sgrl_dgl.features import column_types
     from sgrl_dgl.io.node_files import read_splits
@@ -123,17 +125,19 @@ def make_run(args: argparse.Namespace, ranks: "Ranks") -> "TrainingRun":
             raise InputError("--split-file leaves no room for --splits")
         with collected_notes() as notes:
             text = cli.header(args), args.encoding
-            found = read_splits(args.split_file, data.node_ids, data.labels, *text)
+            labelled = None if data.labels is None else is_known(data.labels)
+            found = read_splits(args.split_file, data.node_ids, labelled, *text)
         splits = [Split(*parts) for parts in found]
         data = dataclasses.replace(data, splits=splits, notes=data.notes + notes)
         cli.print_notes(notes)
     own_labels = data.labels is not None and (args.edges or args.graph) is not None
-    extras = {PREDICTIONS: own_labels, SPLITS: args.write_splits, REPORT: args.report}
+    extras = {PREDICTIONS: own_labels, CLUSTERS: args.clusters is not None}
+    extras |= {SPLITS: args.write_splits, REPORT: args.report}
     chosen = {name: value for name, value in vars(args).items() if name in Settings.__annotations__}
     wanted = tuple(name for name, is_wanted in extras.items() if is_wanted)
     return TrainingRun(
         data, chosen, protocol if scored else None, args.runs, args.format, args.eval_links, wanted,
-        args.checkpoint_seconds, args.device, ranks, time.perf_counter() - start,
+        args.checkpoint_seconds, args.device, ranks, time.perf_counter() - start, args.clusters,
     )  # fmt: skip
 
 
@@ -150,7 +154,8 @@ def lead(run: "TrainingRun", args: argparse.Namespace) -> None:
     print(f"trained {metrics['epochs']} epochs in {metrics['train_seconds']:.1f} s")
     for summary in summaries(metrics):
         print(f"\n{summary}")
-    written = [name for name in (PREDICTIONS, SPLITS, REPORT) if name in metrics.get("sha256", ())]
+    extras = PREDICTIONS, CLUSTERS, SPLITS, REPORT
+    written = [name for name in extras if name in metrics.get("sha256", ())]
     print(f"\nThe {', '.join(['embeddings', 'the model', *written])} and metrics.json are in {out}")
 
 

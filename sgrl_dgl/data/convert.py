@@ -13,8 +13,9 @@ import scipy.sparse as sp
 
 from sgrl_dgl import _dgl, graphs, memory
 from sgrl_dgl.data import load
-from sgrl_dgl.data.graph_data import GraphData
+from sgrl_dgl.data.graph_data import GraphData, Timeline
 from sgrl_dgl.data.sources import Sources
+from sgrl_dgl.data.targets import TAGS
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.assembly import Part, Provenance
 from sgrl_dgl.io.ids import places
@@ -23,6 +24,7 @@ from sgrl_dgl.io.node_features import NodeTable
 from sgrl_dgl.io.table import Table, as_text, listing
 from sgrl_dgl.matrices import FeatureMatrix, as_features, from_torch, row_slices, to_dense
 from sgrl_dgl.messages import arg
+from sgrl_dgl.sides import Sides
 
 MOST_NUMBERED = 50_000_000  # In a frame of edges, larger numbers can only be ids.
 
@@ -37,6 +39,8 @@ class Inputs:
     provenance: Provenance | None = None
     ids: pd.Index | None = None  # As the caller gave them, if the nodes have more than numbers.
     flow: np.ndarray | None = None  # As `graphs.flow` gives it.
+    sides: Sides | None = None
+    timeline: Timeline | None = None
 
     @property
     def sizes(self) -> tuple[int, int, int]:
@@ -56,7 +60,7 @@ class Inputs:
 
     def with_edges(self, matrix: sp.csr_array) -> "Inputs":
         """Nothing is left of the others, not even their direction."""
-        return dataclasses.replace(self, matrix=matrix, flow=None)
+        return dataclasses.replace(self, matrix=matrix, flow=None, timeline=None)
 
     def encoded(self) -> "Inputs":
         """For training, with encoders fitted on any table. A model brings its own."""
@@ -80,7 +84,7 @@ def as_inputs(graph: Any, features: Any = None, by_id: bool = False) -> Inputs:
     if is_frame:
         return _with_frame(inputs, features)
     if features is not None:
-        inputs = Inputs(inputs.matrix, features, ids=inputs.ids, flow=inputs.flow)
+        inputs = dataclasses.replace(inputs, features=features, feature_names=None, provenance=None)
     elif inputs.features is not None:
         inputs = dataclasses.replace(inputs, features=as_features(inputs.features))
     if inputs.provenance is not None and not inputs.provenance.describes(inputs.features):
@@ -100,7 +104,12 @@ def of_graph(graph: Any, rows: int | None) -> Inputs:
         a, flow = graph.adjacency, graph.flow
         if flow is None or len(flow) != a.shape[0]:  # Its DGL graph may be its owner's.
             flow = graphs.flow_of(graph.links) if _dgl.is_graph(graph.links) else None
-        return Inputs(a, x, graph.feature_names, graph.provenance, ids, flow)
+        told = (
+            (graph.sides, graph.timeline)
+            if sp.issparse(graph.links) or len(ids) == a.shape[0]
+            else ()
+        )
+        return Inputs(a, x, graph.feature_names, graph.provenance, ids, flow, *told)
     if _dgl.is_graph(graph) or sp.issparse(graph):
         a, x = graphs.to_matrix(graph), None if sp.issparse(graph) else graphs.node_data(graph)
         return Inputs(a, x, flow=graphs.flow_of(graph))
@@ -159,6 +168,7 @@ def _of_frames(edges: pd.DataFrame, features: Any) -> Inputs:
         data.provenance,
         pd.Index(original, tupleize_cols=False).infer_objects(),
         data.flow,
+        data.sides,
     )
 
 
@@ -225,22 +235,26 @@ def _with_frame(graph: Inputs, frame: pd.DataFrame) -> Inputs:
     source = NodeTable(nodes, Table.of_frame(Path("features"), frame))
     provenance = Provenance(n, [Part(source, nodes, n - len(nodes))], in_order=True)
     ids = frame.index[np.argsort(nodes)] if graph.ids is None else graph.ids
-    return Inputs(graph.matrix, None, None, provenance, ids, graph.flow)
+    return dataclasses.replace(
+        graph, features=None, feature_names=None, provenance=provenance, ids=ids
+    )
 
 
-def labels_of(labels: Any, ids: pd.Index | None, nodes: int) -> Any:
-    """A Series, or a frame of one column, is joined by its index. A node it lacks has no label."""
+def labels_of(labels: Any, ids: pd.Index | None, nodes: int, task: str | None = None) -> Any:
+    """A Series or a frame is joined by its index. A node that it lacks has no label."""
     if isinstance(labels, pd.DataFrame) and labels.shape[1] == 1:
         labels = labels.iloc[:, 0]
-    if not isinstance(labels, pd.Series):
+    if not isinstance(labels, pd.Series | pd.DataFrame):
         return labels
+    if task == TAGS and isinstance(labels, pd.Series) and labels.index.has_duplicates:
+        labels = labels.groupby(level=0, sort=False).agg(list)
     rows = places(labels.index, ids, nodes, "labels")
     if ids is None and len(rows) == nodes and (rows != np.arange(nodes)).any():
         said = "the labels are joined to the row numbers by their index"
         warnings.warn(f"{said}; pass an array to take them in order", stacklevel=3)
-    joined = np.full(nodes, None, object)
+    joined = np.full((nodes, *labels.shape[1:]), None, object)
     joined[rows] = labels.to_numpy(object, na_value=None)
-    return joined
+    return joined if joined.ndim == 1 else pd.DataFrame(joined, columns=labels.columns)
 
 
 def ids_of(embeddings: Any) -> pd.Index | None:

@@ -4,15 +4,16 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import scipy.sparse as sp
 
 from sgrl_dgl import graphs
+from sgrl_dgl.data.targets import CLASSES, task_of
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.assembly import Provenance
 from sgrl_dgl.io.ids import numbered
-from sgrl_dgl.matrices import FeatureMatrix, from_torch
+from sgrl_dgl.matrices import FeatureMatrix
 from sgrl_dgl.messages import arg, doubt, note
+from sgrl_dgl.sides import Sides
 
 
 class Split(NamedTuple):
@@ -23,6 +24,14 @@ class Split(NamedTuple):
     validation: np.ndarray | None = None
 
 
+class Timeline(NamedTuple):
+    """The edges as they were given, with their times."""
+
+    source: np.ndarray
+    target: np.ndarray
+    time: np.ndarray
+
+
 @dataclass(frozen=True, eq=False, repr=False, init=False)
 class GraphData:
     """`graph` is a DGL graph or a SciPy sparse matrix. The loaders pass A itself, as `links`."""
@@ -30,7 +39,7 @@ class GraphData:
     name: str
     links: Any  # A; or a DGL graph, once there is one, since its owner may change it.
     features: FeatureMatrix | None  # Raw, [N, F].
-    labels: np.ndarray | None  # [N] class numbers; -1 where unknown.
+    labels: np.ndarray | None  # In a form of targets.py.
     node_ids: list[str]
     splits: list[Split] | None  # Those it was published with.
     feature_names: list[str] | None
@@ -38,6 +47,9 @@ class GraphData:
     notes: list[str]  # What was read, and every repair.
     provenance: Provenance | None
     flow: np.ndarray | None  # As `graphs.flow` gives it, for the edges as they were given.
+    task: str | None  # If the caller named it.
+    sides: Sides | None  # Where the edges were given from one side to another.
+    timeline: Timeline | None
 
     def __init__(
         self,
@@ -54,6 +66,9 @@ class GraphData:
         notes: list[str] | None = None,
         provenance: Provenance | None = None,
         flow: np.ndarray | None = None,
+        task: str | None = None,
+        sides: Sides | None = None,
+        timeline: Timeline | None = None,
     ) -> None:
         if graph is not None:
             links = graphs.to_matrix(graph) if sp.issparse(graph) else graph
@@ -76,6 +91,12 @@ class GraphData:
             vars(self)["links"] = graphs.to_graph(self.links)
         return self.links
 
+    def task_for(self, asked: str | None) -> str | None:
+        """Class numbers don't keep the labels' values, so they serve no other task."""
+        if asked is not None and self.class_names and asked != (read := self.task or CLASSES):
+            raise InputError(f"the labels were read for {read}; give load_graph task={asked!r}")
+        return asked or self.task
+
     def describe(self) -> str:
         text = f"{self.name}: {len(self.node_ids):,} nodes, "
         text += f"{self.adjacency.nnz // 2:,} undirected edges, "
@@ -84,24 +105,14 @@ class GraphData:
         else:
             is_due = self.provenance is not None and self.provenance.encoders is None
             text += "features as the model makes them" if is_due else "no features"
-        if self.labels is not None:
-            text += f", {len(np.unique(self.labels[self.labels >= 0]))} classes"
+        if (y := self.labels) is not None and task_of(y) == CLASSES:
+            text += f", {len(np.unique(y[y >= 0]))} classes"
+        elif y is not None:
+            text += f", {y.shape[1]:,} labels" if y.ndim == 2 else ", numbers as labels"
         return text
 
     def __repr__(self) -> str:
         return f"GraphData({self.describe()})"
-
-
-def class_numbers(labels: Any) -> tuple[np.ndarray, list[str]]:
-    """Each label's number, and the classes' names. None, NaN and the number -1 give -1."""
-    if labels is None:
-        raise InputError("there are no labels")
-    labels = from_torch(labels)
-    if np.ndim(labels) != 1:
-        raise InputError(f"labels must have one entry a node, got shape {list(np.shape(labels))}")
-    values = pd.Series(labels, dtype=object)
-    numbers, classes = pd.factorize(values.mask(values.isin([-1])), sort=True)
-    return numbers, [str(name) for name in classes]
 
 
 def merged(

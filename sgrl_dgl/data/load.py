@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from sgrl_dgl import graphs
-from sgrl_dgl.data.graph_data import GraphData, class_numbers, merged
+from sgrl_dgl.data import targets
+from sgrl_dgl.data.graph_data import GraphData, Timeline, merged
 from sgrl_dgl.data.node_sources import Labels, NodeSources, Side
 from sgrl_dgl.data.sources import Sources, read_graph
 from sgrl_dgl.errors import InputError
@@ -20,6 +21,7 @@ from sgrl_dgl.io.edges import Choice
 from sgrl_dgl.io.ids import find, note_lookalikes, sorted_ids, union
 from sgrl_dgl.io.node_features import NodeFeatures, NodeMatrix
 from sgrl_dgl.messages import arg, collected_notes, doubt, note
+from sgrl_dgl.sides import Sides
 
 PathLike = str | os.PathLike[str]
 Tabular: TypeAlias = PathLike | pd.DataFrame | pd.Series
@@ -44,6 +46,8 @@ def load_graph(
     encoding: str | None = None,
     use_columns: Sequence[str | int] | None = None,
     drop_columns: Sequence[str | int] | None = None,
+    task: str | None = None,
+    time_column: Choice = None,
 ) -> GraphData:
     """Reads a graph with its features and labels, from files or from pandas' objects.
 
@@ -100,6 +104,13 @@ def joined(sources: Sources) -> GraphData:
     source, target = (numbers(k, end.values)[end.codes] for k, end in zip(kinds, ends, strict=True))
     found: dict[str, Any] = {"links": merged(len(node_ids), source, target, edges.weight)}
     found["flow"] = graphs.flow(len(node_ids), source, target)
+    found["sides"] = (
+        Sides((np.arange(len(node_ids)) >= len(ids[kinds[0]])).astype(np.int8), edges.kinds)
+        if edges.kinds
+        else Sides.of_ends(len(node_ids), source, target)
+    )
+    if edges.time is not None:
+        found["timeline"] = Timeline(source, target, edges.time)
     if sources.maps_features and isinstance(mapped := features[""], NodeMatrix):
         found |= {"features": mapped.matrix, "feature_names": mapped.names}
     elif features:
@@ -111,10 +122,10 @@ def joined(sources: Sources) -> GraphData:
     elif own.features is not None:
         found["features"] = own.features
     if labels:
-        found["labels"], found["class_names"] = _joined_labels(labels, ids)
+        found["labels"], found["class_names"] = joined_labels(labels, ids, sources.task)
     elif own.labels is not None:
-        found["labels"], found["class_names"] = class_numbers(own.labels)
-    return GraphData(sources.name, node_ids=node_ids, **found)
+        found["labels"], found["class_names"] = _targets(own.labels, sources.task)
+    return GraphData(sources.name, node_ids=node_ids, task=sources.task, **found)
 
 
 def _all_ids(sources: Sources, linked: pd.Index, features: NodeFeatures | None) -> pd.Index:
@@ -144,9 +155,17 @@ def _all_ids(sources: Sources, linked: pd.Index, features: NodeFeatures | None) 
     return pd.Index(features.ids, dtype=object)
 
 
-def _joined_labels(
-    labels: dict[str, Labels], ids: dict[str, pd.Index]
-) -> tuple[np.ndarray, list[str]]:
+def _targets(labels: Any, task: str | None) -> tuple[np.ndarray, list[str] | None]:
+    """Quantities stay numbers even without a task, so that whatever reads them must be told it."""
+    y, names = targets.as_targets(labels, task or targets.CLASSES)
+    if task is None and targets.are_quantities(names, np.sum(y >= 0)):
+        y, names = targets.as_targets(labels, targets.NUMBERS)
+    return y, [str(name) for name in names] or None
+
+
+def joined_labels(
+    labels: dict[str, Labels], ids: dict[str, pd.Index], task: str | None
+) -> tuple[np.ndarray, list[str] | None]:
     by_node = {kind: np.full(len(some), None, object) for kind, some in ids.items()}
     for kind, (table, by_id, is_indexed) in labels.items():
         strangers = by_id.index[(nodes := find(ids[kind], by_id.index)) < 0]
@@ -162,10 +181,10 @@ def _joined_labels(
                 f"{table.path.name}: ignored {len(strangers):,} label(s) of ids that are not nodes"
             )
         by_node[kind][nodes[nodes >= 0]] = by_id.to_numpy()[nodes >= 0]
-    y, names = class_numbers(np.concatenate(list(by_node.values())))
-    note_lookalikes(names, "class(es)")
-    if unlabelled := np.sum(y < 0):
+    y, names = _targets(np.concatenate(list(by_node.values())), task)
+    note_lookalikes(names or [], "class(es)")
+    if unlabelled := np.sum(~targets.is_known(y)):
         note(f"{unlabelled:,} node(s) have no label; they are embedded, but not scored")
-    if lone := np.sum(np.bincount(y[y >= 0]) == 1):
+    if targets.task_of(y) == targets.CLASSES and (lone := np.sum(np.bincount(y[y >= 0]) == 1)):
         note(f"{lone:,} class(es) have a single node, which trains the probe and is never tested")
     return y, names

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from sgrl_dgl.data.labels import label_columns, read_labels
 from sgrl_dgl.data.sources import Carried, Sources, is_path, path_of
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.io import arrays, formats, json_lists, names, nodes
@@ -122,13 +123,10 @@ class NodeSources:
             for kind, table, ids in _by_kind(
                 whole, one.kind, choice, "label_id_column", sides, linked
             ):
-                label = nodes.label_column(table, ids, s.label_column)
-                self._label_columns.append((whole, table.columns.index(label)))
-                found[kind] = Labels(
-                    table,
-                    nodes.read_labels(table, ids, label),
-                    one.is_frame and ids is table.columns[0],
-                )
+                columns = label_columns(table, ids, s.label_column, s.task)
+                self._label_columns += [(whole, table.columns.index(c)) for c in columns]
+                is_indexed = one.is_frame and ids is table.columns[0]
+                found[kind] = Labels(table, read_labels(table, ids, columns, s.task), is_indexed)
         return found
 
     def features(self, sides: dict[str, Side], own: Carried) -> dict[str, NodeFeatures]:

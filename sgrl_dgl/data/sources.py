@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from sgrl_dgl.errors import InputError
+from sgrl_dgl.data.targets import CLASSES, TASKS
+from sgrl_dgl.errors import InputError, one_of
 from sgrl_dgl.io import arrays, formats, json_lists
 from sgrl_dgl.io.edges import Choice, Edges, edges_of_array, edges_of_table, with_kinds
 from sgrl_dgl.io.files import File, reading
@@ -40,8 +41,11 @@ class Sources:
     encoding: str | None = None
     use_columns: Any = None
     drop_columns: Any = None
+    task: str | None = None
+    time_column: Choice = None
 
     def __post_init__(self) -> None:
+        one_of("task", CLASSES if self.task is None else self.task, TASKS)
         kinds = ("a", "b") if self.kinds is None else self.kinds
         words = {k for k in kinds if isinstance(k, str) and re.fullmatch(r"[^:=]+", k)}
         if isinstance(kinds, str) or not len(words) == len(kinds) == 2:
@@ -90,9 +94,9 @@ def read_graph(sources: Sources, likely_ids: pd.Index | None) -> tuple[Edges, Ca
         own = Carried(found.nodes if len(found.nodes.columns) > 1 else None)
         found, chosen = found.edges, (1, 2, chosen[2])
     if isinstance(found, Table):
-        edges = edges_of_table(found, header, likely_ids, chosen)
+        edges = edges_of_table(found, header, likely_ids, chosen, sources.time_column)
     else:
-        if chosen[:2] != (None, None) or chosen[2] not in (None, "none"):
+        if {*chosen[:2], sources.time_column} != {None} or chosen[2] not in (None, "none"):
             raise InputError(f"{path} is not a table, so it has no columns to choose")
         if isinstance(found, MatrixGraph):
             found, own = found.edges, Carried(None, found.features, found.labels, is_matrix=True)

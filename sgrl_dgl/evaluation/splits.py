@@ -6,7 +6,8 @@ from numbers import Real
 
 import numpy as np
 
-from sgrl_dgl.data.graph_data import GraphData, Split, class_numbers
+from sgrl_dgl.data.graph_data import GraphData, Split
+from sgrl_dgl.data.targets import CLASSES, NUMBERS, as_targets, is_known, task_of
 from sgrl_dgl.errors import InputError, whole_number
 from sgrl_dgl.inference.probe import FOLDS
 from sgrl_dgl.messages import arg
@@ -18,9 +19,13 @@ MOST_SCORED = 50_000  # More labelled nodes than this are sampled.
 @dataclass(frozen=True, eq=False)
 class Splitting:
     nodes: np.ndarray  # Those that are scored, in order.
-    y: np.ndarray  # Their classes.
+    y: np.ndarray  # Their labels, in a form of data/targets.py.
     splits: list[Split]  # As positions in `nodes`.
     description: str
+
+    @property
+    def task(self) -> str:
+        return task_of(self.y)
 
     def node_splits(self) -> list[Split]:
         return [Split(*(self.nodes[p] for p in split if p is not None)) for split in self.splits]
@@ -40,7 +45,7 @@ class Protocol:
     def split(self, data: GraphData, seed: int) -> Splitting:
         count = 10 if self.splits is None else self.splits
         splits = data.splits if data.splits and self.takes_own(data) else count
-        y = class_numbers(data.labels)[0]
+        y = as_targets(data.labels, data.task)[0]
         return split_labels(y, self.train_fraction, self.labels_per_class, splits, seed)
 
 
@@ -51,8 +56,8 @@ def split_labels(
     splits: int | Sequence[Split],
     seed: int,
 ) -> Splitting:
-    """Raises if the labels can't be scored. In `y`, -1 stands for no label."""
-    nodes = labelled = np.flatnonzero(y >= 0)
+    """Raises if the labels can't be scored."""
+    nodes = labelled = np.flatnonzero(is_known(y))
     rng = np.random.default_rng([seed, len(y)])
     sampled = len(labelled) > MOST_SCORED
     if isinstance(splits, Sequence):
@@ -78,14 +83,20 @@ def split_labels(
             train_fraction = 0.1 if train_fraction is None else train_fraction
             chosen = random_splits(y[nodes], train_fraction, splits, seed)
             how = f"{100 * train_fraction:g}% of {pool}"
+        elif task_of(y) != CLASSES:
+            raise InputError(
+                f"{arg('labels_per_class')} is for classes; use {arg('train_fraction')}"
+            )
         elif train_fraction is None:
             each = whole_number("labels_per_class", labels_per_class, 1)
             chosen = _stratified(y[nodes], np.array(each), splits, seed)
             how = f"{each} a class of {pool}"
         else:
             raise InputError("give train_fraction or labels_per_class, not both")
-        how += f" for training, {splits} stratified random splits"
-    if chosen[0].validation is None:
+        how += f" for training, {splits} {'stratified ' * (task_of(y) == CLASSES)}random splits"
+    if task_of(y) == NUMBERS:
+        how += ", the penalty chosen within the training nodes"
+    elif chosen[0].validation is None:
         how += f", C chosen by {FOLDS}-fold validation within the training nodes"
     else:
         how += ", C chosen on the validation nodes"
@@ -96,7 +107,18 @@ def random_splits(y: np.ndarray, train_fraction: float, count: int, seed: int) -
     """Each trains on `train_fraction` of every class, and on at least one node of it."""
     if not isinstance(train_fraction, Real) or not 0 < train_fraction < 1:
         raise InputError(f"{arg('train_fraction', train_fraction)} must lie between 0 and 1")
+    if task_of(y) != CLASSES:
+        return _unstratified(y, round(train_fraction * len(y)), count, seed)
     return _stratified(y, np.round(train_fraction * np.bincount(y[y >= 0])), count, seed)
+
+
+def _unstratified(y: np.ndarray, wanted: int, count: int, seed: int) -> list[Split]:
+    """Of labels that are all known."""
+    if len(y) < 2 * FOLDS or (y == y[0]).all():
+        raise InputError(f"scoring needs {2 * FOLDS} labels or more, which are not all the same")
+    rng, size = np.random.default_rng(seed), min(max(wanted, FOLDS), len(y) - 2)
+    orders = (rng.permutation(len(y)) for _ in range(whole_number("splits", count, 1, MOST_SPLITS)))
+    return [Split(np.sort(order[:size]), np.sort(order[size:])) for order in orders]
 
 
 def _stratified(y: np.ndarray, wanted: np.ndarray, count: int, seed: int) -> list[Split]:
@@ -127,10 +149,10 @@ def _checked(split: Split, y: np.ndarray) -> list[np.ndarray]:
     nodes = np.concatenate(parts)
     if nodes.dtype.kind not in "iu" or not all(map(len, parts)):
         raise InputError("each part of a split must be node numbers or a mask, and not empty")
-    if nodes.min() < 0 or nodes.max() >= len(y) or (y[nodes] < 0).any():
+    if nodes.min() < 0 or nodes.max() >= len(y) or not is_known(y[nodes]).all():
         raise InputError("a split names nodes that don't exist or have no label")
     if len(np.unique(nodes)) < len(nodes):
         raise InputError("a split uses a node twice; its parts must not overlap")
-    if len(np.unique(y[parts[0]])) < 2:
+    if (y[parts[0]] == y[parts[0][0]]).all():
         raise InputError("a split trains on a single class; it needs two or more")
     return parts

@@ -3,6 +3,7 @@
 They come from a nearest-neighbour index, and from the paths that carry the most.
 """
 
+import itertools
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sgrl_dgl.inference.ranking import Ranking
-from sgrl_dgl.matrices import row_slices, sample
+from sgrl_dgl.matrices import sample
 from sgrl_dgl.messages import arg, note
 
 LEAST_QUERIES = 20_000  # Fewer are answered exactly.
@@ -22,9 +23,16 @@ Columns = dict[str, np.ndarray]
 
 def best(ranking: Ranking, nodes: np.ndarray, top: int, exact: bool) -> Iterator[Columns]:
     """`ranking.best`, with the least effort that finds LEAST_RECALL of it on a sample."""
-    if exact or len(nodes) < LEAST_QUERIES or 100 * top > len(ranking.z):
+    runs = [_best(ranking, *run, top, exact) for run in ranking.by_candidates(nodes)]
+    return itertools.chain(*runs)
+
+
+def _best(
+    ranking: Ranking, nodes: np.ndarray, offered: np.ndarray, top: int, exact: bool
+) -> Iterator[Columns]:
+    if exact or min(len(nodes), len(offered)) < LEAST_QUERIES or 100 * top > len(offered):
         return ranking.best(nodes, top)
-    index, probes = _Index(ranking), np.unique(nodes[sample(len(nodes), PROBES)])
+    index, probes = _Index(ranking, offered), np.unique(nodes[sample(len(nodes), PROBES)])
     wanted = [(part["node"], part["score"]) for part in ranking.best(probes, top)]
     least = np.full(len(ranking.z), np.inf)  # A tie with the last of the exact ones is as good.
     for node, score in wanted:
@@ -43,34 +51,28 @@ def best(ranking: Ranking, nodes: np.ndarray, top: int, exact: bool) -> Iterator
 
 
 class _Index:
-    def __init__(self, ranking: Ranking) -> None:
+    def __init__(self, ranking: Ranking, offered: np.ndarray) -> None:
         from usearch.index import Index
 
-        self.ranking, (n, width) = ranking, ranking.z.shape
+        self.ranking, self.offered, width = ranking, offered, ranking.keys(offered[:1]).shape[1]
         self.index: Any = Index(ndim=width, metric="cos", dtype="i8", expansion_add=64)
-        for rows in row_slices(ranking.z):
-            self.index.add(np.arange(*rows.indices(n)), self._bytes(rows))
-
-    def _bytes(self, rows: np.ndarray | slice) -> np.ndarray:
-        """Each row fills the range of a byte, since a cosine ignores its length."""
-        u = self.ranking.unit(rows)
-        return np.rint(u * (127 / np.abs(u).max(axis=1, keepdims=True).clip(1e-20))).astype(np.int8)
+        for start in range(0, len(offered), QUERIES):
+            keys = ranking.keys(offered[start : start + QUERIES])
+            self.index.add(start + np.arange(len(keys)), _bytes(keys))
 
     def best(self, nodes: np.ndarray, top: int, effort: int) -> Columns:
         ranking, count = self.ranking, max(top, 10) * effort
         barred = ranking.links[nodes] + _one_each(nodes[:, None], len(ranking.z))
         paths = _without(self._paths(nodes, count, HUB_DEGREE * effort), barred)
         self.index.expansion_search = count
-        near = self.index.search(self._bytes(nodes), count).keys.reshape(len(nodes), -1)
-        near = _one_each(near.clip(max=len(ranking.z) - 1).astype(np.int64), len(ranking.z))
+        near = self.index.search(_bytes(ranking.queries(nodes)), count).keys.reshape(len(nodes), -1)
+        near = _one_each(self.offered[near.clip(max=len(self.offered) - 1)], len(ranking.z))
 
         # Each gets 1, so that none is dropped for a score of 0.
         pairs = _largest(paths, count) + _without(near, barred)
         pairs.data[:] = 1
         pairs = (pairs + pairs.multiply(paths)).tocoo()
-        scores = (
-            pairs.data - 1 + ranking.cosine_weight * ranking.cosines(nodes[pairs.row], pairs.col)
-        )
+        scores = pairs.data - 1 + ranking.likeness(nodes[pairs.row], pairs.col)
         order = np.lexsort((-scores, pairs.row))
         rank = np.arange(len(order)) - np.searchsorted(pairs.row[order], pairs.row[order])
         kept = order[rank < top]
@@ -80,15 +82,21 @@ class _Index:
     def _paths(self, nodes: np.ndarray, count: int, hub: int) -> sp.csr_array:
         """Not through a hub, and after two steps only on from the ends that carry the most."""
         ranking = self.ranking
-        flow = ranking.links[nodes]
+        flow = ranking.ends[nodes]
         total = sp.csr_array(flow.shape, dtype=np.float32)
         for length, weight in enumerate(ranking.path_weights):
             shares = ranking.shares[flow.indices]
             flow.data *= np.where(shares * hub < 1, 0, shares)
             flow.eliminate_zeros()
-            flow = (_largest(flow, 2 * count) if length else flow) @ ranking.links
+            flow = ranking.step(_largest(flow, 2 * count) if length else flow, length)
             total += weight * flow
         return total
+
+
+def _bytes(rows: np.ndarray) -> np.ndarray:
+    """Each row fills the range of a byte, since a cosine ignores its length."""
+    largest = np.abs(rows).max(axis=1, keepdims=True).clip(1e-20)
+    return np.rint(rows * (127 / largest)).astype(np.int8)
 
 
 def _one_each(columns: np.ndarray, width: int) -> sp.csr_array:

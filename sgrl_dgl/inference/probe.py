@@ -6,7 +6,6 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.preprocessing import normalize
 
-from sgrl_dgl.data.graph_data import Split
 from sgrl_dgl.inference.logistic import Regressions, chances
 from sgrl_dgl.matrices import FeatureMatrix, is_sparse
 
@@ -20,9 +19,19 @@ class Probe:
     weights: np.ndarray  # [d, classes]
     intercept: np.ndarray  # [classes]
     classes: np.ndarray  # The class number of each column.
+    # Of several labels, a node gets those with a logit above this, and at `least` the best.
+    threshold: float = 0
+    least: int = 0
 
     def logits(self, z: FeatureMatrix) -> np.ndarray:
         return z @ self.weights + self.intercept
+
+
+def chosen(logits: np.ndarray, threshold: float, least: int) -> np.ndarray:
+    """[n, labels]: whether each node gets each label."""
+    given = logits > threshold
+    given[np.arange(len(given)), logits.argmax(axis=1)] |= bool(least)
+    return given
 
 
 def l2_normalised(z: FeatureMatrix) -> FeatureMatrix:
@@ -31,13 +40,6 @@ def l2_normalised(z: FeatureMatrix) -> FeatureMatrix:
         narrow = z.data, *sp.safely_cast_index_arrays(z)
         z = sp.csr_array(narrow, z.shape) if is_sparse(z) else z.toarray()
     return normalize(z.astype(np.float32), copy=False)
-
-
-def probe_predictions(z: FeatureMatrix, y: np.ndarray, split: Split) -> np.ndarray:
-    """The class of each test node."""
-    held = None if split.validation is None else (z[split.validation], y[split.validation])
-    probe = fit_probe(z[split.train], y[split.train], held)
-    return probe.classes[probe.logits(z)[split.test].argmax(axis=1)]
 
 
 def fit_probe(
@@ -52,27 +54,46 @@ def fit_probe(
     """
     classes = np.unique(y) if y.ndim == 1 else np.arange(y.shape[1])
     problems, start = _regressions(z, y, classes), None
+    least = int(y.ndim == 2 and y.any(axis=1).all())
     if held is not None:
         stack = np.vstack if isinstance(z, np.ndarray) else sp.vstack
         known = np.isin(held[1], classes) if y.ndim == 1 else slice(None)
-        both = _regressions(
+        tuning = _regressions(
             stack([z, held[0][known]]), np.concatenate([y, held[1][known]]), classes
         )
-        power = _best_power(both, np.arange(both.x.shape[0])[None] < len(y))[0]
+        fits = np.arange(tuning.x.shape[0])[None] < len(y)
     elif tune_on is not None and len(tune_on) < len(y):
-        power = _best_power(_regressions(z[tune_on], y[tune_on], classes), folds(y[tune_on]))[0]
+        tuning, fits = _regressions(z[tune_on], y[tune_on], classes), folds(y[tune_on])
     else:
-        power, start = _best_power(problems, folds(y))
+        tuning, fits = problems, folds(y)
+    power, solved = _best_power(tuning, fits)
+    if solved is not None and tuning is problems:
+        start = solved.mean(axis=0, keepdims=True)
+        start[..., -1] = solved[..., -1].max(axis=0)  # A fold may have lacked a class.
     best = problems.solve(np.ones((1, len(y)), bool), np.array([4.0**power]), start)[0]
     weights, intercept = problems.in_columns(best)
     if len(intercept) < len(classes):  # Of two classes, the first has a logit of 0.
         weights, intercept = np.pad(weights, [(0, 0), (1, 0)]), np.pad(intercept, (1, 0))
-    return Probe(weights, intercept, classes)
+    if y.ndim == 1 or solved is None:
+        return Probe(weights, intercept, classes, least=least)
+    logits = tuning.logits(solved).swapaxes(1, 2)[~fits]
+    truth = tuning.targets.T[np.nonzero(~fits)[1]]
+    return Probe(weights, intercept, classes, best_threshold(logits, truth, least), least)
+
+
+def best_threshold(logits: np.ndarray, truth: np.ndarray, least: int) -> float:
+    """That with the best micro-F1 on these held-out rows."""
+
+    def merit(threshold: float) -> float:
+        given = chosen(logits, threshold, least)
+        return truth[given].sum() / max(1, given.sum() + truth.sum())
+
+    return float(max(np.linspace(0, -4, 41), key=merit))
 
 
 def folds(y: np.ndarray) -> np.ndarray:
     """[folds, n]: the rows that each fits. Each class is dealt round them, however rare it is."""
-    if len(np.unique(y, axis=0)) == len(y):  # No held-out row could be right.
+    if y.ndim == 1 and len(np.unique(y)) == len(y):  # No held-out row could be right.
         return np.empty((0, len(y)), bool)
     fold = np.empty(len(y), int)
     fold[np.lexsort(np.atleast_2d(y.T))] = np.arange(len(y)) % FOLDS
@@ -88,7 +109,7 @@ def _regressions(z: FeatureMatrix, y: np.ndarray, classes: np.ndarray) -> Regres
 
 
 def _best_power(problems: Regressions, fits: np.ndarray) -> tuple[int, np.ndarray | None]:
-    """Searches a grid that widens for as long as its edge wins. It also gives a good start."""
+    """Searches a grid that widens for as long as its edge wins. It also gives the folds' weights."""
     if not len(fits):
         return 0, None
     merits: dict[int, tuple[float, float]] = {}
@@ -101,9 +122,7 @@ def _best_power(problems: Regressions, fits: np.ndarray) -> tuple[int, np.ndarra
         best = max(merits, key=merits.__getitem__)
         pending = [near for near in (best - 1, best + 1) if near in POWERS and near not in merits]
         start = weights[best]
-    mean = weights[best].mean(axis=0, keepdims=True)
-    mean[..., -1] = weights[best][..., -1].max(axis=0)  # A fold may have lacked a class.
-    return best, mean
+    return best, weights[best]
 
 
 def _merit(problems: Regressions, w: np.ndarray, held: np.ndarray) -> tuple[float, float]:

@@ -19,6 +19,9 @@ class Ranking:
     node's neighbours are never among its best.
     """
 
+    groups: np.ndarray | None = None  # [N]: the side of each node, or -1.
+    wanted: np.ndarray | None = None  # [N]: the side that each is offered, or -1 for any.
+
     def __init__(
         self,
         z: np.ndarray,
@@ -32,6 +35,7 @@ class Ranking:
         self.inverse_norms = (1 / np.where(norms > 0, norms, np.inf))[:, None].astype(np.float32)
         a = sp.csr_array((len(z), len(z))) if a is None else a
         self.links = sp.csr_array((np.ones(a.nnz, np.float32), a.indices, a.indptr), a.shape)
+        self.ends = self.last = self.links  # A path's first step, and its last.
         reach = np.diff(a.indptr).astype(np.float32)
         self.shares = 1 / np.maximum(reach, 1)
         self.reaches = [reach]  # The most nodes that a node's paths of each length end at.
@@ -42,18 +46,32 @@ class Ranking:
     def of_links(cls, z: np.ndarray, a: sp.csr_array) -> "Ranking":
         return cls(z, a, COSINE_WEIGHT, PATH_WEIGHTS)
 
+    def keeping_to(self, groups: np.ndarray, wanted: np.ndarray) -> "Ranking":
+        self.groups, self.wanted = groups, wanted
+        return self
+
+    def by_candidates(self, nodes: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Those of the nodes that are offered the same candidates, and those candidates."""
+        if self.groups is None or self.wanted is None or not len(nodes):
+            yield nodes, np.arange(len(self.z))
+            return
+        for side in dict.fromkeys(self.wanted[nodes].tolist()):
+            offered = np.flatnonzero((self.groups == side) | (side < 0))
+            yield nodes[self.wanted[nodes] == side], offered
+
     def pairs(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """A path's last step is taken backward, from the second node."""
-        scores = self.cosine_weight * self.cosines(first, second)
+        scores = self.likeness(first, second)
         for some in self._chunks(first, self.reaches[-2]) if self.path_weights else []:
-            flow, into = self.links[first[some]], self.links[second[some]]
+            flow, into = self.ends[first[some]], self.ends[second[some]]
             for length, weight in enumerate(self.path_weights):
                 flow = flow @ self.links if length else flow
                 flow.data *= self.shares[flow.indices]
                 scores[some] += weight * flow.multiply(into).sum(axis=1)
         return scores
 
-    def cosines(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    def likeness(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """The part of these pairs' scores that is no path's."""
         found = np.empty(len(first), np.float32)
         for some in (slice(i, i + 256) for i in range(0, len(first), 256)):  # These stay in cache.
             found[some] = np.einsum(
@@ -62,15 +80,21 @@ class Ranking:
                 self.z[second[some]],
                 dtype=np.result_type(self.z, np.float32),
             )
-        return found * self.inverse_norms[first, 0] * self.inverse_norms[second, 0]
+        return (
+            self.cosine_weight
+            * found
+            * self.inverse_norms[first, 0]
+            * self.inverse_norms[second, 0]
+        )
 
     def best(self, nodes: np.ndarray, top: int) -> Iterator[dict[str, np.ndarray]]:
         """Columns of node, rank, other and score, for some of `nodes` at a time."""
-        for some in self._chunks(nodes, self.reaches[-1]):
-            scores, others = self._best(nodes[some], top)
-            row, rank = np.nonzero(scores > -np.inf)
-            found = {"rank": rank + 1, "other": others[row, rank], "score": scores[row, rank]}
-            yield {"node": nodes[some][row], **found}
+        for run, offered in self.by_candidates(nodes):
+            for some in self._chunks(run, self.reaches[-1]):
+                scores, others = self._best(run[some], offered, top)
+                row, rank = np.nonzero(scores > -np.inf)
+                found = {"rank": rank + 1, "other": others[row, rank], "score": scores[row, rank]}
+                yield {"node": run[some][row], **found}
 
     def _chunks(self, nodes: np.ndarray, reach: np.ndarray) -> list[np.ndarray]:
         """Positions in `nodes`."""
@@ -82,17 +106,29 @@ class Ranking:
     def unit(self, rows: np.ndarray | slice) -> np.ndarray:
         return np.multiply(self.z[rows], self.inverse_norms[rows], dtype=np.float32)
 
+    def queries(self, nodes: np.ndarray) -> np.ndarray:
+        """Their products with the `keys` are the `likeness`."""
+        return self.cosine_weight * self.unit(nodes)
+
+    def keys(self, nodes: np.ndarray) -> np.ndarray:
+        return self.unit(nodes)
+
+    def step(self, flow: sp.csr_array, length: int) -> sp.csr_array:
+        return flow @ (self.last if length + 1 == len(self.path_weights) else self.links)
+
     def _paths(self, nodes: np.ndarray) -> sp.csr_array:
-        flow = self.links[nodes]
+        flow = self.ends[nodes]
         total = sp.csr_array(flow.shape, dtype=np.float32)
-        for weight in self.path_weights:
+        for length, weight in enumerate(self.path_weights):
             flow.data *= self.shares[flow.indices]
-            flow = flow @ self.links
+            flow = self.step(flow, length)
             total += weight * flow
         return total
 
-    def _best(self, nodes: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:
-        queries, linked = self.cosine_weight * self.unit(nodes), self.links[nodes]
+    def _best(
+        self, nodes: np.ndarray, offered: np.ndarray, top: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        queries, linked = self.queries(nodes), self.links[nodes]
         itself = np.ones(len(nodes), np.float32), (np.arange(len(nodes)), nodes)
         barred = -np.inf * (linked + sp.csr_array(itself, linked.shape))
         bonus = (self._paths(nodes) + barred).tocsc()
@@ -102,15 +138,15 @@ class Ranking:
             np.full((len(nodes), top), -np.inf, np.float32),
             np.zeros((len(nodes), top), int),
         )
-        for start in range(0, len(self.z), CANDIDATES):
-            candidates = slice(start, start + CANDIDATES)
-            scores, extra = queries @ self.unit(candidates).T, bonus[:, candidates].tocoo()
+        for start in range(0, len(offered), CANDIDATES):
+            candidates = offered[start : start + CANDIDATES]
+            scores, extra = queries @ self.keys(candidates).T, bonus[:, candidates].tocoo()
             scores[extra.coords] += extra.data
             rows = np.flatnonzero(scores.max(axis=1) > best[:, -1])  # Soon only a few.
             scores = scores[rows]
             places = np.argpartition(scores, -min(top, scores.shape[1]))[:, -top:]
             both = np.hstack([best[rows], np.take_along_axis(scores, places, 1)])
-            whose = np.hstack([others[rows], places + start])
+            whose = np.hstack([others[rows], candidates[places]])
             order = np.lexsort((whose, -both))[:, :top]
             best[rows], others[rows] = (np.take_along_axis(x, order, 1) for x in (both, whose))
         return best, others

@@ -16,6 +16,7 @@ from sgrl_dgl.io.header import with_header
 from sgrl_dgl.io.ids import numbered
 from sgrl_dgl.io.numbers import is_numeric, numbers_in, parsed
 from sgrl_dgl.io.table import Column, Table, listing
+from sgrl_dgl.io.times import times_in
 from sgrl_dgl.matrices import validated
 from sgrl_dgl.messages import arg, doubt, note
 
@@ -31,9 +32,9 @@ class Edges:
     source: Column
     target: Column
     weight: np.ndarray | None = None
-    kinds: tuple[str, str] | None = (
-        None  # Of the two ends, where the file declares that they differ.
-    )
+    kinds: tuple[str, str] | None = None  # Of the ends, where the file declares that they differ.
+    time: np.ndarray | None = None
+    weight_name: str | None = None
 
 
 def edges_of_array(path: Path, array: Any) -> Edges:
@@ -82,6 +83,7 @@ def edges_of_table(
     header: bool | None,
     node_ids: pd.Index | None,
     chosen: tuple[Choice, Choice, Choice],
+    time: Choice = None,
 ) -> Edges:
     """`chosen` are the columns of the sources, the targets and the weights."""
     source, target, weight = chosen
@@ -93,7 +95,7 @@ def edges_of_table(
             return matrix
         table = _without_counts(table) if header is None else table
     wanted = (source, target) if weight == "none" else chosen
-    table = with_header(table, header, node_ids, wanted, edges=True)
+    table = with_header(table, header, node_ids, (*wanted, time), edges=True)
 
     def pick(choice: Choice, argument: str, pattern: str) -> Column | None:
         if choice is not None:
@@ -105,7 +107,8 @@ def edges_of_table(
         pick(target, "target_column", names.TARGET),
     ]
     weights = None if weight == "none" else pick(weight, "weight_column", names.WEIGHT)
-    rest = [column for column in table.columns if column not in (*ends, weights)]
+    times = None if time is None else table.find(time, "time_column")
+    rest = [column for column in table.columns if column not in (*ends, weights, times)]
     if len(rest) > (missing := ends.count(None)):
         rest = [column for column in rest if not column.is_called(names.UNNAMED)]
     if missing and (len(rest) < missing or (len(rest) > missing and _unclear(table, rest))):
@@ -122,6 +125,7 @@ def edges_of_table(
     said = f"{table.path.name}: {len(table):,} edges "
     said += f"from {table.title(first)} to {table.title(second)}"
     said += f", weighted by {table.title(weights)}" if weights else ""
+    said += f", at the times in {table.title(times)}" if times else ""
     if rest:
         said += f"; not used: {listing([table.title(column) for column in rest])}"
         said += "" if weights else f" ({arg('weight_column')} takes weights from one)"
@@ -130,7 +134,15 @@ def edges_of_table(
     kinds = (spaces[0], spaces[1]) if spaces[0] and spaces[1] and spaces[0] != spaces[1] else None
     kinds = ("left", "right") if konect and konect[1] == "bip" else kinds
     first, second = _spelled_alike(table, first, second)
-    return Edges(first, second, _weights(table, weights) if weights else None, kinds)
+    weighed, name = (_weights(table, weights), weights.name) if weights else (None, None)
+    return Edges(
+        first,
+        second,
+        weighed,
+        kinds,
+        times_in(table, times) if times else None,
+        name,
+    )
 
 
 def _as_matrix(table: Table) -> Edges | None:

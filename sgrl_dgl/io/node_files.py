@@ -1,6 +1,7 @@
 """Further tables about the nodes of a graph that is already loaded: splits, and names."""
 
 import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,8 @@ from sgrl_dgl.errors import InputError
 from sgrl_dgl.io import formats, nodes
 from sgrl_dgl.io.edges import Choice
 from sgrl_dgl.io.header import with_header
-from sgrl_dgl.io.ids import find
-from sgrl_dgl.io.names import is_name
+from sgrl_dgl.io.ids import find, union
+from sgrl_dgl.io.names import is_name, stem
 from sgrl_dgl.io.table import Column, Table
 from sgrl_dgl.messages import arg, note
 
@@ -21,7 +22,7 @@ PARTS = {"train": "train(ing)?", "test": "test(ing)?", "validation": "val(id(ati
 def read_splits(
     path: Path,
     node_ids: list[str],
-    labels: np.ndarray | None,
+    labelled: np.ndarray | None,
     header: bool | None,
     encoding: str | None,
 ) -> list[tuple]:
@@ -41,7 +42,7 @@ def read_splits(
         if (parts == "?").any():
             row = int((parts == "?").argmax())
             raise table.error(row, f"expected train, test, validation or nothing: {column[row]!r}")
-        if labels is not None and (bare := (parts != "") & (labels[places] < 0)).any():
+        if labelled is not None and (bare := (parts != "") & ~labelled[places]).any():
             row = int(bare.argmax())
             raise table.error(row, f"{ids[row]!r} has no label to train or test on; delete the row")
         rows = nodes.first_rows(table, places, [spelled], ids)
@@ -70,9 +71,10 @@ def read_names(
     name_column: Choice,
     header: bool | None,
     encoding: str | None,
+    kinds: Sequence[str] | None = None,
 ) -> np.ndarray:
     """Each node's name, or "" where the table has none."""
-    table, ids, places = _open(path, node_ids, [id_column, name_column], header, encoding)
+    table, ids, places = _open(path, node_ids, [id_column, name_column], header, encoding, kinds)
     if name_column is None:
         rest = nodes.other_columns(table, ids)
         rest = [c for c in rest if len(rest) == 1 or c.is_called("(node|page)?(name|title)")]
@@ -91,13 +93,27 @@ def read_names(
 
 
 def _open(
-    path: Path, node_ids: list[str], chosen: list[Choice], header: bool | None, encoding: str | None
+    path: Path,
+    node_ids: list[str],
+    chosen: list[Choice],
+    header: bool | None,
+    encoding: str | None,
+    kinds: Sequence[str] | None = None,
 ) -> tuple[Table, Column, np.ndarray]:
     """The table, its column of ids, which is the first chosen, and each row's node or -1."""
     known = pd.Index(node_ids, dtype=object)
     if not isinstance(table := formats.read(path, "nodes", encoding, header), Table):
         raise InputError(f"{path} is not a table")
-    table = with_header(table, header, known, chosen)
-    ids = nodes.id_column(table, chosen[0], "id_column", known)
-    spelled = nodes.as_in_graph(table, ids, known)
+    bare = union([known, [id_.partition(":")[2] for id_ in node_ids]]) if kinds else known
+    table = with_header(table, header, bare, chosen)
+    ids = nodes.id_column(table, chosen[0], "id_column", bare)
+    spelled = nodes.as_in_graph(table, ids, bare)
+    if kinds and (find(known, spelled.values) < 0).all():  # They lack their kind.
+        fits = {kind: spelled.renamed(f"{kind}:".__add__) for kind in kinds}
+        named = [kind for kind in kinds if stem(kind) in (stem(ids.name or ""), stem(path.stem))]
+        named = named or [kind for kind in kinds if (find(known, fits[kind].values) >= 0).all()]
+        if len(named) != 1:
+            cure = f"call its column of ids {' or '.join(kinds)}"
+            raise table.error(None, f"can't tell which kind of node it is for; {cure}")
+        spelled = fits[named[0]]
     return table, ids, find(known, spelled.values)[spelled.codes]

@@ -13,7 +13,7 @@ from sgrl_dgl.io.numbers import parsed
 from sgrl_dgl.io.table import Column, Table
 from sgrl_dgl.messages import arg, note
 
-UNLABELLED = frozenset(["", "NA", "N/A", "#N/A", "NaN", "nan", "null", "NULL", "?", "\\N"])
+UNLABELLED = frozenset(["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "?", "\\N"])
 
 
 def id_column(table: Table, choice: Choice, argument: str, node_ids: pd.Index) -> Column:
@@ -77,7 +77,9 @@ def other_columns(table: Table, *taken: Column | None) -> list[Column]:
     return [column for column in table.columns if column not in (*taken, numbering)]
 
 
-def first_rows(table: Table, keys: np.ndarray, columns: list[Column], ids: Column) -> np.ndarray:
+def first_rows(
+    table: Table, keys: np.ndarray, columns: list[Column], ids: Column, cure: str = ""
+) -> np.ndarray:
     """The first row of each key. Its other rows must say the same, in words or in numbers."""
     _, first, group = np.unique(keys, return_index=True, return_inverse=True)
     repeats = np.flatnonzero(first[group] != np.arange(len(keys)))
@@ -86,33 +88,7 @@ def first_rows(table: Table, keys: np.ndarray, columns: list[Column], ids: Colum
         if (differs := (these != earlier) & (parsed(these) != parsed(earlier))).any():
             row = repeats[differs.argmax()]
             fault = f"this row for node {ids[row]!r} conflicts with"
-            raise table.error(row, f"{fault} {table.place(first[group[row]])}; keep one")
+            raise table.error(row, f"{fault} {table.place(first[group[row]])}; keep one{cure}")
     if len(repeats):
         note(f"{table.path.name}: dropped {len(repeats):,} repeated row(s)")
     return first
-
-
-def label_column(table: Table, ids: Column, choice: Choice) -> Column:
-    if choice is not None:
-        rest = [table.find(choice, "label_column")]
-    else:
-        rest = other_columns(table, ids)
-        if len(rest) > 1:
-            rest = [c for c in rest if c.is_called(names.LABEL)] if table.named else rest[-1:]
-    if len(rest) != 1 or rest[0] is ids:
-        raise table.unclear("is the label", "label_column")
-    return rest[0]
-
-
-def read_labels(table: Table, ids: Column, labels: Column) -> pd.Series:
-    """The label of each id that has one."""
-    note(f"{table.path.name}: labels from {table.title(labels)}")
-    rows = first_rows(table, ids.codes, [labels], ids)
-    found = pd.Series(
-        labels.values[labels.codes[rows]], pd.Index(ids.values[ids.codes[rows]], object), object
-    )
-    blank = found.isin(UNLABELLED)
-    if blank.any():
-        marks = ", ".join(map(repr, sorted(set(found[blank]))))
-        note(f"{table.path.name}: {blank.sum():,} row(s) have no label ({marks})")
-    return found[~blank]

@@ -10,14 +10,16 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from sgrl_dgl.data import GraphData
+from sgrl_dgl.data.targets import NUMBERS, TAGS, is_known, task_of
 from sgrl_dgl.evaluation.diagnostics import MOST_ROWS, spread, tsne
 from sgrl_dgl.inference.clusters import clusters
 from sgrl_dgl.inference.probe import l2_normalised
+from sgrl_dgl.io.ids import numbered
 from sgrl_dgl.matrices import sample
 from sgrl_dgl.report import plots
 from sgrl_dgl.report.summary import summaries
 
-CLUSTERS = 8
+CLUSTERS, QUANTILES = 8, 5
 HIGH_CENTRE_NORM, LOW_RANK = 0.99, 2
 
 _HEAD = """<!doctype html>
@@ -47,6 +49,7 @@ def render(
     losses: pd.DataFrame,
     rows: np.ndarray,
     control: np.ndarray,
+    communities: np.ndarray | None = None,
 ) -> str:
     """`rows` and `control` are the trained and the untrained embeddings of the shown nodes."""
     nodes, settings = shown_nodes(data), metrics["settings"]
@@ -59,7 +62,7 @@ def render(
     for summary in summaries(metrics):
         protocol = _note(f"Protocol: {summary.protocol}.")
         parts += [_tag("h2", summary.title), _table(summary.rows), protocol]
-    parts += [_tag("h2", "Map"), *_map(data, nodes, rows)]
+    parts += [_tag("h2", "Map"), *_map(data, nodes, rows, communities)]
     parts += [_tag("h2", "Collapse checks"), *_collapse(rows, control)]
     if len(losses):
         figure, axes = plots.grid(1, losses.shape[1], width=4, height=2.3)
@@ -70,16 +73,33 @@ def render(
     return "\n".join([*parts, _tag("h2", "What was read"), f"<ul>{notes}</ul></html>\n"])
 
 
-def _map(data: GraphData, nodes: np.ndarray, rows: np.ndarray) -> list[str]:
-    if data.labels is None:
+def _groups(
+    data: GraphData, nodes: np.ndarray, rows: np.ndarray, communities: np.ndarray | None
+) -> tuple[np.ndarray, list[str], str]:
+    """What colours the map: each shown node's group or -1, the groups' names, and what they are."""
+    if communities is not None:
+        return communities[nodes], [f"cluster {i}" for i in range(communities.max() + 1)], "cluster"
+    if data.labels is None or not is_known(y := data.labels[nodes]).any():
         unit = l2_normalised(rows)
         groups = clusters(unit, min(CLUSTERS, len(np.unique(unit.round(4), axis=0))), 0)
-        names, by = [f"cluster {i + 1}" for i in range(CLUSTERS)], "k-means cluster"
-    else:
-        groups, by = data.labels[nodes], "label"
-        names = data.class_names or [str(i) for i in range(data.labels.max() + 1)]
+        return groups, [f"cluster {i + 1}" for i in range(CLUSTERS)], "k-means cluster"
+    if task_of(y) == NUMBERS:
+        ends = np.unique(np.nanquantile(y, np.linspace(0, 1, QUANTILES + 1)[1:]))
+        groups = np.where(is_known(y), np.searchsorted(ends, y), -1)
+        return groups, [f"up to {end:.4g}" for end in ends], "label"
+    if task_of(y) == TAGS:
+        groups = np.where(y.max(axis=1) > 0, (y * (y > 0).sum(axis=0)).argmax(axis=1), -1)
+        return groups, data.class_names or numbered(y.shape[1]), "their commonest label"
+    return y, data.class_names or numbered(y.max() + 1), "label"
+
+
+def _map(
+    data: GraphData, nodes: np.ndarray, rows: np.ndarray, communities: np.ndarray | None
+) -> list[str]:
+    groups, names, by = _groups(data, nodes, rows, communities)
     # The largest groups get the colours. Their names stay in the page, which has every font.
     largest = pd.Series(groups[groups >= 0]).value_counts().index[: len(plots.COLOURS)]
+    largest = largest.sort_values()
     colours = largest.get_indexer(groups)
     legend = list(zip((names[i] for i in largest), plots.COLOURS, strict=False))
     legend += [("another label, or none", plots.GREY)] * bool((colours < 0).any())

@@ -28,6 +28,7 @@ def embed_into(
         if any(file.exists() for file in marks):
             raise InputError(f"{folder.path} holds a model or a training run; change --out")
         names = runs.embedding_files(form) + [runs.PREDICTIONS] * bool(model.classifier)
+        names += [runs.CLUSTERS] * bool(model.communities)
         folder.check_room(names, overwrite)
         folder.discard_progress()
         with collected_notes() as notes:
@@ -38,4 +39,7 @@ def embed_into(
         z = outputs.write_embeddings(folder.staged, model, graph, data.node_ids, form)
         if model.classifier:
             outputs.write_predictions(folder.staged, model.classifier, z, data)
+        if model.communities:
+            groups = model.communities.assign([z])
+            outputs.write_clusters(folder.staged, groups, data)
         folder.publish(runs.STAMP, storage.read_record(folder.staged / runs.STAMP))

@@ -24,7 +24,8 @@ log = logging.getLogger(__name__)
 
 RESULTS = (
     METRICS, STAMP, *runs.EMBEDDINGS.values(), runs.NODE_IDS, runs.GRAPH, runs.PREDICTIONS,
-    storage.MODEL, storage.CLASSIFIER, runs.LOSSES, runs.SPLITS, runs.REPORT,
+    storage.MODEL, storage.CLASSIFIER, runs.LOSSES, runs.SPLITS, runs.REPORT, runs.CLUSTERS,
+    storage.CENTRES,
 )  # fmt: skip
 _WORK_FILES = r"run\.json|run-\d+\.safetensors|replaced\.json|lock"
 

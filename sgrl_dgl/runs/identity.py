@@ -35,6 +35,8 @@ def fingerprints(
     }
     if inputs.flow is not None:
         found["edge directions"] = fingerprint(inputs.flow)
+    if inputs.timeline is not None:
+        found["edge times"] = storage.digest(inputs.timeline._asdict())
     if protocol and data.splits and protocol.takes_own(data):
         parts = (part for split in data.splits for part in split if part is not None)
         found["splits"] = storage.digest({str(i): part for i, part in enumerate(parts)})
@@ -99,5 +101,6 @@ def _comparable(record: dict[str, Any]) -> dict[str, Any]:
         "format": record["format"],
         "scoring": "on" if record["protocol"] else "off",
         "scoring links": "on" if record.get("link_protocol") else "off",
+        "holding out by time": "latest" in (record.get("link_protocol") or ""),
         **{k: v for k, v in (record["protocol"] or {}).items() if k != "description"},
     }

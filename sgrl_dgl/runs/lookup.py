@@ -13,7 +13,8 @@ import scipy.sparse as sp
 from sgrl_dgl import runs, storage
 from sgrl_dgl.errors import InputError, whole_number
 from sgrl_dgl.inference import index
-from sgrl_dgl.inference.ranking import Ranking
+from sgrl_dgl.inference.recommendations import asking, ranking_for
+from sgrl_dgl.sides import Sides
 
 MOST_COMPARED = 200_000  # Of the names that a hint is looked for in.
 
@@ -28,6 +29,7 @@ class StoredEmbeddings:
         self.folder, stamp = folder, storage.read_record(folder / runs.STAMP)
         with storage.understanding(folder / runs.STAMP, "embed the graph again"):
             self.model_id, self._digests = stamp["model_id"], dict(stamp["sha256"])
+            self.kinds = stamp.get("kinds")
         if (folder / storage.MODEL).exists():
             beside = storage.read_header(folder / storage.MODEL).get("model_id")
             if beside != self.model_id:
@@ -64,17 +66,25 @@ class StoredEmbeddings:
         if len(by_name):
             cure = f"ask by one of their ids: {namesakes}"
             raise InputError(f"{len(by_name):,} nodes are named {text!r}; {cure}")
+        if spelled := [f"{k}:{text}" for k in self.kinds or () if f"{k}:{text}" in self.ids]:
+            raise InputError(f"each id starts with its kind; ask for {' or '.join(spelled)}")
         known, what = self.ids, f"id {text!r} (to ask by name, pass --names)"
         if self.names is not None:
             known, what = self.names, f"id or name {text!r}"
         close = " or ".join(map(repr, difflib.get_close_matches(text, set(known[:MOST_COMPARED]))))
         raise InputError(f"no node has the {what}" + f"; did you mean {close}?" * bool(close))
 
-    def nearest(self, text: str | None, top: int, links: bool, exact: bool) -> Iterator[dict]:
+    def nearest(
+        self, text: str | None, top: int, links: bool, exact: bool, kind: str | None = None
+    ) -> Iterator[dict]:
         """The columns of `similar`'s table, for one node, or for all of them in chunks."""
-        nodes = np.arange(len(self.ids)) if text is None else np.array([self.find(text)])
-        a = sp.csr_array(sp.load_npz(self._checked(runs.GRAPH))) if links else None
-        ranking = Ranking(self.z) if a is None else Ranking.of_links(self.z, a)
+        nodes, a, sides = None if text is None else np.array([self.find(text)]), None, None
+        if links or self.kinds:
+            with np.load(path := self._checked(runs.GRAPH)) as graph:
+                sides = Sides(graph["sides"], self.kinds) if "sides" in graph else None
+            a = sp.csr_array(sp.load_npz(path)) if links else None
+        ranking = ranking_for(self.z, a, sides, kind)
+        nodes = asking(nodes, ranking, sides, kind)
         return map(self._named, index.best(ranking, nodes, whole_number("top", top, 1), exact))
 
     def _named(self, found: dict) -> dict:

@@ -4,19 +4,18 @@ import csv
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
 from sgrl_dgl import storage
 from sgrl_dgl.io.formats import require
-from sgrl_dgl.runs import EMBEDDINGS, GRAPH, LOSSES, NODE_IDS, PREDICTIONS, SPLITS, STAMP
+from sgrl_dgl.runs import CLUSTERS, EMBEDDINGS, GRAPH, LOSSES, NODE_IDS, PREDICTIONS, SPLITS, STAMP
 
 if TYPE_CHECKING:  # `similar` writes CSV too, and needs none of these.
     from sgrl_dgl.data import GraphData, Split
-    from sgrl_dgl.inference.classifier import Classifier
+    from sgrl_dgl.inference.predictor import Predictor
     from sgrl_dgl.model import Model
     from sgrl_dgl.training.devices import DeviceGraph
 
@@ -39,10 +38,14 @@ def write_embeddings(
     z = storage.write_rows(path, model.embed(graph), shape)
     storage.write_json(folder / NODE_IDS, node_ids)
     with storage.atomic(folder / GRAPH) as temporary:
-        links = sp.csr_array((np.ones(a.nnz, bool), a.indices, a.indptr), a.shape)
-        sp.save_npz(temporary, links, compressed=False)
+        parts = {"data": np.ones(a.nnz, bool), "indices": a.indices, "indptr": a.indptr}
+        parts |= {"sides": sides.of} if (sides := graph.inputs.sides) else {}
+        np.savez(temporary, **parts, shape=a.shape, format=b"csr", _is_array=True)  # As SciPy's.
     files = {name: storage.file_digest(folder / name) for name in (path.name, NODE_IDS, GRAPH)}
-    storage.write_record(folder / STAMP, {"model_id": model.id, "sha256": files})
+    stamp: dict[str, Any] = {"model_id": model.id, "sha256": files}
+    if sides and sides.kinds:
+        stamp["kinds"] = sides.kinds
+    storage.write_record(folder / STAMP, stamp)
     if form != "npy":
         table = pd.DataFrame(z, columns=[f"z{i}" for i in range(shape[1])], copy=False)
         table.insert(0, "id", node_ids)
@@ -63,14 +66,33 @@ def write_losses(folder: Path, model: "Model") -> None:
         losses(model).to_csv(temporary, index_label="epoch")
 
 
-def write_predictions(folder: Path, fitted: "Classifier", z: np.ndarray, data: "GraphData") -> None:
-    table = fitted.predict([z]).round({"probability": 4})
+def write_predictions(folder: Path, fitted: "Predictor", z: Any, data: "GraphData") -> None:
+    table = fitted.predict([z])
+    if fitted.task == "multilabel":
+        table["predicted"] = ["|".join(map(str, tags)) for tags in table["predicted"]]
+        table["probability"] = ["|".join(map("{:.4f}".format, p)) for p in table["probability"]]
+    table = table.round({"probability": 4})
     table.insert(0, "id", data.node_ids)
-    names = [] if data.labels is None else data.class_names or range(data.labels.max() + 1)
     if data.labels is not None:
-        table["given"] = np.array([*names, ""], object)[data.labels]
-    is_ascii = all(str(text).isascii() for text in (*data.node_ids, *fitted.names, *names))
+        table["given"] = _spelled(data.labels, data.class_names)
+    texts = *data.node_ids, *fitted.names, *(data.class_names or ())
+    is_ascii = "".join(map(str, texts)).isascii()
     write_csv(folder / PREDICTIONS, [table.assign(model_id=fitted.model_id)], is_ascii)
+
+
+def _spelled(y: np.ndarray, names: list[str] | None) -> Any:
+    if y.dtype.kind == "f":
+        return y
+    if y.ndim == 1:
+        return np.array([*(names or range(y.max() + 1)), ""], object)[y]
+    distinct, places = np.unique(y, axis=0, return_inverse=True)
+    tags = np.array(names or list(map(str, range(y.shape[1]))), object)
+    return np.array(["|".join(tags[row > 0]) for row in distinct], object)[places.ravel()]
+
+
+def write_clusters(folder: Path, groups: np.ndarray, data: "GraphData") -> None:
+    table = {"id": data.node_ids, "cluster": groups}
+    write_csv(folder / CLUSTERS, [table], all(map(str.isascii, data.node_ids)))
 
 
 def write_splits(folder: Path, splits: list["Split"], node_ids: list[str]) -> None:

@@ -16,16 +16,28 @@ import torch
 from sgrl_dgl import _dgl, memory, ops, report, runs, storage
 from sgrl_dgl.data import GraphData
 from sgrl_dgl.data.convert import as_inputs
+from sgrl_dgl.data.targets import task_of
 from sgrl_dgl.disk import OnDisk
 from sgrl_dgl.errors import InputError, whole_number
 from sgrl_dgl.evaluation import controls, links
+from sgrl_dgl.evaluation.communities import community_scores
 from sgrl_dgl.evaluation.scores import pooled
 from sgrl_dgl.evaluation.splits import Protocol
 from sgrl_dgl.features.spectral import Spectral
-from sgrl_dgl.inference.classifier import Classifier, Examples
+from sgrl_dgl.inference import communities
+from sgrl_dgl.inference.predictor import Examples, Predictor
 from sgrl_dgl.model import Model, begin, load_model
 from sgrl_dgl.report.summary import summaries
-from sgrl_dgl.runs import METRICS, PREDICTIONS, REPORT, SPLITS, identity, outputs, progress
+from sgrl_dgl.runs import (
+    CLUSTERS,
+    METRICS,
+    PREDICTIONS,
+    REPORT,
+    SPLITS,
+    identity,
+    outputs,
+    progress,
+)
 from sgrl_dgl.runs.folder import RunFolder
 from sgrl_dgl.runs.lookup import StoredEmbeddings
 from sgrl_dgl.training import recipes
@@ -50,11 +62,12 @@ class TrainingRun:
     seeds: int = 1
     form: str = "npy"
     eval_links: bool = False
-    extras: tuple[str, ...] = ()  # Of PREDICTIONS, SPLITS and REPORT.
+    extras: tuple[str, ...] = ()  # Of PREDICTIONS, CLUSTERS, SPLITS and REPORT.
     checkpoint_seconds: float = runs.CHECKPOINT_SECONDS
     device: str = "auto"
     ranks: Ranks = ALONE
     load_seconds: float = 0
+    clusters: int | str | None = None
 
     def __post_init__(self) -> None:
         """Raises whatever can be known to fail, before any training."""
@@ -74,7 +87,9 @@ class TrainingRun:
             control = controls.untrained_settings(self.chosen, inputs.sizes)
             check_memory(control, inputs, device, training=False)
         if self.eval_links:
-            links.check_links(inputs.matrix)
+            links.check_links(inputs)
+        if self.clusters is not None:
+            self.clusters = communities.checked(self.clusters, inputs.sizes[0])
         if REPORT in self.extras:
             report.require_matplotlib()
         if SPLITS in self.extras and self.protocol is None:
@@ -94,7 +109,8 @@ class TrainingRun:
             "format": self.form,
             "in_batches_by_itself": self.in_batches_by_itself,
             "protocol": self.protocol and identity.described(self.protocol, data),
-            "link_protocol": links.DESCRIPTION if self.eval_links else None,
+            "link_protocol": links.described(inputs) if self.eval_links else None,
+            "task": None if data.labels is None else task_of(data.labels),
         }
         self.shared: Record = {name: digests[name] for name in ("graph", "features")}
         self.shared["--eval-links"] = self.eval_links
@@ -108,7 +124,7 @@ class TrainingRun:
             ledger = self._stopped_run(folder) if resume else None
             if resume and ledger is None and (folder.path / METRICS).exists():
                 return self._finished_run(folder)
-            names = [METRICS, runs.LOSSES, storage.MODEL, storage.CLASSIFIER, *self.extras]
+            names = [METRICS, runs.LOSSES, storage.MODEL, *_with_companions(self.extras)]
             folder.check_room(names + runs.embedding_files(self.form), overwrite or bool(ledger))
             ledger = ledger or self._new_ledger(folder, resume, overwrite)
             log.info("settings: %s", _listed(recipes.in_use(self.settings)))
@@ -182,7 +198,7 @@ class TrainingRun:
         """What training may see, and what it may not."""
         if not self.eval_links:
             return self.graph, None
-        held = links.hold_out(self.graph.inputs.matrix, seed)
+        held = links.held_out(self.graph.inputs, seed)
         rest = self.graph.inputs.with_edges(held.rest)
         graph = DeviceGraph(rest, self.graph.device, self.graph.batch_size)
         graph.scratch = self.graph.scratch
@@ -215,14 +231,22 @@ class TrainingRun:
             outputs.write_splits(folder.staged, splits, data.node_ids)
         if PREDICTIONS in names:
             try:
-                examples = Examples.of(data.labels, data.class_names, *stored.z.shape)
+                examples = Examples.of(data.labels, data.class_names, data.task, *stored.z.shape)
             except InputError as error:  # Only --no-eval lets such labels get this far.
                 warnings.warn(f"no predictions are written: {error}", stacklevel=2)
             else:
                 log.info("fitting the classifier on %s labels", f"{len(examples.nodes):,}")
-                classifier = Classifier.fit(z[examples.nodes], examples, stored.model_id)
+                classifier = Predictor.fit(z[examples.nodes], examples, stored.model_id)
                 classifier.save(folder.staged)
                 outputs.write_predictions(folder.staged, classifier, z, data)
+        groups = None
+        if CLUSTERS in names and self.clusters:
+            log.info("finding communities")
+            a, seed = self.graph.inputs.matrix, self.settings.seed
+            fitted = communities.Communities.fit(z, a, self.clusters, seed, stored.model_id)
+            fitted.save(folder.staged)
+            outputs.write_clusters(folder.staged, groups := fitted.assign([z]), data)
+            metrics["clusters"] = community_scores(a, groups, data.labels, self.clusters, seed)
         if REPORT in names:
             from sgrl_dgl.report import page
 
@@ -230,7 +254,9 @@ class TrainingRun:
             model, nodes = load_model(source, self.graph.device), page.shown_nodes(data)
             control = controls.untrained(model, self.chosen, self.graph)
             rows = stored.z[nodes], control.embeddings(self.graph, nodes)
-            html = page.render(data, metrics, outputs.losses(model), *rows)
+            if groups is None and model.communities:
+                groups = model.communities.assign([z])
+            html = page.render(data, metrics, outputs.losses(model), *rows, groups)
             storage.write_bytes(folder.staged / REPORT, html.encode(errors="xmlcharrefreplace"))
 
     def _go_in_batches(self) -> None:
@@ -268,8 +294,10 @@ class TrainingRun:
             had = [n for n in metrics.get("sha256", self.extras) if (folder.path / n).exists()]
         if "sha256" not in metrics:
             identity.check_against_files(folder.path, self.data)
+        if CLUSTERS in self.extras and metrics.get("clusters", {}).get("asked") != self.clusters:
+            had = [name for name in had if name not in (CLUSTERS, REPORT)]
         missing = tuple(name for name in self.extras if name not in had)
-        folder.check_room([*missing, *[storage.CLASSIFIER] * (PREDICTIONS in missing)])
+        folder.check_room(_with_companions(missing))
         log.info("%s holds a finished run; there is nothing to resume", folder.path)
         self.ranks.from_leader(None)
         folder.discard_progress()
@@ -307,6 +335,11 @@ class TrainingRun:
         versions = {name: metadata.version(name) for name in ("sgrl_dgl", "torch")}
         dgl = metadata.version("dgl") if _dgl.installed() else None
         return metrics | {"versions": versions | {"dgl": dgl}}
+
+
+def _with_companions(extras: tuple[str, ...]) -> list[str]:
+    stored = {PREDICTIONS: storage.CLASSIFIER, CLUSTERS: storage.CENTRES}
+    return [*extras, *(stored[name] for name in extras if name in stored)]
 
 
 @contextlib.contextmanager

@@ -36,7 +36,7 @@ def embeddings(cell: Cell, variant: dict[str, Any]) -> tuple[np.ndarray, Setting
 def accuracy(cell: Cell, z: FeatureMatrix, percent: int = 20) -> list[float]:
     """On splits that are the same for every variant of a data set and seed."""
     labels = Protocol(percent / 100, cell.options["splits"]).split(cell.data, cell.seed)
-    return scores.classification(l2_normalised(z[labels.nodes]), labels)["accuracy"]
+    return scores.probed(l2_normalised(z[labels.nodes]), labels)["accuracy"]
 
 
 def all_scores(cell: Cell, z: FeatureMatrix) -> Result:

@@ -5,7 +5,8 @@ from scipy.special import softmax
 from sklearn.semi_supervised import LabelSpreading
 
 from sgrl_dgl import InputError, evaluate
-from sgrl_dgl.evaluation.controls import label_propagation
+from sgrl_dgl.evaluation import scores
+from sgrl_dgl.evaluation.propagation import label_propagation
 from sgrl_dgl.evaluation.splits import random_splits, split_labels
 from sgrl_dgl.inference import probe
 from tests.support import logistic_regression, small_graph
@@ -75,11 +76,11 @@ def test_label_propagation_is_scikit_learns_label_spreading():
 
 def test_test_nodes_never_reach_a_fit(monkeypatch):
     split, fits, fit = random_splits(Y, 0.1, 1, 0)[0], [], probe.fit_probe
-    monkeypatch.setattr(probe, "fit_probe", lambda *given: fits.append(fit(*given)) or fits[-1])
+    monkeypatch.setattr(scores, "fit_probe", lambda *given: fits.append(fit(*given)) or fits[-1])
     z, y = Z.copy(), Y.copy()
     z[split.test], y[split.test] = 7, 0
-    probe.probe_predictions(Z, Y, split)
-    probe.probe_predictions(z, y, split)
+    scores.probe_guess(Z, Y, split)
+    scores.probe_guess(z, y, split)
     assert np.array_equal(fits[0].weights, fits[1].weights)
 
 

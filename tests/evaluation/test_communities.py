@@ -1,0 +1,66 @@
+import json
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import adjusted_rand_score
+
+from sgrl_dgl import SGRL, InputError, embed, graphs, train
+from sgrl_dgl.inference.communities import Communities, links_between, modularity
+from tests.support import small_graph
+
+
+def test_modularity_is_networkxs():
+    a, groups = small_graph().adjacency, np.arange(120) % 6
+    parts = [np.flatnonzero(groups == group) for group in range(6)]
+    want = nx.community.modularity(nx.from_scipy_sparse_array(a), parts)
+    assert modularity(links_between(a, groups)) == pytest.approx(want)
+
+
+@pytest.mark.parametrize(("planted", "asked"), [(5, 5), (5, "auto"), (40, "auto")])
+def test_planted_communities_are_found(planted, asked):
+    rng, y = np.random.default_rng(0), np.arange(1200) % planted
+    source, target = rng.integers(1200, size=(2, 9000))
+    target[500:] += y[source[500:]] - y[target[500:]]
+    z = np.eye(planted)[y] + rng.normal(0, 0.03, (1200, planted))
+    found = Communities.fit(z, graphs.undirected(1200, source, target), asked, 0, "").assign([z])
+    assert adjusted_rand_score(y, found) == 1
+
+
+@pytest.mark.parametrize("asked", [0, "many", 121, 2.5])
+def test_a_wrong_number_is_refused_before_training(asked, tmp_path, capsys):
+    with pytest.raises(InputError, match="clusters must be"):
+        SGRL(hidden_dim=4, epochs=0).fit(small_graph()).fit_clusters(small_graph(), clusters=asked)
+    assert train.main(["--clusters", str(asked) + "0" * 2, "--out", str(tmp_path / "run")]) == 2
+    assert "epoch" not in capsys.readouterr().out
+
+
+def test_the_commands_and_new_nodes(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    data = small_graph(240)
+    edges = pd.DataFrame(np.column_stack(data.adjacency.nonzero()), columns=["from", "to"])
+    edges.to_csv("edges.csv", index=False)
+    pd.Series(data.labels, name="label").to_csv("labels.csv", index_label="id")
+    flags = ["--edges", "edges.csv", "--hidden-dim", "64", "--epochs", "2", "--out", "run"]
+    assert train.main([*flags, "--clusters", "5"]) == 0
+    assert "modularity" in capsys.readouterr().out
+    sizes = pd.read_csv("run/clusters.csv")["cluster"].value_counts().sort_index()
+    assert (
+        list(sizes)
+        == json.loads((tmp_path / "run/metrics.json").read_text())["clusters"]["trained"]["sizes"]
+    )
+    assert len(sizes) == 5
+
+    labelled = ["--labels", "labels.csv", "--no-eval", "--resume", "--report", "--clusters", "3"]
+    assert train.main([*flags, *labelled]) == 0
+    found = json.loads((tmp_path / "run/metrics.json").read_text())["clusters"]
+    assert found["trained"]["nmi"] > max(0.9, found["louvain"]["nmi"] - 0.05)
+    assert "coloured by cluster" in (tmp_path / "run/report.html").read_text("utf-8")
+
+    pd.concat([edges, pd.DataFrame({"from": 240, "to": [1, 4, 7]})]).to_csv("more.csv", index=False)
+    assert embed.main(["--model", "run", "--edges", "more.csv", "--out", "new"]) == 0
+    old, new = (pd.read_csv(f"{name}/clusters.csv") for name in ("run", "new"))
+    assert list(new.columns) == ["id", "cluster"]
+    assert list(new["cluster"]) == [*old["cluster"], old["cluster"][1]]
+    assert list(SGRL.load("run").predict_clusters(data.adjacency)) == list(old["cluster"])
