@@ -8,9 +8,6 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-
 from sgrl_dgl import load_dataset, load_graph
 
 
@@ -63,8 +60,6 @@ def labelled_graph(name):
     if not source.files:
         return (data := load_dataset(name)), data.labels
     files = [file and Path(os.environ["SGRL_DATA_DIR"], file) for file in source.files]
-    if source.score != "micro-F1":
-        return (data := load_graph(*files, **source.options)), data.labels
-    data, rows = load_graph(files[0]), pd.read_csv(files[2], dtype=str)
-    table = pd.crosstab(rows["id"], rows["label"]).reindex(data.node_ids, fill_value=0)
-    return data, np.sign(table.to_numpy()).astype(np.int8)
+    task = "multilabel" if source.score == "micro-F1" else None
+    data = load_graph(*files, **source.options, task=task)
+    return data, data.labels.clip(0) if task else data.labels

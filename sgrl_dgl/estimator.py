@@ -180,7 +180,7 @@ class SGRL(BaseEstimator):
         return self._fitted().id
 
     def save(self, path: PathLike) -> None:
-        """Writes the model, any classifier and any clusters into the folder `path`, replacing those there."""
+        """Writes the model, with any classifier and clusters, over those in the folder `path`."""
         self._fitted().save(Path(path))
 
     @classmethod

@@ -34,14 +34,30 @@ def test_readme(capsys):
     assert "accuracy" in capsys.readouterr().out
 
 
+def write_ratings_and_people(data):
+    rng, (n, y) = np.random.default_rng(0), (len(data.labels), data.labels)
+    user = np.repeat(np.arange(60), 8)
+    ratings = {"userId": user, "movieId": user % 3 + 3 * rng.integers(30, size=len(user))}
+    pd.DataFrame(ratings).assign(rating=4, timestamp=user).to_csv("ratings.csv", index=False)
+    genres = np.array(["Drama|War", "Comedy|Romance", "Horror"])[y[:90]]
+    films = pd.DataFrame({"title": [f"Film {i}" for i in range(90)], "genres": genres})
+    films.to_csv("movies.csv", index_label="movieId")
+    follows = pd.DataFrame(np.column_stack(data.adjacency.nonzero()), columns=["from", "to"])
+    follows.to_csv("follows.csv", index=False)
+    people = {"age": rng.integers(18, 60, n), "views": 3 * y + rng.random(n)}
+    people["topics"] = np.array(["art|games", "games", "news"])[y]
+    pd.DataFrame(people).to_csv("people.csv", index_label="id")
+
+
 def test_guide(tmp_path, monkeypatch, capsys):
-    """On a generated graph, in the layout of Cora's files."""
+    """On generated graphs, in the layouts that it names."""
     monkeypatch.chdir(tmp_path)
     data, ids = small_graph(300), 5 * np.arange(300)
     topics = np.array(["Theory", "Rule_Learning", "Case_Based"])[data.labels]
     np.savetxt("cora.cites", ids[np.column_stack(data.adjacency.nonzero())], "%d", "\t")
     content = np.column_stack([ids, (data.features.toarray() > 0).astype(int), topics])
     np.savetxt("cora.content", content, "%s", "\t")
+    write_ratings_and_people(data)
     for line in "".join(blocks("docs/guide.md", "sh")).splitlines():
         if line.startswith("python -m "):
             _, _, module, *flags = shlex.split(line)
@@ -51,6 +67,14 @@ def test_guide(tmp_path, monkeypatch, capsys):
     assert "suggested links" in capsys.readouterr().out
     assert len(pd.read_csv("links.csv")) == 5 * 300
     assert np.mean(pd.read_csv("cora/predictions.csv")["predicted"] == topics) > 0.9
+    films = pd.read_csv("for_you.csv")
+    assert len(films) == 10 * 60
+    assert films["other_name"].str.startswith("Film").all()
+    views, tags = (pd.read_csv(f"{run}/predictions.csv") for run in ("views", "topics"))
+    assert np.abs(views["predicted"] - views["given"]).mean() < 0.6
+    assert (tags["predicted"].str.contains("games") == (data.labels < 2)).mean() > 0.9
+    groups = pd.crosstab(pd.read_csv("groups/clusters.csv")["cluster"], data.labels)
+    assert groups.max(axis=1).sum() > 0.95 * 300
 
     names, later = run_python("docs/guide.md"), pd.read_csv("later/predictions.csv", dtype=str)
     np.testing.assert_allclose(names["vectors"], np.load("later/embeddings.npy"), atol=1e-5)

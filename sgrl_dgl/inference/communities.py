@@ -18,7 +18,8 @@ from sgrl_dgl.shares import own, share_of
 
 AUTO, MOST_CLUSTERS, MOST_FITTED_ON = "auto", 1000, 50_000
 SPARE = 0.25  # More parts than were asked for, so that a large community may take several.
-FIRST_PARTS, LEAST_GAIN = 24, 0.03  # `auto` doubles its parts while modularity gains that much.
+# `auto` doubles its parts while modularity gains that much, or an eighth of what it lacks of 1.
+FIRST_PARTS, LEAST_GAIN = 24, 0.03
 
 
 def checked(count: Any, nodes: int) -> int | str:
@@ -62,7 +63,9 @@ class Communities:
         while 3 * parts < 4 * (best.of_parts.max() + 1) and 2 * parts <= min(
             distinct, MOST_CLUSTERS
         ):
-            if (more := tried(parts := 2 * parts, None))[0] < merit + LEAST_GAIN:
+            if (more := tried(parts := 2 * parts, None))[0] < merit + min(
+                LEAST_GAIN, (1 - merit) / 8
+            ):
                 break
             merit, best = more
         return best

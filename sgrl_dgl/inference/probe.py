@@ -109,7 +109,7 @@ def _regressions(z: FeatureMatrix, y: np.ndarray, classes: np.ndarray) -> Regres
 
 
 def _best_power(problems: Regressions, fits: np.ndarray) -> tuple[int, np.ndarray | None]:
-    """Searches a grid that widens for as long as its edge wins. It also gives the folds' weights."""
+    """Searches a grid that widens while its edge wins. It also gives the folds' weights."""
     if not len(fits):
         return 0, None
     merits: dict[int, tuple[float, float]] = {}

@@ -76,7 +76,7 @@ def test_retraining_leaves_nothing_of_the_old_model():
 
 def test_written_splits_give_the_same_scores_beside_every_control():
     assert train.main([*TRAIN, "--eval-links", "--split-file", "run/splits.csv", "--out", "b"]) == 0
-    rows = ["trained", "start", "untrained", "raw_features", "label_propagation"]
+    rows = ["trained", "start", "untrained", "raw_features", "boosting", "label_propagation"]
     assert list(metrics()["scores"]) == rows
     assert metrics("b")["scores"] == metrics()["scores"]
     assert (read("run/splits.csv")["split_2"] == "train").sum() == 15

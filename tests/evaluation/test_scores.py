@@ -105,7 +105,8 @@ def test_the_probe_finds_scikit_learns_optimum(monkeypatch, power, rows, classes
     [
         ({"labels": Y[1:]}, "600 embeddings, but 599 labels"),
         ({"labels": 0 * Y}, "two classes"),
-        ({"labels": np.arange(600)}, "just once"),
+        ({"labels": np.arange(600)}, "task='regression'"),
+        ({"labels": np.arange(600), "task": "classification"}, "just once"),
         ({"labels": np.eye(3)[Y]}, "one entry a node"),
         ({"embeddings": Z * np.nan}, "embeddings must be finite"),
         ({"train_fraction": 10}, "between 0 and 1"),
