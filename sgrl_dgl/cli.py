@@ -21,7 +21,9 @@ from sgrl_dgl.runs import FORMATS
 
 if TYPE_CHECKING:
     from sgrl_dgl.data import GraphData
+    from sgrl_dgl.data.sources import Sources
     from sgrl_dgl.features.assembly import Rule
+    from sgrl_dgl.shares import Ranks
 
 DATASETS = "demo, physics, cs, photo, computers, cora, citeseer, wikics"
 COLUMNS = {
@@ -125,7 +127,9 @@ def input_files(args: argparse.Namespace) -> list[Path]:
     ]
 
 
-def load_input(args: argparse.Namespace, mmap: bool, rule: "Rule | None") -> "GraphData":
+def load_input(
+    args: argparse.Namespace, mmap: bool, rule: "Rule | None", ranks: "Ranks"
+) -> "GraphData":
     """`rule` fits the encoders of the columns. Without one they are left to a stored model."""
     from sgrl_dgl.data import load, load_dataset
     from sgrl_dgl.data.sources import Sources
@@ -133,9 +137,11 @@ def load_input(args: argparse.Namespace, mmap: bool, rule: "Rule | None") -> "Gr
     options = {name: value for name in FILE_OPTIONS if (value := getattr(args, name)) is not None}
     if (path := args.graph if args.edges is None else args.edges) is not None:
         sources = Sources(path, **options, header=header(args), encoding=args.encoding, mmap=mmap)
-        with collected_notes() as notes:
-            data = load.joined(sources)
-            data = dataclasses.replace(load.encoded(data, rule) if rule else data, notes=notes)
+        data = _in_pieces(args, sources, rule, ranks) if mmap or ranks.count > 1 else None
+        if data is None:
+            with collected_notes() as notes:
+                data = load.joined(sources)
+                data = dataclasses.replace(load.encoded(data, rule) if rule else data, notes=notes)
     elif misplaced := [name for name in options if options[name] != "classification"]:
         raise InputError(f"{arg(misplaced[0])} goes with --edges, which is missing")
     else:
@@ -145,8 +151,41 @@ def load_input(args: argparse.Namespace, mmap: bool, rule: "Rule | None") -> "Gr
     return data
 
 
+def _in_pieces(
+    args: argparse.Namespace, sources: "Sources", rule: "Rule | None", ranks: "Ranks"
+) -> "GraphData | None":
+    from sgrl_dgl.data.load_shares import load_shares
+    from sgrl_dgl.features.column_types import as_in_format_1
+    from sgrl_dgl.io.pieces import Unsuited
+
+    try:
+        if vars(args).get("eval_links") or rule is as_in_format_1:
+            raise Unsuited(
+                "an earlier release began the run" if rule is as_in_format_1 else "links are scored"
+            )
+        with collected_notes() as notes:
+            return dataclasses.replace(load_shares(sources, ranks, rule is not None), notes=notes)
+    except Unsuited as cause:
+        if ranks.count > 1:
+            print(f"rank 0 reads the whole input and then divides it, since {cause}", flush=True)
+        return None
+
+
+def on_ranks(
+    command: Callable[[argparse.Namespace, "Ranks"], None], args: argparse.Namespace
+) -> None:
+    """Rank 0 runs the command, and any others that torchrun started help it."""
+    from sgrl_dgl.training import distributed
+
+    with (
+        distributed.joined(vars(args)) as ranks,
+        _silenced() if ranks.rank else contextlib.nullcontext(),
+    ):
+        ranks.by_leader(lambda: command(args, ranks))
+
+
 @contextlib.contextmanager
-def silenced() -> Iterator[None]:
+def _silenced() -> Iterator[None]:
     """For the ranks that follow: they print only errors."""
     logging.getLogger("sgrl_dgl").setLevel(logging.ERROR)
     warnings.simplefilter("ignore")

@@ -29,6 +29,10 @@ class Interrupted(Exception):
         self.flags = ""  # What the command needs besides, to go on.
 
 
+class Agreed(Exception):
+    """All ranks raise it at once, and rank 0 decides how they go on."""
+
+
 def whole_number(name: str, value: Any, least: int, most: float = math.inf) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{arg(name)} must be a whole number, {least} or more; got {value!r}")

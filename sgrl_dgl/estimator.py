@@ -143,7 +143,7 @@ class SGRL(BaseEstimator):
         model, inputs = self._fitted(), self._inputs(graph, features)
         count = communities.checked(clusters, inputs.sizes[0])
         placed = model.place(inputs, self.batch_size)
-        z = storage.spilled(model.embed(placed), inputs.sizes[0], placed.scratch)
+        z = model.spilled(placed)
         model.communities = Communities.fit(z, inputs.matrix, count, model.settings.seed, model.id)
         return self
 

@@ -26,13 +26,50 @@ def undirected(
             f"to node {target[edge]} has {weight[edge]}; correct it, or drop the weights"
         )
     keep = source != target
-    values = np.ones(keep.sum(), bool) if weight is None else weight[keep].astype(np.float64)
-    ends = target[keep].astype(np.int32, copy=False), source[keep].astype(np.int32, copy=False)
-    directed = sp.csr_array((values, ends), shape=(n, n))
-    if weight is not None and directed.nnz < len(values):
-        order = np.lexsort([values, *ends])  # So that the sums don't depend on the edges' order.
-        directed = sp.csr_array((values[order], (ends[0][order], ends[1][order])), shape=(n, n))
-    matrix = directed.maximum(directed.T).tocsr().astype(np.float64)
+    source, target = (end[keep].astype(np.int32, copy=False) for end in (source, target))
+    if weight is None:
+        return of_pairs((n, n), [pair_keys(target, source), pair_keys(source, target)])
+    directed = summed((n, n), target, source, weight[keep])
+    return larger(directed, directed.T)
+
+
+def pair_keys(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """One number for each entry. They sort as a CSR matrix lists them."""
+    keys = rows.astype(np.int64)
+    keys <<= 32
+    keys |= columns
+    return keys
+
+
+def of_pairs(shape: tuple[int, int], parts: list[np.ndarray], first: int = 0) -> sp.csr_array:
+    """A matrix of the rows from `first` on, with 1 at each of `pair_keys`. It uses up `parts`."""
+    keys = distinct(parts)
+    indptr = np.searchsorted(keys, (first + np.arange(shape[0] + 1)) << 32)
+    keys = keys.astype(np.int32)  # The lower halves.
+    indptr = indptr.astype(np.int32 if len(keys) < 2**31 else np.int64)
+    return sp.csr_array((np.ones(len(keys)), keys, indptr), shape)
+
+
+def distinct(parts: list[np.ndarray]) -> np.ndarray:
+    """As `np.unique`, which hashes, and is then ten times as slow. It uses up `parts`."""
+    numbers = np.concatenate(parts)
+    parts.clear()
+    numbers.sort()
+    return numbers[np.append(True, numbers[1:] != numbers[:-1])[: len(numbers)]]
+
+
+def summed(
+    shape: tuple[int, int], rows: np.ndarray, columns: np.ndarray, weight: np.ndarray
+) -> sp.csr_array:
+    matrix = sp.csr_array((values := weight.astype(np.float64), (rows, columns)), shape)
+    if matrix.nnz < len(values):
+        order = np.lexsort([values, rows, columns])  # So that no sum depends on the edges' order.
+        matrix = sp.csr_array((values[order], (rows[order], columns[order])), shape)
+    return matrix
+
+
+def larger(first: sp.sparray, second: sp.sparray) -> sp.csr_array:
+    matrix = first.maximum(second).tocsr()
     matrix.eliminate_zeros()
     return matrix
 

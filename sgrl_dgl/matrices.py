@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from sgrl_dgl import memory, storage
 from sgrl_dgl.errors import InputError
+from sgrl_dgl.shares import own
 
 FeatureMatrix: TypeAlias = np.ndarray | sp.csr_array
 CHUNK_VALUES = 2**20
@@ -134,8 +135,18 @@ def to_dense(features: FeatureMatrix) -> np.ndarray:
     return features.toarray().astype(np.float64, copy=False)
 
 
-def fingerprint(matrix: np.ndarray | sp.csr_array) -> str:
-    if isinstance(matrix, np.ndarray):
+def fingerprint(matrix: Any) -> str:
+    if not sp.issparse(own(matrix)):
         return storage.digest({"dense": matrix})
-    indices = {name: getattr(matrix, name).astype(np.int64) for name in ("indptr", "indices")}
+    indices = {name: _Widened(getattr(matrix, name)) for name in ("indptr", "indices")}
     return storage.digest({"data": matrix.data, **indices}, str(matrix.shape))
+
+
+class _Widened:
+    """Integers as int64, a piece at a time."""
+
+    def __init__(self, array: Any) -> None:
+        self.array, self.shape, self.dtype = array, array.shape, np.dtype(np.int64)
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return self.array[rows].astype(self.dtype)

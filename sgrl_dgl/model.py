@@ -1,6 +1,7 @@
 """All that it takes to embed a graph, and the one way to train it and to embed with it."""
 
 import dataclasses
+import itertools
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ import torch
 
 from sgrl_dgl import storage
 from sgrl_dgl.data.convert import Inputs
+from sgrl_dgl.disk import OnDisk
 from sgrl_dgl.errors import InputError, NotFinite, whole_number
 from sgrl_dgl.features.paper import BinaryRows, Preprocessor, ShiftedRows
 from sgrl_dgl.features.position import Position, Reader
@@ -28,12 +30,13 @@ from sgrl_dgl.methods.base import Method
 from sgrl_dgl.nn.batch import Batch
 from sgrl_dgl.nn.draws import CPU, seeded
 from sgrl_dgl.nn.encoders import Encoder, EncoderFactory, OwnEncoder
+from sgrl_dgl.nn.neighbourhood import Neighbourhood
+from sgrl_dgl.shares import ALONE, Ranks, Share, Spread, own
 from sgrl_dgl.storage import CENTRES, CLASSIFIER, MODEL
 from sgrl_dgl.training import recipes
 from sgrl_dgl.training.budget import BATCH_SIZE, check_memory, needs_batches, within_gpu_memory
 from sgrl_dgl.training.checkpoint import load_weights, weights
 from sgrl_dgl.training.devices import DeviceGraph
-from sgrl_dgl.training.distributed import ALONE, Ranks
 from sgrl_dgl.training.layerwise import Layerwise
 from sgrl_dgl.training.loop import ExtraLoss, History, Trainer
 from sgrl_dgl.training.sampling import SampledBatches
@@ -42,6 +45,7 @@ from sgrl_dgl.training.settings import OWN_ENCODER, Settings
 Source = Schema | Spectral | NoFeatures  # Gives a graph's raw features, in the model's columns.
 
 PARTS = "source", "preprocessing", "structure"
+PER_NODE = PLACES, *_ = "position.places", "position.keys", "position.witnesses", "source.features"
 # These names, and the fields of their classes, are in stored models.
 STORED_KINDS: dict[str, type] = {
     "schema": Schema,
@@ -103,7 +107,7 @@ class Model:
     def raw(self, graph: DeviceGraph) -> FeatureMatrix:
         """What the preprocessor reads."""
         if isinstance(self.source, NoFeatures):
-            return self._structure_rows(graph)[:, : self.source.width]
+            return graph.share.spread(self._structure_rows(graph)[:, : self.source.width])
         return self.source.features if isinstance(self.source, Spectral) else graph.inputs.features
 
     def _structure_rows(self, graph: DeviceGraph) -> np.ndarray:
@@ -116,7 +120,7 @@ class Model:
             return h
         return torch.cat([h, torch.from_numpy(self._structure_rows(graph)[nodes]).to(h)], 1)
 
-    def place(self, inputs: Inputs, batch_size: int | None) -> DeviceGraph:
+    def place(self, inputs: Inputs, batch_size: int | None, ranks: Ranks = ALONE) -> DeviceGraph:
         """Another graph than the training one, checked and with its columns matched."""
         if batch_size is not None:
             batch_size = whole_number("batch_size", batch_size, 1)
@@ -124,10 +128,24 @@ class Model:
                 raise InputError(f"this model's method or encoder takes no {arg('batch_size')}")
         settings = dataclasses.replace(self.settings, batch_size=batch_size)
         inputs = dataclasses.replace(inputs, features=self.source.matched(inputs))
-        if needs_batches(settings, inputs, self.device, training=False):
-            settings = dataclasses.replace(settings, batch_size=BATCH_SIZE)
-        check_memory(settings, inputs, self.device, training=False)
-        return DeviceGraph(inputs, self.device, settings.batch_size)
+        if ranks.count > 1 and "batch_size" not in self.method.READS:
+            raise InputError(f"ranks can't share a model of {settings.method}; use one process")
+        if ranks.count > 1 or needs_batches(settings, inputs, self.device, training=False):
+            settings = dataclasses.replace(settings, batch_size=batch_size or BATCH_SIZE)
+        graph = DeviceGraph.on_every_rank(inputs, self.device, settings.batch_size, ranks)
+        check_memory(settings, graph.inputs, self.device, training=False)
+        return graph
+
+    def on_every_rank(self, graph: DeviceGraph) -> "Model":
+        """Of a model that rank 0 has loaded. Its arrays with a row for each node are divided."""
+        if graph.ranks.count == 1:
+            return self
+        record, arrays = self._stored()
+        for name in (name for name in PER_NODE if name in arrays):
+            is_alike = (rows := len(arrays[name])) == graph.inputs.sizes[0]
+            share = graph.share if is_alike else Share.even(graph.ranks, rows)
+            arrays[name] = share.scattered(arrays[name])
+        return graph.ranks.together(_restored_beside, graph, record, arrays)
 
     def whole_batch(self, graph: DeviceGraph) -> Batch:
         x = graph.features(self.preprocessor, self.raw(graph))
@@ -135,7 +153,7 @@ class Model:
 
     @torch.no_grad()
     def embed(self, graph: DeviceGraph, nodes: np.ndarray | None = None) -> Iterator[np.ndarray]:
-        """The embeddings of `nodes`, or of all, in chunks."""
+        """The embeddings of `nodes`, or of all, in chunks. A rank gets those of its share."""
         chunks = self._chunks(graph, nodes)
         settings = dataclasses.replace(self.settings, batch_size=graph.batch_size)
         self.method.eval()
@@ -159,14 +177,22 @@ class Model:
         if self.structure is not None:  # Now, while no temporary file takes memory.
             self._structure_rows(graph)
         x = graph.stored_features(self.preprocessor, self.raw(graph))
-        shape = self.settings.hops, self.settings.hidden_dim
-        for some, h in Layerwise(graph.whole, graph.scratch).chunks(self.method, *shape, x, nodes):
+        layerwise = Layerwise(graph.whole, self.settings.hidden_dim, graph.scratch)
+        nodes = None if nodes is None else graph.share.among(nodes)
+        for some, h in layerwise.chunks(self.method, self.settings.hops, own(x), nodes):
             yield self._completed(h, graph, some)
 
     def embeddings(self, graph: DeviceGraph, nodes: np.ndarray | None = None) -> np.ndarray:
-        """`embed`, as one matrix."""
-        rows = graph.inputs.sizes[0] if nodes is None else len(nodes)
-        return gathered(self.embed(graph, nodes), rows)
+        """`embed`, as one matrix on rank 0. For several ranks, `nodes` must be in order."""
+        rows = graph.share.size if nodes is None else len(graph.share.among(nodes))
+        nothing = np.empty((0, self.settings.hidden_dim), np.float32)
+        chunks = itertools.chain(self.embed(graph, nodes), [nothing])
+        return graph.share.on_leader(gathered(chunks, rows))
+
+    def spilled(self, graph: DeviceGraph) -> np.ndarray:
+        """`embed`, in temporary files."""
+        z = storage.spilled(self.embed(graph), graph.share.size, graph.scratch)
+        return graph.share.spread(z)
 
     def save(self, folder: Path) -> None:
         """Replaces any model, classifier and clusters there."""
@@ -197,16 +223,13 @@ def begin(
     graph: DeviceGraph,
     factory: EncoderFactory | None = None,
     extra_loss: ExtraLoss | None = None,
-    ranks: Ranks = ALONE,
 ) -> tuple[Model, Trainer]:
     """A model that has learned its preprocessing from the graph, and the trainer of its weights."""
-    start, fitted = time.perf_counter(), None
+    start, ranks = time.perf_counter(), graph.ranks
     check_memory(settings, graph.inputs, graph.device, training=settings.epochs > 0)
-    if ranks.rank == 0:
-        with torch.autocast("cpu", enabled=False):
-            fitted = _fitted(settings, graph)
-    source, preprocessor, structure = ranks.from_leader(fitted)
-    model = Model(settings, source, preprocessor, structure, graph.device, factory)
+    with torch.autocast("cpu", enabled=False):
+        source, preprocessor, structure = _fitted(settings, graph)
+    model = ranks.adopt(Model(settings, source, preprocessor, structure, graph.device, factory))
     if settings.batch_size is None:
         with within_gpu_memory(settings, training=True):
             batch = model.whole_batch(graph)
@@ -225,21 +248,39 @@ def begin(
     return model, trainer
 
 
-def load_model(folder: Path, device: torch.device, factory: EncoderFactory | None = None) -> Model:
-    record, arrays = storage.read_arrays(folder / MODEL, "model")
-    settings = recipes.restored(record["settings"])
-    if settings.encoder == OWN_ENCODER and factory is None:
+def load_model(
+    folder: Path, device: torch.device, factory: EncoderFactory | None = None, ranks: Ranks = ALONE
+) -> Model:
+    """For several ranks, its largest array stays on disk until `on_every_rank` divides it."""
+    record, arrays = storage.read_arrays(folder / MODEL, "model", [PLACES] * (ranks.count > 1))
+    encoder = recipes.restored(record["settings"]).encoder
+    if encoder == OWN_ENCODER and factory is None:
         cure = "load it with SGRL.load(path, encoder=factory)"
         raise InputError(f"{folder} was trained with your own encoder; {cure}")
-    if settings.encoder != OWN_ENCODER and factory is not None:
-        raise InputError(f"{folder} uses the built-in {settings.encoder}; leave `encoder` out")
-    source, preprocessor, structure = (_unpacked(name, record.get(name), arrays) for name in PARTS)
-    model_id = _id(record, arrays)
-    model = Model(settings, source, preprocessor, structure, device, factory, record["history"])
+    if encoder != OWN_ENCODER and factory is not None:
+        raise InputError(f"{folder} uses the built-in {encoder}; leave `encoder` out")
+    model, model_id = _restored(record, arrays, device, factory), _id(record, arrays)
+    model.history = record["history"]
     model.classifier = Predictor.load(folder, model_id)
     model.communities = Communities.load(folder, model_id)
+    return model
+
+
+def _restored(
+    record: dict[str, Any],
+    arrays: storage.Arrays,
+    device: torch.device,
+    factory: EncoderFactory | None = None,
+) -> Model:
+    source, preprocessor, structure = (_unpacked(name, record.get(name), arrays) for name in PARTS)
+    settings = recipes.restored(record["settings"])
+    model = Model(settings, source, preprocessor, structure, device, factory)
     load_weights(model.method, storage.under("weights", arrays))
     return model
+
+
+def _restored_beside(graph: DeviceGraph, record: dict[str, Any], arrays: storage.Arrays) -> Model:
+    return graph.ranks.adopt(_restored(record, arrays, graph.device))
 
 
 def _id(record: dict[str, Any], arrays: storage.Arrays) -> str:
@@ -250,7 +291,7 @@ def _packed(name: str, part: Any, arrays: storage.Arrays) -> dict[str, Any]:
     """Its record. Its arrays are added to `arrays`."""
     record: dict[str, Any] = {}
     for key, value in vars(part).items():
-        if isinstance(value, np.ndarray):
+        if isinstance(value, np.ndarray | OnDisk | Spread):
             arrays[f"{name}.{key}"] = value
         elif type(value) in STORED_KINDS.values():
             record[key] = _packed(key, value, arrays)
@@ -280,7 +321,7 @@ def _fitted(
         source = NoFeatures(min(width, WIDTH))
         preprocessor = Unchanged(source.width)
     else:
-        source = Spectral.fit(inputs, settings.seed)
+        source = graph.ranks.by_leader(lambda: Spectral.fit(inputs, settings.seed))
         preprocessor = _preprocessor(settings, source.features, graph)
     if not width:
         return source, preprocessor, None
@@ -289,16 +330,24 @@ def _fitted(
 
 
 def _reader(preprocessor: Preprocessor, inputs: Inputs) -> Reader | None:
-    if (x := inputs.features) is None:
+    if (x := own(inputs.features)) is None:
         return None
     pieces = row_slices(x)
     return lambda nodes: np.vstack(
-        [preprocessor.transform(x[nodes[p]]) for p in pieces if p.start < len(nodes)]
+        [preprocessor.transform(x[nodes[p]]) for p in pieces if p.start < max(1, len(nodes))]
     )
 
 
 def _preprocessor(settings: Settings, x: FeatureMatrix, graph: DeviceGraph) -> Preprocessor:
     """Sampled training learns it from a sample."""
-    rows = fitting_sample(x, settings.seed) if settings.batch_size else None
+
+    def learned() -> Preprocessor:
+        method = recipes.method_of(settings)
+        rows = fitting_sample(x, settings.seed) if settings.batch_size else None
+        if rows is None and graph.ranks.count > 1:  # The sample is the whole of so small a graph.
+            whole = Neighbourhood(graph.inputs.matrix[:], graph.whole.like)
+            return method.preprocessing(settings, x[:], whole, None)
+        return method.preprocessing(settings, x, graph.whole, rows)
+
     with torch.autocast("cpu", enabled=False):
-        return recipes.method_of(settings).preprocessing(settings, x, graph.whole, rows)
+        return graph.ranks.by_leader(learned)

@@ -29,14 +29,18 @@ class Sides:
     @classmethod
     def of_ends(cls, n: int, source: np.ndarray, target: np.ndarray) -> "Sides | None":
         """If no source is ever a target."""
-        if len(source) < LEAST_EDGES or np.isin(target[:10_000], source[:10_000]).any():
+        if np.isin(target[:10_000], source[:10_000]).any():
             return None
-        of = np.full(n, -1, np.int8)
-        of[source] = 0
-        if (of[target] == 0).any():
+        roles = np.zeros((2, n), bool)
+        roles[0, source] = roles[1, target] = True
+        return cls.of_roles(roles[0], roles[1], len(source))
+
+    @classmethod
+    def of_roles(cls, is_source: np.ndarray, is_target: np.ndarray, edges: int) -> "Sides | None":
+        is_small = edges < LEAST_EDGES or min(is_source.sum(), is_target.sum()) < LEAST_NODES
+        if is_small or (is_source & is_target).any():
             return None
-        of[target] = 1
-        return cls(_by_order(of)) if min(np.sum(of == 0), np.sum(of == 1)) >= LEAST_NODES else None
+        return cls(_by_order((is_source + 2 * is_target - 1).astype(np.int8)))
 
     @classmethod
     def of_graph(cls, a: sp.csr_array) -> "Sides | None":

@@ -7,21 +7,21 @@ import math
 import os
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator
+import zipfile
+from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import safetensors
-import safetensors.numpy
 
-from sgrl_dgl.disk import PIECE_BYTES
+from sgrl_dgl.disk import PIECE_BYTES, OnDisk
 from sgrl_dgl.errors import InputError
 
 FORMAT_VERSION = 2  # The newest. A file says the first version that can read it.
 MODEL, CLASSIFIER, CENTRES = "model.safetensors", "classifier.safetensors", "clusters.safetensors"
-TEMPORARY = r"\.[0-9a-f]{8}\..+|\.tmp\w{6}"  # What a kill leaves of ours, and of safetensors'.
-Arrays = dict[str, np.ndarray]
+TEMPORARY = r"\.[0-9a-f]{8}\..+|\.tmp\w{6}"  # What a kill leaves, in any release.
+Arrays = dict[str, Any]  # In memory, on disk or on several ranks.
 
 
 @contextlib.contextmanager
@@ -30,9 +30,7 @@ def atomic(path: Path) -> Iterator[Path]:
     temporary = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
     try:
         temporary.touch()
-        mode = temporary.stat().st_mode
         yield temporary
-        temporary.chmod(mode)  # safetensors makes its files private, whatever the umask.
         with temporary.open("r+b") as file:
             os.fsync(file.fileno())
         temporary.replace(path)
@@ -58,17 +56,30 @@ def write_json(path: Path, value: Any) -> None:
 def write_rows(path: Path, chunks: Iterable[np.ndarray], shape: tuple[int, int]) -> np.ndarray:
     """Streams the rows into a float32 .npy file, and gives that file memory-mapped."""
     with atomic(path) as temporary, temporary.open("wb") as file:
-        header = {"descr": "<f4", "fortran_order": False, "shape": tuple(map(int, shape))}
-        np.lib.format.write_array_header_1_0(file, header)
-        _append(file, chunks)
+        write_npy_header(file, shape)
+        append_rows(file, chunks)
     return np.load(path, mmap_mode="r")
+
+
+def write_npy_header(file: IO[bytes], shape: tuple[int, ...], dtype: Any = "<f4") -> None:
+    header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": tuple(map(int, shape))}
+    np.lib.format.write_array_header_1_0(file, header)
+
+
+def write_npz(path: Path, arrays: Mapping[str, Any]) -> None:
+    """As `np.savez`, of arrays that needn't be in memory."""
+    with atomic(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                write_npy_header(file, array.shape, array.dtype)
+                file.writelines(_bytes_of(array))
 
 
 def spilled(chunks: Iterable[np.ndarray], rows: int, folder: Path | None) -> np.ndarray:
     """The float32 rows, mapped from a nameless file in `folder` that goes when they do."""
     try:
         with tempfile.TemporaryFile(dir=folder) as file:
-            _append(file, chunks)
+            append_rows(file, chunks)
             file.flush()
             return np.asarray(np.memmap(file, "<f4", "r+")).reshape(rows, -1)
     except OSError as error:
@@ -76,7 +87,7 @@ def spilled(chunks: Iterable[np.ndarray], rows: int, folder: Path | None) -> np.
         raise
 
 
-def _append(file: IO[bytes], chunks: Iterable[np.ndarray]) -> None:
+def append_rows(file: IO[bytes], chunks: Iterable[np.ndarray]) -> None:
     """Through a mapping instead, a full disk would kill the process without a word."""
     for chunk in chunks:
         file.write(np.ascontiguousarray(chunk, "<f4").data)
@@ -105,15 +116,23 @@ def understanding(path: Path | str, cure: str = "restore it") -> Iterator[None]:
 
 
 def write_arrays(path: Path, kind: str, record: dict[str, Any], arrays: Arrays) -> None:
-    """One safetensors file, with `record` as JSON in its header."""
-    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    header = json.dumps({"format_version": 1, "kind": kind, **record})
-    metadata = {"sgrl_dgl": header, "sha256": digest(arrays, header)}
-    with atomic(path) as temporary:
-        try:
-            safetensors.numpy.save_file(arrays, temporary, metadata)
-        except safetensors.SafetensorError as error:
-            raise OSError(str(error)) from error
+    """One safetensors file, with `record` as JSON in its header.
+
+    The library's own writer needs every array in memory, and a model's may lie on many ranks.
+    """
+    text = json.dumps({"format_version": 1, "kind": kind, **record})
+    header: dict[str, Any] = {"__metadata__": {"sgrl_dgl": text, "sha256": digest(arrays, text)}}
+    end, ordered = 0, sorted(arrays.items(), key=lambda item: -item[1].dtype.itemsize)  # Aligned.
+    for name, array in ordered:
+        start, end = end, end + array.dtype.itemsize * math.prod(array.shape)
+        dtype = f"{array.dtype.kind.upper()}{8 * array.dtype.itemsize}".replace("B8", "BOOL")
+        header[name] = {"dtype": dtype, "shape": array.shape, "data_offsets": [start, end]}
+    encoded = json.dumps(header).encode()
+    encoded += b" " * (-len(encoded) % 8)
+    with atomic(path) as temporary, temporary.open("wb") as file:
+        file.write(len(encoded).to_bytes(8, "little") + encoded)
+        for _, array in ordered:
+            file.writelines(_bytes_of(array))
 
 
 @contextlib.contextmanager
@@ -140,18 +159,27 @@ def is_ours(path: Path) -> bool:
     return False
 
 
-def read_arrays(path: Path, kind: str) -> tuple[dict[str, Any], Arrays]:
+def read_arrays(path: Path, kind: str, left: Container[str] = ()) -> tuple[dict[str, Any], Arrays]:
+    """The arrays named in `left` stay on disk."""
     if not path.is_file():
         raise InputError(f"there is no {kind} at {path}")
     record = read_header(path)
     with _opened(path) as file:
         metadata, names = file.metadata(), file.keys()
-        arrays = {name: file.get_tensor(name) for name in names}
+        arrays = {n: _on_disk(path, n) if n in left else file.get_tensor(n) for n in names}
     if metadata.get("sha256") != digest(arrays, metadata["sgrl_dgl"]):
         raise InputError(f"{path} is damaged: its checksum does not match; restore it")
     if record["kind"] != kind:
         raise InputError(f"{path} holds a {record['kind']}, not a {kind}")
     return record, arrays
+
+
+def _on_disk(path: Path, name: str) -> OnDisk:
+    with path.open("rb") as file:
+        entry = json.loads(file.read(int.from_bytes(file.read(8), "little")))[name]
+        start = file.tell() + entry["data_offsets"][0]
+    dtype = np.dtype(f"<{entry['dtype'][0].lower()}{int(entry['dtype'][1:]) // 8}")
+    return OnDisk(path, start, tuple(entry["shape"]), dtype)
 
 
 def read_companion(path: Path, model_id: str) -> tuple[dict[str, Any], Arrays] | None:
@@ -172,27 +200,38 @@ def digest(arrays: Arrays, text: str = "") -> str:
     total = hashlib.sha256(text.encode())
     for name, array in sorted(arrays.items()):
         total.update(f"{name} {array.dtype.str} {array.shape}".encode())
-        for part in pieces(array):
-            total.update(np.ravel(part).view(np.uint8).data)
+        for part in _bytes_of(array):
+            total.update(part)
     return total.hexdigest()
 
 
 def pieces(array: Any) -> Iterable[np.ndarray]:
     """Its rows in order, a few at a time: from memory, from a file or from other ranks."""
-    if hasattr(array, "pieces"):
-        return array.pieces()
     if not array.shape:
         return [array]
-    step = max(1, PIECE_BYTES // max(1, array.dtype.itemsize * math.prod(array.shape[1:])))
+    step = rows_per_piece(array)
     return (array[start : start + step] for start in range(0, array.shape[0], step))
 
 
-def file_digest(path: Path) -> str:
+def rows_per_piece(array: Any) -> int:
+    values = getattr(array, "nnz", math.prod(array.shape))
+    return max(1, PIECE_BYTES * array.shape[0] // max(1, array.dtype.itemsize * values))
+
+
+def _bytes_of(array: Any) -> Iterable[memoryview]:
+    return (np.ravel(part).view(np.uint8).data for part in pieces(array))
+
+
+def digest_of(blocks: Iterable[bytes]) -> str:
     total = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(2**20):
-            total.update(block)
+    for block in blocks:
+        total.update(block)
     return total.hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return digest_of(iter(lambda: file.read(2**20), b""))
 
 
 def prefixed(prefix: str, arrays: Arrays) -> Arrays:

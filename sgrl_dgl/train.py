@@ -15,7 +15,7 @@ from sgrl_dgl.runs import CHECKPOINT_SECONDS, CLUSTERS, PREDICTIONS, REPORT, SPL
 
 if TYPE_CHECKING:
     from sgrl_dgl.runs.training import TrainingRun
-    from sgrl_dgl.training.distributed import Ranks
+    from sgrl_dgl.shares import Ranks
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -85,14 +85,7 @@ def train(args: argparse.Namespace) -> None:
         raise InputError("--resume needs --out, the folder of the run to go on with")
     if not args.checkpoint_seconds >= 0:
         raise InputError(f"--checkpoint-seconds must be 0 or more, got {args.checkpoint_seconds}")
-    from sgrl_dgl.training import distributed
-
-    with distributed.joined(args.device) as ranks:
-        if ranks.rank == 0:
-            lead(make_run(args, ranks), args)
-        else:
-            with cli.silenced():
-                make_run(args, ranks).follow()
+    cli.on_ranks(lead, args)
 
 
 def make_run(args: argparse.Namespace, ranks: "Ranks") -> "TrainingRun":
@@ -101,18 +94,20 @@ def make_run(args: argparse.Namespace, ranks: "Ranks") -> "TrainingRun":
     from sgrl_dgl.evaluation.splits import Protocol
     from sgrl_dgl.features import column_types
     from sgrl_dgl.io.node_files import read_splits
-    from sgrl_dgl.runs.folder import started_in_format_1
+    from sgrl_dgl.runs.folder import batch_of_ranks, started_in_format_1
     from sgrl_dgl.runs.training import TrainingRun
     from sgrl_dgl.training.budget import BATCH_SIZE
     from sgrl_dgl.training.settings import Settings
 
+    if args.resume and args.batch_size is None:
+        args.batch_size = batch_of_ranks(args.out)
     if ranks.count > 1 and args.batch_size is None:
         args.batch_size = BATCH_SIZE
         print(f"{ranks.count} ranks share batches of {args.batch_size:,} nodes (--batch-size)")
     is_old = args.resume and started_in_format_1(args.out)
     rule = column_types.as_in_format_1 if is_old else column_types.fit_encoder
     start = time.perf_counter()
-    data = cli.load_input(args, args.batch_size is not None, rule)
+    data = cli.load_input(args, args.batch_size is not None, rule, ranks)
 
     protocol = Protocol(args.train_fraction, args.splits, args.labels_per_class)
     scored = data.labels is not None and not args.no_eval
@@ -141,9 +136,10 @@ def make_run(args: argparse.Namespace, ranks: "Ranks") -> "TrainingRun":
     )  # fmt: skip
 
 
-def lead(run: "TrainingRun", args: argparse.Namespace) -> None:
+def lead(args: argparse.Namespace, ranks: "Ranks") -> None:
     from sgrl_dgl.runs.folder import RunFolder, new_folder_under_runs
 
+    run = make_run(args, ranks)
     out = args.out or new_folder_under_runs(run.data.name)
     print(f"output: {out}", flush=True)
     try:

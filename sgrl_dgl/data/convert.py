@@ -18,7 +18,7 @@ from sgrl_dgl.data.sources import Sources
 from sgrl_dgl.data.targets import TAGS
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.assembly import Part, Provenance
-from sgrl_dgl.io.ids import places
+from sgrl_dgl.io.ids import IntegerIds, places
 from sgrl_dgl.io.networks import is_networkx
 from sgrl_dgl.io.node_features import NodeTable
 from sgrl_dgl.io.table import Table, as_text, listing
@@ -72,6 +72,9 @@ def as_inputs(graph: Any, features: Any = None, by_id: bool = False) -> Inputs:
 
     With `by_id`, whole numbers in a frame of edges are ids, unless a bare matrix makes them rows.
     """
+    if isinstance(graph, GraphData) and isinstance(ids := graph.node_ids, IntegerIds):
+        told = graph.feature_names, graph.provenance, pd.Index(ids.numbers), graph.flow, graph.sides
+        return Inputs(graph.links, graph.features, *told)  # It was read in pieces, and is checked.
     if isinstance(graph, pd.DataFrame) and not _holds_numbers(graph, features, by_id):
         return _of_frames(graph, features)
     if isinstance(features, pd.Series):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from sgrl_dgl import graphs
+from sgrl_dgl import _dgl, graphs
 from sgrl_dgl.data.targets import CLASSES, task_of
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.assembly import Provenance
@@ -82,7 +82,7 @@ class GraphData:
     @property
     def adjacency(self) -> sp.csr_array:
         """A: symmetric, without loops."""
-        return self.links if sp.issparse(self.links) else graphs.to_matrix(self.links)
+        return graphs.to_matrix(self.links) if _dgl.is_graph(self.links) else self.links
 
     @property
     def graph(self) -> Any:
@@ -122,8 +122,15 @@ def merged(
     matrix = graphs.undirected(n, source, target, weight)
     loops = np.sum(source == target)
     weightless = 0 if weight is None else np.sum((weight == 0) & (source != target))
-    how = "" if weight is None else " (repeats add up, and the larger direction counts)"
-    repeats = len(source) - loops - weightless - matrix.nnz // 2
+    note_repairs(matrix, len(source), loops, weightless, weight is not None)
+    return matrix
+
+
+def note_repairs(
+    matrix: sp.csr_array, given: int, loops: Any, weightless: Any, is_weighted: bool
+) -> None:
+    how = " (repeats add up, and the larger direction counts)" * is_weighted
+    repeats = given - loops - weightless - matrix.nnz // 2
     counts = {
         "self edge(s) dropped, since every node gets one anyway": loops,
         "edge(s) of weight 0 dropped": weightless,
@@ -139,4 +146,3 @@ def merged(
             "no edge is left: "
             + (f"the weights are 0{cure}" if weightless else "none joins two nodes")
         )
-    return matrix

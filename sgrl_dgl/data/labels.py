@@ -19,9 +19,9 @@ def label_columns(table: Table, ids: Column, choice: Choice, task: str | None) -
         choices = map(str.strip, str(choice).split(",")) if is_list else [choice]
         rest = [table.find(one, "label_column") for one in choices]
     elif len(rest := nodes.other_columns(table, ids)) > 1 and not (
-        task == TAGS and all(map(_is_flag, rest))
+        task == TAGS and all(_are_flags(c)[c.codes].mean() > 0.5 for c in rest)
     ):
-        if table.named and task is None and all(map(_is_flag, rest)):
+        if table.named and task is None and all(_are_flags(c).all() for c in rest):
             cure = f"or, if each is one, {arg('task', TAGS)}"
             if not any(column.is_called(names.LABEL) for column in rest):
                 raise InputError(f"{table.unclear('is the label', 'label_column')} {cure}")
@@ -52,7 +52,9 @@ def read_labels(table: Table, ids: Column, columns: list[Column], task: str | No
             cells = _flagged(table, columns) if is_wide else numbers_in(table, column)
     index = pd.Index(ids.values[ids.codes[rows]], object)
     found = pd.Series(cells[rows], index, object)
-    if (gaps := found.isna().to_numpy()).any():
+    if (gaps := found.isna().to_numpy()).all():
+        raise table.error(None, f"no row has a label in {table.title(column)}")
+    if gaps.any():
         marks = ", ".join(map(repr, sorted(set(column.values[column.codes[rows[gaps]]]))))
         note(f"{table.path.name}: {gaps.sum():,} row(s) have no label ({marks})")
     found = found[~gaps]
@@ -64,16 +66,16 @@ def _flags(column: Column) -> np.ndarray:
     return parsed(np.array([spelled.get(v.casefold(), v) for v in column.values], object))
 
 
-def _is_flag(column: Column) -> bool:
+def _are_flags(column: Column) -> np.ndarray:
+    """For each of its values."""
     blank = [value in nodes.UNLABELLED for value in column.values]
-    return bool((np.isin(_flags(column), (0, 1)) | blank).all())
+    return np.isin(_flags(column), (0, 1)) | blank
 
 
 def _flagged(table: Table, columns: list[Column]) -> np.ndarray:
     """For each row, the names of its columns of 1; or None if it is blank, or has a gap."""
     for column in columns:
-        if not _is_flag(column):
-            table.refuse(column, ~np.isin(_flags(column), (0, 1)), "but must hold 0 or 1")
+        table.refuse(column, ~_are_flags(column), "but must hold 0 or 1")
     flags = np.column_stack([_flags(column)[column.codes] for column in columns])
     titles = np.array([c.name or str(table.columns.index(c)) for c in columns], object)
     unknown = np.isnan(flags).any(axis=1) | np.all([c.is_empty() for c in columns], axis=0)

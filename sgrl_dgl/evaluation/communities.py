@@ -9,7 +9,6 @@ from sklearn.metrics import normalized_mutual_info_score
 
 from sgrl_dgl.data.targets import CLASSES, task_of
 from sgrl_dgl.inference.communities import links_between, modularity
-from sgrl_dgl.shares import share_of
 
 log = logging.getLogger(__name__)
 
@@ -24,8 +23,7 @@ def community_scores(
     if y is not None and a.nnz // 2 > MOST_LOUVAIN_EDGES:
         log.info("Louvain is left out above %s edges", f"{MOST_LOUVAIN_EDGES:,}")
     elif y is not None:
-        whole = a[:]
-        found["louvain"] = share_of(a).ranks.by_leader(lambda: louvain(whole, seed))
+        found["louvain"] = louvain(a[:], seed)
         said += "; Louvain at resolution 1; NMI over the labelled nodes"
 
     def scores(of: np.ndarray) -> dict[str, Any]:

@@ -42,6 +42,17 @@ def untrained_settings(chosen: dict[str, Any], sizes: Sizes) -> Settings:
     return recipes.resolve(chosen | UNTRAINED | {"without": without}, sizes)
 
 
+def untrained_rows(
+    model: Model, chosen: dict[str, Any], graph: DeviceGraph, nodes: np.ndarray
+) -> np.ndarray:
+    return untrained(model, chosen, graph).embeddings(graph, nodes)
+
+
+def _start_rows(model: Model, graph: DeviceGraph, nodes: np.ndarray) -> np.ndarray:
+    start = model.restarted(dataclasses.replace(model.settings, epochs=0), graph)
+    return start.embeddings(graph, nodes)
+
+
 def label_scores(
     rows: np.ndarray,
     model: Model,
@@ -50,13 +61,13 @@ def label_scores(
     labels: Splitting,
 ) -> dict[str, Values]:
     """`rows` are the model's embeddings of the scored nodes."""
-    seed, inputs = model.settings.seed, graph.inputs
+    seed, inputs, together = model.settings.seed, graph.inputs, graph.ranks.together
     found = {"trained": score(rows, labels, seed, "trained")}
     log.info("%s; scoring the controls", in_words(found["trained"]))
     if model.settings.recipe != UNTRAINED["recipe"]:
-        start = model.restarted(dataclasses.replace(model.settings, epochs=0), graph)
-        found["start"] = score(start.embeddings(graph, labels.nodes), labels, seed, "its start")
-    rows = untrained(model, chosen, graph).embeddings(graph, labels.nodes)
+        rows = together(_start_rows, model, graph, labels.nodes)
+        found["start"] = score(rows, labels, seed, "its start")
+    rows = together(untrained_rows, model, chosen, graph, labels.nodes)
     found["untrained"] = score(rows, labels, seed, "untrained encoder")
     if inputs.features is not None:
         raw = raw_rows(inputs.features[labels.nodes])
@@ -68,7 +79,7 @@ def label_scores(
         else:
             log.info("gradient boosting is left out, for too many columns or classes")
     if inputs.sizes[1] <= propagation.MOST_EDGES:
-        found["label_propagation"] = propagation.label_propagation(inputs.matrix, labels)
+        found["label_propagation"] = propagation.label_propagation(inputs.matrix[:], labels)
     else:
         log.info("label propagation is left out above %s edges", f"{propagation.MOST_EDGES:,}")
     return found
@@ -79,15 +90,12 @@ def _has_table(inputs: Inputs) -> bool:
 
 
 def link_scores(
-    model: Model,
-    chosen: dict[str, Any],
-    rest: DeviceGraph,
-    held: HeldOut,
+    model: Model, chosen: dict[str, Any], rest: DeviceGraph, held: HeldOut
 ) -> dict[str, Values]:
     """Of a model that was trained on `rest`, the graph without the held edges."""
     trained, control = (
-        storage.spilled(one.embed(rest), rest.inputs.sizes[0], rest.scratch)
-        for one in (model, untrained(model, chosen, rest))
+        z if isinstance(z, np.ndarray) else storage.spilled(storage.pieces(z), len(z), rest.scratch)
+        for z in rest.ranks.together(_with_untrained, model, chosen, rest)
     )
     rankings = {
         "suggested": link_ranking(trained, held.rest, held.sides),
@@ -97,6 +105,10 @@ def link_scores(
     }
     rankings |= baselines(held.rest, held.sides) if held.sides else {}
     return {name: held.scores(ranking) for name, ranking in rankings.items()}
+
+
+def _with_untrained(model: Model, chosen: dict[str, Any], graph: DeviceGraph) -> list[Any]:
+    return [model.spilled(graph), untrained(model, chosen, graph).spilled(graph)]
 
 
 def raw_rows(features: FeatureMatrix) -> FeatureMatrix:

@@ -109,7 +109,7 @@ def assemble(
         twice = next(name for name in names if names.count(name) > 1)
         raise InputError(f"two features would be named {twice!r}; rename a column")
     order = list(range(len(names)))
-    order = order if provenance.in_order else sorted(order, key=lambda i: _natural(names[i]))
+    order = order if provenance.in_order else sorted(order, key=lambda i: natural(names[i]))
     x = np.hstack([np.empty((n, 0)), *measured.values])
     if counted.names or density(x) < 0.25:
         x = sp.hstack([sp.csr_array(x), *counted.values], format="csr")[:, order]
@@ -156,6 +156,6 @@ def _pieces(
     return pieces
 
 
-def _natural(name: str) -> tuple[str, str]:
+def natural(name: str) -> tuple[str, str]:
     """Puts "f2" before "f10"."""
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(32), name), name

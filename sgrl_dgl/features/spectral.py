@@ -11,6 +11,7 @@ from sgrl_dgl import graphs, ops
 from sgrl_dgl.data.convert import Inputs
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.matrices import fingerprint
+from sgrl_dgl.shares import share_of
 
 WIDTH, ROUNDS, STEPS_PER_ROUND = 128, 6, 5
 
@@ -29,7 +30,8 @@ class Spectral:
         Otherwise each component has an eigenvalue of 1, and many small ones would use up the width.
         What is left of the random start still gives each of them a direction of its own.
         """
-        a = inputs.matrix
+        share = share_of(inputs.matrix)
+        a = inputs.matrix if share.ranks.count == 1 else inputs.matrix[:]
         n, degrees = a.shape[0], a.sum(axis=1)
         scale = (degrees + (degrees.mean() or 1)) ** -0.5
         matrix = ops.Adjacency(graphs.scaled(a, scale, scale))
@@ -39,7 +41,8 @@ class Spectral:
             x = torch.linalg.qr(x)[0]
             for _ in range(STEPS_PER_ROUND):
                 x = ops.tcm(matrix, x)  # Adding x makes the most negative eigenvalues the weakest.
-        return cls(fingerprint(a), (x / x.norm(dim=1, keepdim=True)).float().numpy())
+        features = (x / x.norm(dim=1, keepdim=True)).float().numpy()
+        return cls(fingerprint(a), share.scattered(features))
 
     def for_graph(self, a: sp.csr_array) -> "Spectral":
         """The same features, for the same nodes with more of their edges."""

@@ -27,7 +27,7 @@ class Structure:
         for view, weight in zip(views, self.weights, strict=True):
             norms = view.norm(dim=1, keepdim=True)
             view.mul_(torch.where(norms > 1e-6, weight / norms, 0))
-        return torch.cat([torch.empty(inputs.sizes[0], 0), *views], 1).numpy()
+        return torch.cat([torch.empty(graph.share.size, 0), *views], 1).numpy()
 
 
 @dataclass(frozen=True, eq=False)

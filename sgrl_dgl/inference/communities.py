@@ -41,14 +41,12 @@ class Communities:
     def fit(
         cls, z: Any, a: sp.csr_array, count: int | str, seed: int, model_id: str
     ) -> "Communities":
-        share = share_of(z)
         rows = l2_normalised(z[sample(z.shape[0], MOST_FITTED_ON, seed)])
         distinct = len(np.unique((rows @ np.random.default_rng(0).random(rows.shape[1])).round(5)))
-        distinct = share.ranks.from_leader(distinct)
 
         def tried(parts: int, wanted: int | None) -> tuple[float, "Communities"]:
-            centres = share.ranks.by_leader(lambda: _centres(rows, parts, seed))
-            found = share.joined(cls(centres, np.arange(len(centres)), "").assign([own(z)]))
+            centres = _centres(rows, parts, seed)
+            found = cls(centres, np.arange(len(centres)), "").assign([z])
             links = links_between(a, found, len(centres))
             joined = _joined(links, wanted)
             sizes = np.bincount(joined[found], minlength=len(joined))
@@ -97,10 +95,12 @@ class Communities:
 
 def links_between(a: Any, groups: np.ndarray, count: int | None = None) -> sp.csr_array:
     """[groups, groups]: the total weight of the edges between each two."""
-    share, count = share_of(a), count or groups.max() + 1
-    members = sp.csr_array(
-        (np.ones(len(groups)), groups, np.arange(len(groups) + 1)), (len(groups), count)
-    )
+    return share_of(a).ranks.together(_links_between, a, groups, count or groups.max() + 1)
+
+
+def _links_between(a: Any, groups: np.ndarray, count: int) -> sp.csr_array:
+    share, n = share_of(a), len(groups)
+    members = sp.csr_array((np.ones(n), groups, np.arange(n + 1)), (n, count))
     return sum(share.ranks.each(members[share.mine].T.tocsr() @ (own(a) @ members)))
 
 

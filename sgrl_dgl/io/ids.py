@@ -1,9 +1,11 @@
 """Node ids: their order, their likely slips, and the joining of pandas' indexes to them."""
 
+import itertools
+import json
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,38 @@ _INTEGER = re.compile(r"0|[1-9][0-9]{0,30}")
 
 def numbered(n: int) -> list[str]:
     return [str(i) for i in range(n)]
+
+
+class IntegerIds(Sequence[str]):
+    """A list of ids that are whole numbers, in an eighth of the memory."""
+
+    def __init__(self, numbers: np.ndarray) -> None:
+        self.numbers = numbers
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, at: Any) -> Any:
+        found = self.numbers[at].tolist()
+        return list(map(str, found)) if isinstance(at, slice) else str(found)
+
+    def __iter__(self) -> Iterator[str]:
+        return itertools.chain.from_iterable(_in_pieces(self))
+
+
+def _in_pieces(ids: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (ids[start : start + 2**16] for start in range(0, len(ids), 2**16))
+
+
+def are_ascii(ids: Sequence[str]) -> bool:
+    return isinstance(ids, IntegerIds) or all(map(str.isascii, ids))
+
+
+def as_json(ids: Sequence[str]) -> Iterator[bytes]:
+    """The text of `json.dumps`, a piece at a time."""
+    for i, some in enumerate(_in_pieces(ids)):
+        yield ((", " if i else "[") + json.dumps(some)[1:-1]).encode()
+    yield b"]"
 
 
 def union(parts: Iterable[np.ndarray | pd.Index]) -> pd.Index:

@@ -10,13 +10,16 @@ from torch import Tensor
 from sgrl_dgl import graphs, ops
 from sgrl_dgl.nn import aggregation
 from sgrl_dgl.nn.aggregation import Aggregation, DglAggregation, KernelAggregation
+from sgrl_dgl.shares import own, share_of
+from sgrl_dgl.shares.product import Product
 
 
 class Neighbourhood:
     """An undirected graph without loops."""
 
     def __init__(self, matrix: sp.csr_array, like: Tensor) -> None:
-        self.matrix, self.like = matrix, like
+        self.matrix, self.like, self.share = matrix, like, share_of(matrix)
+        self._products: dict[str, Product] = {}
 
     @functools.cached_property
     def degrees(self) -> np.ndarray:
@@ -41,6 +44,45 @@ class Neighbourhood:
     @functools.cached_property
     def host_a_hat(self) -> ops.Adjacency:
         return ops.Adjacency.normalising(self.matrix)
+
+    def smoothed(self, h: Tensor, hops: int = 1, plus_own: bool = False) -> Tensor:
+        """Â^hops h, or that plus h: on the host, and for this rank's rows."""
+        if self.share.ranks.count == 1:
+            return (ops.tcm if plus_own else ops.propagate)(self.host_a_hat, h, hops)
+        found = h
+        for _ in range(hops):
+            found = self.product("gcn")(found)
+        return found.add_(h) if plus_own else found
+
+    def product(self, kind: str) -> Product:
+        """The aggregation "gcn" or "mean", across the ranks."""
+        if kind not in self._products:
+            self._products[kind] = Product(self.share, *self.factors(kind))
+        return self._products[kind]
+
+    def factors(
+        self, kind: str, rows: np.ndarray | None = None
+    ) -> tuple[sp.csr_array, np.ndarray, np.ndarray]:
+        """That aggregation as diag(left) · edges · diag(right), for some of this rank's rows."""
+        edges = own(self.matrix) if rows is None else own(self.matrix)[rows]
+        edges = edges if self._is_weighted else graphs.pattern(edges)
+        nodes = self.share.first + (np.arange(self.share.size) if rows is None else rows)
+        if kind == "mean":
+            degrees = self.degrees[nodes]
+            return edges, 1 / np.where(degrees > 0, degrees, 1), np.ones(len(self.degrees))
+        steps = np.arange(len(nodes) + 1, dtype=np.int32)
+        loops = sp.csr_array(
+            (np.ones(len(nodes), bool), nodes.astype(np.int32), steps), edges.shape
+        )
+        return edges + loops, self._scale[nodes], self._scale
+
+    @functools.cached_property
+    def _scale(self) -> np.ndarray:
+        return (self.degrees + 1) ** -0.5
+
+    @functools.cached_property
+    def _is_weighted(self) -> bool:
+        return graphs.is_weighted(own(self.matrix))
 
     @functools.cached_property
     def a_hat(self) -> ops.Adjacency:

@@ -4,7 +4,7 @@ FORMATS = ("npy", "csv", "parquet")
 EMBEDDINGS = {form: f"embeddings.{form}" for form in FORMATS}
 METRICS, STAMP, NODE_IDS, GRAPH = "metrics.json", "stamp.json", "node_ids.json", "graph.npz"
 LOSSES, PREDICTIONS, SPLITS, REPORT = "losses.csv", "predictions.csv", "splits.csv", "report.html"
-CLUSTERS = "clusters.csv"
+CLUSTERS, PARTS = "clusters.csv", "parts"
 CHECKPOINT_SECONDS = 60
 
 

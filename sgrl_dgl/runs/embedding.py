@@ -8,8 +8,9 @@ from sgrl_dgl.data.convert import as_inputs
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.messages import collected_notes
 from sgrl_dgl.model import Model
-from sgrl_dgl.runs import outputs
+from sgrl_dgl.runs import outputs, parts
 from sgrl_dgl.runs.folder import RunFolder
+from sgrl_dgl.shares import Ranks
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +22,9 @@ def embed_into(
     batch_size: int | None,
     form: str,
     overwrite: bool,
-) -> None:
+    ranks: Ranks,
+) -> str:
+    """Gives the model's id."""
     outputs.check_format(form)
     with folder.claimed():
         marks = folder.ledger, folder.path / runs.METRICS, folder.path / storage.MODEL
@@ -32,14 +35,18 @@ def embed_into(
         folder.check_room(names, overwrite)
         folder.discard_progress()
         with collected_notes() as notes:
-            graph = model.place(as_inputs(data), batch_size)
-        graph.scratch = folder.work
+            graph = model.place(as_inputs(data), batch_size, ranks)
+        parts.settle(graph, folder)
         for line in notes:
             log.info("  %s", line)
-        z = outputs.write_embeddings(folder.staged, model, graph, data.node_ids, form)
+        z, manifest = parts.write_vectors(folder, model.on_every_rank(graph), graph, join=False)
+        ranks.together(graph.forget)
+        outputs.write_beside(folder.staged, z, manifest, model_id := model.id, data, form)
         if model.classifier:
             outputs.write_predictions(folder.staged, model.classifier, z, data)
         if model.communities:
-            groups = model.communities.assign([z])
-            outputs.write_clusters(folder.staged, groups, data)
+            outputs.write_clusters(folder.staged, model.communities, z, data.node_ids)
         folder.publish(runs.STAMP, storage.read_record(folder.staged / runs.STAMP))
+        if overwrite:
+            parts.remove_outdated(folder, ranks)
+    return model_id

@@ -35,10 +35,21 @@ def new_folder_under_runs(name: str) -> Path:
     return Path("runs", f"{stem}-{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}")
 
 
+def _record_of_run(path: Path) -> dict[str, Any]:
+    return ownership.record_in(RunFolder(path).ledger) or ownership.record_in(path / METRICS)
+
+
 def started_in_format_1(path: Path) -> bool:
     """Whether the run there encodes its columns by that format's rule."""
-    record = ownership.record_in(RunFolder(path).ledger) or ownership.record_in(path / METRICS)
-    return isinstance(record.get("inputs"), dict) and "column names" not in record["inputs"]
+    inputs = _record_of_run(path).get("inputs")
+    return isinstance(inputs, dict) and "column names" not in inputs
+
+
+def batch_of_ranks(path: Path) -> int | None:
+    """If several ranks began the run there, they went in batches even without being asked."""
+    record = _record_of_run(path)
+    is_shared = record.get("ranks", 1) != 1 and isinstance(record.get("settings"), dict)
+    return record["settings"].get("batch_size") if is_shared else None
 
 
 @contextlib.contextmanager

@@ -13,6 +13,7 @@ from sgrl_dgl.data.convert import Inputs
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.evaluation import scores
 from sgrl_dgl.evaluation.splits import Protocol
+from sgrl_dgl.io.ids import as_json
 from sgrl_dgl.matrices import fingerprint
 from sgrl_dgl.messages import arg
 from sgrl_dgl.runs import PREDICTIONS
@@ -28,7 +29,7 @@ def fingerprints(
     found = {
         "graph": fingerprint(inputs.matrix),
         "features": "none" if inputs.features is None else fingerprint(inputs.features),
-        "node ids": storage.digest({}, json.dumps(data.node_ids)),
+        "node ids": storage.digest_of(as_json(data.node_ids)),
         "labels": fingerprint(data.labels) if labelled else UNUSED,
         "column names": storage.digest({}, json.dumps(data.feature_names)),
         "class names": storage.digest({}, json.dumps(data.class_names)) if labelled else UNUSED,

@@ -11,6 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sgrl_dgl import runs, storage
+from sgrl_dgl.disk import OnDisk
 from sgrl_dgl.errors import InputError, whole_number
 from sgrl_dgl.inference import index
 from sgrl_dgl.inference.recommendations import asking, ranking_for
@@ -22,14 +23,14 @@ MOST_COMPARED = 200_000  # Of the names that a hint is looked for in.
 class StoredEmbeddings:
     """Checked against their stamp, and against any model beside them."""
 
-    def __init__(self, folder: Path, verify: bool = True) -> None:
-        self.verify = verify  # Files that were just written need no second digest.
+    def __init__(self, folder: Path) -> None:
         if not (folder / runs.STAMP).is_file():
             raise InputError(f"{folder} has no {runs.STAMP}; name the --out of train or embed")
         self.folder, stamp = folder, storage.read_record(folder / runs.STAMP)
         with storage.understanding(folder / runs.STAMP, "embed the graph again"):
             self.model_id, self._digests = stamp["model_id"], dict(stamp["sha256"])
             self.kinds = stamp.get("kinds")
+            parts = {part["file"]: part["sha256"] for part in stamp.get("parts", ())}
         if (folder / storage.MODEL).exists():
             beside = storage.read_header(folder / storage.MODEL).get("model_id")
             if beside != self.model_id:
@@ -37,15 +38,28 @@ class StoredEmbeddings:
                     f"the vectors in {folder} are from model {self.model_id}, but the model there "
                     f"is {beside}; embed the graph again with it"
                 )
-        self.z = np.load(self._checked(runs.EMBEDDINGS["npy"]), mmap_mode="r")
+        if parts and runs.EMBEDDINGS["npy"] not in self._digests:
+            self.z = self._joined(parts)
+        else:
+            self.z = np.load(self._checked(runs.EMBEDDINGS["npy"]), mmap_mode="r")
         self.ids = np.array(json.loads(self._checked(runs.NODE_IDS).read_bytes()), object)
         self.names: np.ndarray | None = None
 
+    def _joined(self, parts: dict[str, str]) -> np.ndarray:
+        """In a temporary file."""
+        if absent := [name for name in parts if not (self.folder / name).is_file()]:
+            raise InputError(
+                f"{len(absent)} of the {len(parts)} parts of the embeddings are not here, such as "
+                f"{absent[0]}; copy each host's {runs.PARTS}/ into {self.folder}"
+            )
+        self._digests |= parts
+        files = [OnDisk.of_npy(self._checked(name)) for name in parts]
+        rows = (piece for file in files for piece in storage.pieces(file))
+        return storage.spilled(rows, sum(map(len, files)), None)
+
     def _checked(self, name: str) -> Path:
         path = self.folder / name
-        if not path.is_file() or (
-            self.verify and storage.file_digest(path) != self._digests.get(name)
-        ):
+        if not path.is_file() or storage.file_digest(path) != self._digests.get(name):
             raise InputError(
                 f"{path} is missing, changed or from another model than {self.model_id}; "
                 "embed the graph again"

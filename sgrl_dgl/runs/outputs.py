@@ -1,8 +1,13 @@
 """The result files. See docs/formats.md."""
 
+import codecs
+import contextlib
 import csv
+import functools
+import io
+import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -11,14 +16,19 @@ import pandas as pd
 
 from sgrl_dgl import storage
 from sgrl_dgl.io.formats import require
+from sgrl_dgl.io.ids import are_ascii, as_json
 from sgrl_dgl.runs import CLUSTERS, EMBEDDINGS, GRAPH, LOSSES, NODE_IDS, PREDICTIONS, SPLITS, STAMP
+from sgrl_dgl.shares import Share, Spread, own, share_of
 
 if TYPE_CHECKING:  # `similar` writes CSV too, and needs none of these.
     from sgrl_dgl.data import GraphData, Split
+    from sgrl_dgl.inference.communities import Communities
     from sgrl_dgl.inference.predictor import Predictor
     from sgrl_dgl.model import Model
-    from sgrl_dgl.training.devices import DeviceGraph
+    from sgrl_dgl.runs.parts import Manifest
 
+TABLE_VALUES = 2**22  # Of the embeddings, for one piece of a table.
+Columns = Callable[[np.ndarray, slice], pd.DataFrame]  # From some embeddings, and their rows.
 # What a spreadsheet would run as a formula, and the mark that stops it.
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|['\t\r]")
 
@@ -29,32 +39,68 @@ def check_format(form: str) -> None:
         require("pyarrow.parquet", "Parquet files")
 
 
-def write_embeddings(
-    folder: Path, model: "Model", graph: "DeviceGraph", node_ids: list[str], form: str
-) -> np.ndarray:
-    """Writes them with their ids, their graph and their stamp, and gives them memory-mapped."""
-    path, a = folder / EMBEDDINGS["npy"], graph.inputs.matrix
-    shape = a.shape[0], model.settings.hidden_dim
-    z = storage.write_rows(path, model.embed(graph), shape)
-    storage.write_json(folder / NODE_IDS, node_ids)
-    with storage.atomic(folder / GRAPH) as temporary:
-        parts = {"data": np.ones(a.nnz, bool), "indices": a.indices, "indptr": a.indptr}
-        parts |= {"sides": sides.of} if (sides := graph.inputs.sides) else {}
-        np.savez(temporary, **parts, shape=a.shape, format=b"csr", _is_array=True)  # As SciPy's.
-    files = {name: storage.file_digest(folder / name) for name in (path.name, NODE_IDS, GRAPH)}
-    stamp: dict[str, Any] = {"model_id": model.id, "sha256": files}
-    if sides and sides.kinds:
-        stamp["kinds"] = sides.kinds
+def write_beside(
+    folder: Path, z: Any, parts: "Manifest", model_id: str, data: "GraphData", form: str
+) -> None:
+    """What goes with the embeddings `z`: their ids, their graph, their stamp and any table."""
+    a, sides, ids = data.adjacency, data.sides, data.node_ids
+    with storage.atomic(folder / NODE_IDS) as temporary, temporary.open("wb") as file:
+        file.writelines(itertools.chain(as_json(ids), [b"\n"]))
+    graph = {"data": np.broadcast_to(True, a.nnz), "indices": a.indices, "indptr": a.indptr}
+    marks = {"shape": a.shape, "format": b"csr", "_is_array": True}  # As SciPy's.
+    graph |= {name: np.array(value) for name, value in marks.items()}
+    storage.write_npz(folder / GRAPH, graph | ({"sides": sides.of} if sides else {}))
+    names = [name for name in (EMBEDDINGS["npy"], NODE_IDS, GRAPH) if (folder / name).exists()]
+    stamp: dict[str, Any] = {"model_id": model_id}
+    stamp["sha256"] = {name: storage.file_digest(folder / name) for name in names}
+    stamp |= {"kinds": sides.kinds} if sides and sides.kinds else {}
+    stamp |= {"parts": parts} if parts else {}
+    stamp |= {} if EMBEDDINGS["npy"] in names else {"format_version": 2}
     storage.write_record(folder / STAMP, stamp)
-    if form != "npy":
-        table = pd.DataFrame(z, columns=[f"z{i}" for i in range(shape[1])], copy=False)
-        table.insert(0, "id", node_ids)
-        if form == "csv":
-            write_csv(folder / EMBEDDINGS[form], [table], all(map(str.isascii, node_ids)))
-        else:
-            with storage.atomic(folder / EMBEDDINGS[form]) as temporary:
-                table.to_parquet(temporary, index=False)
-    return z
+    if form == "csv":
+        _write_by_node(folder / EMBEDDINGS[form], z, ids, _vectors, are_ascii(ids))
+    elif form == "parquet":
+        _write_parquet(folder / EMBEDDINGS[form], _tables(z, ids, _vectors))
+
+
+def _vectors(z: np.ndarray, rows: slice) -> pd.DataFrame:
+    return pd.DataFrame(z, columns=[f"z{i}" for i in range(z.shape[1])], copy=False)
+
+
+def _write_parquet(path: Path, tables: Iterator[pd.DataFrame]) -> None:
+    arrow, parquet = (require(name, "Parquet files") for name in ("pyarrow", "pyarrow.parquet"))
+    with storage.atomic(path) as temporary, contextlib.ExitStack() as stack:
+        for i, table in enumerate(arrow.Table.from_pandas(t, preserve_index=False) for t in tables):
+            if i == 0:
+                writer = stack.enter_context(parquet.ParquetWriter(temporary, table.schema))
+            writer.write_table(table)
+
+
+def _tables(z: Any, ids: Sequence[str], columns: Columns) -> Iterator[pd.DataFrame]:
+    step = max(1, TABLE_VALUES // z.shape[1])
+    for rows in (slice(start, start + step) for start in range(0, len(z), step)):
+        table = columns(z[rows], rows)
+        table.insert(0, "id", ids[rows])
+        yield table
+
+
+def _write_by_node(
+    path: Path, z: Any, ids: Sequence[str], columns: Columns, is_ascii: bool
+) -> None:
+    """Making the text is the slow part, so each rank makes that of its own rows."""
+    if not isinstance(z, Spread):
+        return write_csv(path, _tables(z, ids, columns), is_ascii)
+    text = z.share.ranks.together(_text_of_share, z, ids, columns)
+    with storage.atomic(path) as temporary, temporary.open("wb") as file:
+        file.write(b"" if is_ascii else codecs.BOM_UTF8)
+        file.writelines(piece.data for piece in storage.pieces(text))
+
+
+def _text_of_share(z: Spread, ids: Sequence[str], columns: Columns) -> Spread:
+    ranks, file = z.share.ranks, io.TextIOWrapper(io.BytesIO(), "utf-8", newline="")
+    print_csv(file, _tables(z.local, ids[z.share.mine], columns), header=ranks.rank == 0)
+    text = np.frombuffer(file.detach().getbuffer(), np.uint8)
+    return Spread(Share(ranks, np.cumsum([0, *ranks.each(len(text))])), text)
 
 
 def losses(model: "Model") -> pd.DataFrame:
@@ -67,17 +113,24 @@ def write_losses(folder: Path, model: "Model") -> None:
 
 
 def write_predictions(folder: Path, fitted: "Predictor", z: Any, data: "GraphData") -> None:
+    labels = share_of(z).scattered(data.labels)
+    columns = functools.partial(_predictions, fitted, labels, data.class_names)
+    is_ascii = "".join(map(str, [*fitted.names, *(data.class_names or ())])).isascii()
+    is_ascii &= are_ascii(data.node_ids)
+    _write_by_node(folder / PREDICTIONS, z, data.node_ids, columns, is_ascii)
+
+
+def _predictions(
+    fitted: "Predictor", labels: Any, names: list[str] | None, z: np.ndarray, rows: slice
+) -> pd.DataFrame:
     table = fitted.predict([z])
     if fitted.task == "multilabel":
         table["predicted"] = ["|".join(map(str, tags)) for tags in table["predicted"]]
         table["probability"] = ["|".join(map("{:.4f}".format, p)) for p in table["probability"]]
     table = table.round({"probability": 4})
-    table.insert(0, "id", data.node_ids)
-    if data.labels is not None:
-        table["given"] = _spelled(data.labels, data.class_names)
-    texts = *data.node_ids, *fitted.names, *(data.class_names or ())
-    is_ascii = "".join(map(str, texts)).isascii()
-    write_csv(folder / PREDICTIONS, [table.assign(model_id=fitted.model_id)], is_ascii)
+    if labels is not None:
+        table["given"] = _spelled(own(labels)[rows], names)
+    return table.assign(model_id=fitted.model_id)
 
 
 def _spelled(y: np.ndarray, names: list[str] | None) -> Any:
@@ -90,19 +143,23 @@ def _spelled(y: np.ndarray, names: list[str] | None) -> Any:
     return np.array(["|".join(tags[row > 0]) for row in distinct], object)[places.ravel()]
 
 
-def write_clusters(folder: Path, groups: np.ndarray, data: "GraphData") -> None:
-    table = {"id": data.node_ids, "cluster": groups}
-    write_csv(folder / CLUSTERS, [table], all(map(str.isascii, data.node_ids)))
+def write_clusters(folder: Path, fitted: "Communities", z: Any, ids: Sequence[str]) -> None:
+    _write_by_node(folder / CLUSTERS, z, ids, functools.partial(_clusters, fitted), are_ascii(ids))
 
 
-def write_splits(folder: Path, splits: list["Split"], node_ids: list[str]) -> None:
-    parts = np.full((len(node_ids), len(splits)), "", object)
+def _clusters(fitted: "Communities", z: np.ndarray, rows: slice) -> pd.DataFrame:
+    return pd.DataFrame({"cluster": fitted.assign([z])})
+
+
+def write_splits(folder: Path, splits: list["Split"], ids: Sequence[str]) -> None:
+    used = np.unique(np.concatenate([p for split in splits for p in split if p is not None]))
+    parts = np.full((len(used), len(splits)), "", object)
     for column, split in zip(parts.T, splits, strict=True):
         for name, nodes in split._asdict().items():
-            column[[] if nodes is None else nodes] = name
+            column[[] if nodes is None else used.searchsorted(nodes)] = name
     table = pd.DataFrame(parts, columns=[f"split_{i + 1}" for i in range(len(splits))])
-    table.insert(0, "id", node_ids)
-    write_csv(folder / SPLITS, [table[(parts != "").any(axis=1)]], all(map(str.isascii, node_ids)))
+    table.insert(0, "id", [ids[node] for node in used])
+    write_csv(folder / SPLITS, [table], are_ascii(ids))
 
 
 def write_csv(path: Path, tables: Iterable[pd.DataFrame | dict], is_ascii: bool) -> None:
@@ -114,11 +171,13 @@ def write_csv(path: Path, tables: Iterable[pd.DataFrame | dict], is_ascii: bool)
         print_csv(file, tables)
 
 
-def print_csv(file: IO[str], tables: Iterable[pd.DataFrame | dict]) -> None:
+def print_csv(file: IO[str], tables: Iterable[pd.DataFrame | dict], header: bool = True) -> None:
     """The tables one below the other, with their text kept from running in a spreadsheet."""
     for i, table in enumerate(map(pd.DataFrame, tables)):
         texts = {name: _as_texts(table[name]) for name in table if table[name].dtype.kind == "O"}
-        table.assign(**texts).to_csv(file, header=i == 0, index=False, quoting=csv.QUOTE_NONNUMERIC)
+        table.assign(**texts).to_csv(
+            file, header=header and i == 0, index=False, quoting=csv.QUOTE_NONNUMERIC
+        )
 
 
 def _as_texts(column: pd.Series) -> pd.Series:

@@ -36,15 +36,16 @@ from sgrl_dgl.runs import (
     SPLITS,
     identity,
     outputs,
+    parts,
     progress,
 )
 from sgrl_dgl.runs.folder import RunFolder
 from sgrl_dgl.runs.lookup import StoredEmbeddings
+from sgrl_dgl.shares import ALONE, Ranks
 from sgrl_dgl.training import recipes
 from sgrl_dgl.training.budget import BATCH_SIZE, check_memory, needs_batches
 from sgrl_dgl.training.checkpoint import State, read_checkpoint
 from sgrl_dgl.training.devices import DeviceGraph, choose_device
-from sgrl_dgl.training.distributed import ALONE, Ranks
 from sgrl_dgl.training.loop import Trainer
 from sgrl_dgl.training.settings import Settings
 
@@ -76,16 +77,15 @@ class TrainingRun:
         if cause := inputs.why_it_would_collapse():
             raise InputError(f"there is nothing to learn, since {cause}")
         self.settings = recipes.resolve(self.chosen, inputs.sizes)
-        self.graph, self.in_batches_by_itself = (
-            DeviceGraph(inputs, device, self.settings.batch_size),
-            False,
-        )
+        self.inputs, self.in_batches_by_itself = inputs, False
+        self.graph = DeviceGraph.on_every_rank(inputs, device, self.settings.batch_size, self.ranks)
+        self._z: Any = None  # The first seed's embeddings, once they are written.
         if needs_batches(self.settings, inputs, device):
             self._go_in_batches()
-        check_memory(self.settings, inputs, device)
+        check_memory(self.settings, self.graph.inputs, device)
         if self.protocol or self.eval_links or REPORT in self.extras:
             control = controls.untrained_settings(self.chosen, inputs.sizes)
-            check_memory(control, inputs, device, training=False)
+            check_memory(control, self.graph.inputs, device, training=False)
         if self.eval_links:
             links.check_links(inputs)
         if self.clusters is not None:
@@ -112,13 +112,11 @@ class TrainingRun:
             "link_protocol": links.described(inputs) if self.eval_links else None,
             "task": None if data.labels is None else task_of(data.labels),
         }
-        self.shared: Record = {name: digests[name] for name in ("graph", "features")}
-        self.shared["--eval-links"] = self.eval_links
 
     def lead(self, folder: RunFolder, resume: bool = False, overwrite: bool = False) -> Record:
-        """What rank 0 does. Returns what it wrote to metrics.json."""
+        """Returns what it wrote to metrics.json."""
         with folder.claimed():
-            self.graph.scratch = folder.work
+            parts.settle(self.graph, folder)
             if resume:
                 self._keep_earlier_choices(folder)
             ledger = self._stopped_run(folder) if resume else None
@@ -129,41 +127,26 @@ class TrainingRun:
             ledger = ledger or self._new_ledger(folder, resume, overwrite)
             log.info("settings: %s", _listed(recipes.in_use(self.settings)))
             log.info("running on: %s", _listed(self.machine))
-            is_fresh = not (finished := ledger["finished"])
-            if len(finished) == self.seeds:
-                self.ranks.from_leader(None)
-            for number in range(len(finished), self.seeds):
+            for number in range(len(finished := ledger["finished"]), self.seeds):
                 finished.append(self._one_seed(folder, number))
                 storage.write_record(folder.ledger, ledger)
                 folder.checkpoint(number).unlink()
 
             metrics = self._metrics(finished)
             with _timed(metrics, "extras"):
-                self._write_extras(self.extras, folder.staged, folder, metrics, is_fresh)
+                self._write_extras(self.extras, folder.staged, folder, metrics)
             folder.publish(METRICS, metrics | {"peak_bytes": memory.process_bytes()})
+            if overwrite or resume:
+                parts.remove_outdated(folder, self.ranks)
         return storage.read_record(folder.path / METRICS)
-
-    def follow(self) -> None:
-        """What every other rank does. It is sent all it needs, since hosts may share no files."""
-        while order := self.ranks.from_leader():
-            settings, state, shared, is_last = order
-            if differing := [name for name, value in shared.items() if self.shared[name] != value]:
-                raise InputError(
-                    f"rank {self.ranks.rank} differs from rank 0 in its {', '.join(differing)}; "
-                    "give every host the same files and flags"
-                )
-            self._train(settings, self._held_out(settings.seed)[0], state, None)
-            if is_last:
-                return
 
     def _one_seed(self, folder: RunFolder, number: int) -> Record:
         settings = dataclasses.replace(self.settings, seed=self.settings.seed + number)
         if self.seeds > 1:
             log.info("run %d of %d, seed %d", number + 1, self.seeds, settings.seed)
         (seen, held), checkpoint = self._held_out(settings.seed), folder.checkpoint(number)
-        state = read_checkpoint(checkpoint)
-        self.ranks.from_leader((settings, state, self.shared, number + 1 == self.seeds))
-        model, trainer = self._train(settings, seen, state, checkpoint)
+        how = settings, seen, read_checkpoint(checkpoint), self.checkpoint_seconds
+        model, trainer = self.ranks.together(_trained, *how, checkpoint=checkpoint)
         result: Record = {"train_seconds": trainer.seconds, "model_id": model.id}
 
         with trainer.answerable():
@@ -172,17 +155,18 @@ class TrainingRun:
                 with _timed(result, "links"):
                     result["links"] = controls.link_scores(model, self.chosen, seen, held)
                 if isinstance(model.source, Spectral):
-                    model.source = model.source.for_graph(self.graph.inputs.matrix)
+                    model.source = model.source.for_graph(self.inputs.matrix)
             if settings.batch_size:
                 log.info("embedding, layer by layer")
-            ids = self.data.node_ids
             with _timed(result, "embed"):
                 if number == 0:
-                    z = outputs.write_embeddings(folder.staged, model, self.graph, ids, self.form)
+                    z, manifest = parts.write_vectors(folder, model, self.graph, join=True)
+                    self._z, model_id = z, result["model_id"]
+                    outputs.write_beside(folder.staged, z, manifest, model_id, self.data, self.form)
                     outputs.write_losses(folder.staged, model)
                     model.save(folder.staged)
                 else:
-                    z = storage.spilled(model.embed(self.graph), len(ids), folder.work)
+                    z = self.ranks.together(model.spilled, self.graph)
         del trainer, seen
 
         if self.protocol:
@@ -191,73 +175,70 @@ class TrainingRun:
             z = z[labels.nodes]  # Frees the mapping.
             with _timed(result, "score"):
                 result["scores"] = controls.label_scores(z, model, self.chosen, self.graph, labels)
-        self.graph.forget()
+        self.ranks.together(self.graph.forget)
         return result
 
     def _held_out(self, seed: int) -> tuple[DeviceGraph, links.HeldOut | None]:
         """What training may see, and what it may not."""
         if not self.eval_links:
             return self.graph, None
-        held = links.held_out(self.graph.inputs, seed)
-        rest = self.graph.inputs.with_edges(held.rest)
-        graph = DeviceGraph(rest, self.graph.device, self.graph.batch_size)
-        graph.scratch = self.graph.scratch
-        return graph, held
-
-    def _train(
-        self, settings: Settings, graph: DeviceGraph, state: State | None, checkpoint: Path | None
-    ) -> tuple[Model, Trainer]:
-        model, trainer = begin(settings, graph, ranks=self.ranks)
-        if state:
-            progress.resume(trainer, state)
-        progress.train_with_checkpoints(trainer, checkpoint, self.checkpoint_seconds)
-        return model, trainer
+        held = links.held_out(self.inputs, seed)
+        return self.graph.with_edges(held.rest), held
 
     def _write_extras(
-        self,
-        names: tuple[str, ...],
-        source: Path,
-        folder: RunFolder,
-        metrics: Record,
-        is_fresh: bool = False,
+        self, names: tuple[str, ...], source: Path, folder: RunFolder, metrics: Record
     ) -> None:
         """Stages the results that are made from the finished ones in `source`."""
         if not names:
             return
-        stored, data = StoredEmbeddings(source, verify=not is_fresh), self.data
-        z: Any = OnDisk.of_npy(source / runs.EMBEDDINGS["npy"])
+        data, seed, (z, model_id) = self.data, self.settings.seed, self._stored(source)
         if SPLITS in names and self.protocol:
-            splits = self.protocol.split(data, self.settings.seed).node_splits()
+            splits = self.protocol.split(data, seed).node_splits()
             outputs.write_splits(folder.staged, splits, data.node_ids)
         if PREDICTIONS in names:
             try:
-                examples = Examples.of(data.labels, data.class_names, data.task, *stored.z.shape)
+                examples = Examples.of(data.labels, data.class_names, data.task, *z.shape)
             except InputError as error:  # Only --no-eval lets such labels get this far.
                 warnings.warn(f"no predictions are written: {error}", stacklevel=2)
             else:
                 log.info("fitting the classifier on %s labels", f"{len(examples.nodes):,}")
-                classifier = Predictor.fit(z[examples.nodes], examples, stored.model_id)
+                classifier = Predictor.fit(z[examples.nodes], examples, model_id)
                 classifier.save(folder.staged)
                 outputs.write_predictions(folder.staged, classifier, z, data)
         groups = None
         if CLUSTERS in names and self.clusters:
             log.info("finding communities")
-            a, seed = self.graph.inputs.matrix, self.settings.seed
-            fitted = communities.Communities.fit(z, a, self.clusters, seed, stored.model_id)
+            a = self.graph.inputs.matrix
+            fitted = communities.Communities.fit(z, a, self.clusters, seed, model_id)
             fitted.save(folder.staged)
-            outputs.write_clusters(folder.staged, groups := fitted.assign([z]), data)
+            outputs.write_clusters(folder.staged, fitted, z, data.node_ids)
+            groups = fitted.assign([z])
             metrics["clusters"] = community_scores(a, groups, data.labels, self.clusters, seed)
         if REPORT in names:
             from sgrl_dgl.report import page
 
             log.info("drawing the report")
-            model, nodes = load_model(source, self.graph.device), page.shown_nodes(data)
-            control = controls.untrained(model, self.chosen, self.graph)
-            rows = stored.z[nodes], control.embeddings(self.graph, nodes)
+            model, nodes = self._loaded(source), page.shown_nodes(data)
+            how = model.on_every_rank(self.graph), self.chosen, self.graph, nodes
+            rows = z[nodes], self.ranks.together(controls.untrained_rows, *how)
             if groups is None and model.communities:
                 groups = model.communities.assign([z])
             html = page.render(data, metrics, outputs.losses(model), *rows, groups)
             storage.write_bytes(folder.staged / REPORT, html.encode(errors="xmlcharrefreplace"))
+
+    def _stored(self, source: Path) -> tuple[Any, str]:
+        """The embeddings there, and their model's id. Other hosts' parts are computed again."""
+        path = source / runs.EMBEDDINGS["npy"]
+        if self._z is None and not path.exists() and parts.listed(source):
+            model = self._loaded(source).on_every_rank(self.graph)
+            self._z = self.ranks.together(model.spilled, self.graph)
+        if self._z is not None:
+            return self._z, storage.read_record(source / runs.STAMP)["model_id"]
+        model_id = StoredEmbeddings(source).model_id  # Which checks them.
+        return OnDisk.of_npy(path), model_id
+
+    def _loaded(self, source: Path) -> Model:
+        return load_model(source, self.graph.device, ranks=self.ranks)
 
     def _go_in_batches(self) -> None:
         self.chosen, self.in_batches_by_itself = self.chosen | {"batch_size": BATCH_SIZE}, True
@@ -299,7 +280,6 @@ class TrainingRun:
         missing = tuple(name for name in self.extras if name not in had)
         folder.check_room(_with_companions(missing))
         log.info("%s holds a finished run; there is nothing to resume", folder.path)
-        self.ranks.from_leader(None)
         folder.discard_progress()
         self._write_extras(missing, folder.path, folder, metrics)
         folder.add(metrics)
@@ -335,6 +315,20 @@ class TrainingRun:
         versions = {name: metadata.version(name) for name in ("sgrl_dgl", "torch")}
         dgl = metadata.version("dgl") if _dgl.installed() else None
         return metrics | {"versions": versions | {"dgl": dgl}}
+
+
+def _trained(
+    settings: Settings,
+    graph: DeviceGraph,
+    state: State | None,
+    every_seconds: float,
+    checkpoint: Path | None = None,
+) -> tuple[Model, Trainer]:
+    model, trainer = begin(settings, graph)
+    if state:
+        progress.resume(trainer, state)
+    progress.train_with_checkpoints(trainer, checkpoint, every_seconds)
+    return model, trainer
 
 
 def _with_companions(extras: tuple[str, ...]) -> list[str]:

@@ -14,6 +14,7 @@ from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.spectral import WIDTH
 from sgrl_dgl.matrices import CHUNK_VALUES, density, is_sparse, sample
 from sgrl_dgl.messages import arg
+from sgrl_dgl.shares import own
 from sgrl_dgl.training.recipes import FANOUT, method_of
 from sgrl_dgl.training.settings import OWN_ENCODER, Settings
 
@@ -24,7 +25,8 @@ PLAN_BYTES = 12  # Of an entry in a plan alone, at most.
 
 def estimate(settings: Settings, inputs: Inputs, training: bool = True) -> tuple[float, float]:
     """The bytes that the work adds: on the host, and as tensors on the device."""
-    n, x, d = inputs.matrix.shape[0], inputs.features, settings.hidden_dim
+    a, x, d = own(inputs.matrix), own(inputs.features), settings.hidden_dim
+    n = a.shape[0]
     method, (read, encoded, entries) = method_of(settings), _batch_sizes(settings, inputs, training)
     columns = dense = WIDTH
     filled = 0.0
@@ -40,7 +42,9 @@ def estimate(settings: Settings, inputs: Inputs, training: bool = True) -> tuple
     host += BYTES_PER_ENTRY * entries
     from_edges = method.structure_width(settings, x is not None) or (WIDTH if x is None else 0)
     if from_edges:  # These columns take the whole graph at once.
-        host += 14.0 * n * from_edges + PLAN_BYTES * (inputs.matrix.nnz - entries)
+        host += 14.0 * n * from_edges + PLAN_BYTES * max(0, a.nnz - entries)
+    if a is not inputs.matrix:  # A rank holds a layer's sums for all its nodes.
+        host += 4.0 * n * d
 
     in_dim, d = columns, d - method.structure_width(settings, x is not None)
     if rank := method.projection(settings):
@@ -90,7 +94,7 @@ def needs_batches(
 
 def copied_bytes(settings: Settings, inputs: Inputs, training: bool = True) -> float:
     """Of the plans and the features, which a GPU needs its own copies of."""
-    (read, _, entries), x = _batch_sizes(settings, inputs, training), inputs.features
+    (read, _, entries), x = _batch_sizes(settings, inputs, training), own(inputs.features)
     columns, rank = WIDTH if x is None else x.shape[1], method_of(settings).projection(settings)
     features = 3 * 4.0 * read * min(columns, rank or columns)  # X, Â X and Â² X.
     if (

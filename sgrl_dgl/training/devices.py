@@ -10,6 +10,7 @@ import torch
 
 from sgrl_dgl import _dgl, storage
 from sgrl_dgl.data.convert import Inputs
+from sgrl_dgl.data.divided import divided
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.paper import Preprocessor
 from sgrl_dgl.features.position import Reader
@@ -19,13 +20,14 @@ from sgrl_dgl.messages import arg
 from sgrl_dgl.nn import aggregation
 from sgrl_dgl.nn.features import Features
 from sgrl_dgl.nn.neighbourhood import Neighbourhood
+from sgrl_dgl.shares import Ranks, own
 from sgrl_dgl.training.sampling import Sampler
 
 
 class DeviceGraph:
     """What is derived from the graph is made on first use, and shared by all models of a run.
 
-    With a `batch_size`, it is never on the device whole.
+    With a `batch_size`, it is never on the device whole. Where ranks share it, each has its own.
     """
 
     def __init__(self, inputs: Inputs, device: torch.device, batch_size: int | None = None) -> None:
@@ -36,6 +38,26 @@ class DeviceGraph:
         self.scratch: Path | None = None  # The folder of its temporary files.
         self._stored: dict[Preprocessor, FeatureMatrix] = {}
         self._structure_rows: dict[Structure, np.ndarray] = {}
+        self.share, self.ranks = self.whole.share, self.whole.share.ranks
+        self.ranks.adopt(self)
+
+    @classmethod
+    def on_every_rank(
+        cls, inputs: Inputs, device: torch.device, batch_size: int | None, ranks: Ranks
+    ) -> "DeviceGraph":
+        """Divides whatever of the inputs only rank 0 has."""
+        if ranks.count == 1:
+            return cls(inputs, device, batch_size)
+        return ranks.together(_on_own_device, divided(inputs, ranks), device.type, batch_size)
+
+    def with_edges(self, matrix: sp.csr_array) -> "DeviceGraph":
+        """The same nodes with these edges alone."""
+        return self.ranks.together(self._with_edges, self.share.scattered(matrix))
+
+    def _with_edges(self, matrix: sp.csr_array) -> "DeviceGraph":
+        graph = DeviceGraph(self.inputs.with_edges(matrix), self.device, self.batch_size)
+        graph.scratch = self.scratch
+        return graph
 
     @functools.cached_property
     def sampler(self) -> Sampler:
@@ -53,12 +75,14 @@ class DeviceGraph:
         """Likewise, but on the host: sparse, or else in a temporary file."""
         if preprocessor not in self._stored:
             self._stored.clear()
+            raw = own(raw)
             parts = (preprocessor.transform(raw[rows]) for rows in row_slices(raw))
             if sp.issparse(preprocessor.transform(raw[:1])) and sp.issparse(raw):
-                self._stored[preprocessor] = sp.vstack(list(parts), "csr", np.float32)
+                x = sp.vstack(list(parts), "csr", np.float32)
             else:
                 dense = (part if isinstance(part, np.ndarray) else part.toarray() for part in parts)
-                self._stored[preprocessor] = storage.spilled(dense, raw.shape[0], self.scratch)
+                x = storage.spilled(dense, raw.shape[0], self.scratch)
+            self._stored[preprocessor] = self.share.spread(x)
         return self._stored[preprocessor]
 
     def forget(self) -> None:
@@ -68,11 +92,15 @@ class DeviceGraph:
         self._structure_rows.clear()
 
     def structure_rows(self, structure: Structure, read: Reader | None) -> np.ndarray:
-        """Only the last structure's are kept."""
+        """For this rank's nodes. Only the last structure's are kept."""
         if structure not in self._structure_rows:
             self._structure_rows.clear()
             self._structure_rows[structure] = structure.rows(self.inputs, self.whole, read)
         return self._structure_rows[structure]
+
+
+def _on_own_device(inputs: Inputs, kind: str, batch_size: int | None) -> DeviceGraph:
+    return DeviceGraph(inputs, choose_device(kind), batch_size)
 
 
 def choose_device(name: str | torch.device, needs_dgl: bool = False) -> torch.device:

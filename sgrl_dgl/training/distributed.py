@@ -1,10 +1,9 @@
-"""The processes of one `torchrun` job. Rank 0 leads: it alone touches the output folder."""
+"""The processes of one `torchrun` job: how they meet, share their gradients, and end."""
 
 import contextlib
 import os
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -16,36 +15,17 @@ from torch.nn.parallel import DistributedDataParallel
 from sgrl_dgl.errors import InputError, TrainingError
 from sgrl_dgl.methods.base import Method
 from sgrl_dgl.nn.batch import Batch
+from sgrl_dgl.shares import ALONE, Ranks
+from sgrl_dgl.shares.group import Group
+from sgrl_dgl.shares.watch import Watch, silence
 from sgrl_dgl.training.devices import choose_device
 
-STEP_TIMEOUT = timedelta(minutes=10)
-ORDER_TIMEOUT = timedelta(days=1)  # The others wait while the leader prepares, embeds and scores.
+PATIENCE = timedelta(days=7)  # Of the work's own collectives. It is the watch that ends a job.
 
 
-@dataclass(frozen=True)
-class Ranks:
-    rank: int = 0
-    count: int = 1
-    patient: Any = None  # The process group for orders.
-
-    def from_leader(self, order: Any = None) -> Any:
-        box = [order]
-        if self.count > 1:
-            dist.broadcast_object_list(box, group=self.patient, device=torch.device("cpu"))
-        return box[0]
-
-    def largest(self, number: int) -> int:
-        box = torch.tensor(number)
-        if self.count > 1:
-            dist.all_reduce(box, dist.ReduceOp.MAX)
-        return int(box)
-
-    def losses(self, method: Method) -> Callable[[Batch], dict[str, Tensor]]:
-        """`method.loss`, with a backward pass that averages the ranks' gradients."""
-        return method.loss if self.count == 1 else DistributedDataParallel(_Losses(method))
-
-
-ALONE = Ranks()
+def averaged_losses(method: Method, ranks: Ranks) -> Callable[[Batch], dict[str, Tensor]]:
+    """`method.loss`, with a backward pass that averages the ranks' gradients."""
+    return method.loss if ranks.count == 1 else DistributedDataParallel(_Losses(method))
 
 
 class _Losses(nn.Module):
@@ -58,36 +38,45 @@ class _Losses(nn.Module):
 
 
 @contextlib.contextmanager
-def joined(device: str) -> Iterator[Ranks]:
+def joined(flags: Mapping[str, Any]) -> Iterator[Ranks]:
     """Meets the other ranks, if torchrun started any. On GPUs each takes that of its local rank."""
     if "LOCAL_RANK" not in os.environ or int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield ALONE
         return
-    on_gpu = choose_device(device).type == "cuda"
-    if on_gpu:
-        if ":" in device:
-            raise InputError("under torchrun each rank takes its own GPU; pass --device cuda")
-        if (ranks := int(os.environ.get("LOCAL_WORLD_SIZE", 1))) > (
-            gpus := torch.cuda.device_count()
-        ):
-            raise InputError(
-                f"this host has {gpus} GPU(s) for {ranks} ranks; give torchrun "
-                f"--nproc-per-node {gpus}, or pass --device cpu"
-            )
-        torch.cuda.set_device(choose_device(f"cuda:{os.environ['LOCAL_RANK']}"))
+    backend, watch, reason = _backend(flags["device"]), None, ""
+    silence()
     try:
-        dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=STEP_TIMEOUT)
-        patient = dist.new_group(backend="gloo", timeout=ORDER_TIMEOUT)
-        yield Ranks(dist.get_rank(), dist.get_world_size(), patient)
-    except RuntimeError as error:
+        dist.init_process_group(backend, timeout=PATIENCE)
+        watch = Watch()
+        yield Group(flags)
+    except BaseException as error:
+        reason = str(error) or type(error).__name__
         # gloo raises plain RuntimeErrors.
-        if not isinstance(error, dist.DistError) and not re.search("gloo|NCCL", str(error)):
+        is_lost = isinstance(error, RuntimeError) and re.search("gloo|NCCL", reason)
+        if not (is_lost or isinstance(error, dist.DistError)):
             raise
-        raise TrainingError(
-            f"rank {os.environ['RANK']} lost contact with another, whose own message may tell why. "
-            "To go on from the last checkpoint, repeat the command with --out DIR --resume "
-            f"({str(error).splitlines()[0][:200]})"
-        ) from error
+        if watch is None:
+            said = f"rank {os.environ['RANK']} can't reach the others ({reason.splitlines()[0]})"
+            raise TrainingError(said) from error
+        watch.leave(reason := "it lost contact with another")
+        raise TrainingError(watch.cause) from error
     finally:
+        if watch:
+            watch.leave(reason)
         if dist.is_initialized():
             dist.destroy_process_group()
+
+
+def _backend(device: str) -> str:
+    if choose_device(device).type != "cuda":
+        return "gloo"
+    if ":" in device:
+        raise InputError("under torchrun each rank takes its own GPU; pass --device cuda")
+    ranks, gpus = int(os.environ.get("LOCAL_WORLD_SIZE", 1)), torch.cuda.device_count()
+    if ranks > gpus:
+        raise InputError(
+            f"this host has {gpus} GPU(s) for {ranks} ranks; give torchrun "
+            f"--nproc-per-node {gpus}, or pass --device cpu"
+        )
+    torch.cuda.set_device(choose_device(f"cuda:{os.environ['LOCAL_RANK']}"))
+    return "cpu:gloo,cuda:nccl"

@@ -16,8 +16,9 @@ from sgrl_dgl.methods.base import Method
 from sgrl_dgl.nn.batch import Batch
 from sgrl_dgl.nn.draws import seeded
 from sgrl_dgl.ops import dense
+from sgrl_dgl.shares import ALONE, Ranks
 from sgrl_dgl.training.budget import within_gpu_memory
-from sgrl_dgl.training.distributed import ALONE, Ranks
+from sgrl_dgl.training.distributed import averaged_losses
 from sgrl_dgl.training.settings import OWN_ENCODER, Settings
 
 History = list[dict[str, float]]  # Each epoch's mean losses.
@@ -70,7 +71,7 @@ class Trainer:
 
     @functools.cached_property
     def losses(self) -> Callable[[Batch], dict[str, Tensor]]:
-        return self.ranks.losses(self.method)
+        return averaged_losses(self.method, self.ranks)
 
     def run(self, after_step: Callable[["Trainer"], None] | None = None) -> None:
         """Takes the steps that remain."""

@@ -58,11 +58,11 @@ def first_steps(ranks):
         batch = SampledBatches(
             Sampler(A, DOUBLE), X["dense"], Unchanged(30), settings, ranks.rank, ranks.count
         )(0, 0)
-        losses = ranks.losses(method)
+        losses = distributed.averaged_losses(method, ranks)
         found[recipe] = gradients(method, losses(batch))
     return found, batch.share
 
 
 if __name__ == "__main__":
-    with distributed.joined("cpu") as ranks:
+    with distributed.joined({"device": "cpu"}) as ranks:
         torch.save(first_steps(ranks), f"{sys.argv[1]}{ranks.rank}")

@@ -15,7 +15,7 @@ import torch
 
 from sgrl_dgl import SGRL, load_dataset
 from sgrl_dgl.runs.folder import RunFolder
-from sgrl_dgl.training.distributed import ALONE
+from sgrl_dgl.shares import ALONE
 from tests.support import ROOT
 from tests.training.batches import first_steps
 
