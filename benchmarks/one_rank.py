@@ -1,26 +1,36 @@
-"""Runs a command, and then writes this rank's memory and traffic: `one_rank FOLDER COMMAND …`."""
+"""Runs a command, and then writes this rank's figures: `one_rank FOLDER COMMAND FLAGS…`."""
 
 import importlib
 import json
 import os
 import sys
+import time
 from pathlib import Path
 
-import torch._dynamo  # noqa: F401  Adam and the ops import it on first use.
-
 import sgrl_dgl.runs.training  # noqa: F401
-from sgrl_dgl import _dgl, memory
+from sgrl_dgl import memory
+from sgrl_dgl.runs import parts
 from sgrl_dgl.shares import ALONE
 from sgrl_dgl.training import distributed
 
-if __name__ == "__main__":
-    _, folder, command, *flags = sys.argv
-    if _dgl.installed():
-        _dgl.load("the benchmark")
-    made, group = [ALONE], distributed.Group
+
+def main(folder, command, *flags):
+    made, group, write, figures = [ALONE], distributed.Group, parts.write_vectors, {}
+
+    def timed(*args, **more):
+        start = time.perf_counter()
+        written = write(*args, **more)
+        figures["vectors"] = time.perf_counter() - start
+        return written
+
+    parts.write_vectors = timed
     distributed.Group = lambda flags: made.append(group(flags)) or made[-1]
     imports = memory.process_bytes("VmRSS")
-    status = importlib.import_module(f"sgrl_dgl.{command}").main(flags)
-    figures = {"peak": memory.process_bytes() - imports, "sent": made[-1].sent_bytes}
+    status = importlib.import_module(f"sgrl_dgl.{command}").main(list(flags))
+    figures |= {"peak": memory.process_bytes() - imports, "sent": made[-1].sent_bytes}
     Path(folder, f"rank{os.environ.get('RANK', 0)}.json").write_text(json.dumps(figures))
-    sys.exit(status)
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

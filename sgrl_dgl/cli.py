@@ -6,6 +6,7 @@ A command imports the library only once its flags are parsed, so that `--help` i
 import argparse
 import contextlib
 import dataclasses
+import importlib
 import io
 import logging
 import os
@@ -175,6 +176,8 @@ def on_ranks(
     command: Callable[[argparse.Namespace, "Ranks"], None], args: argparse.Namespace
 ) -> None:
     """Rank 0 runs the command, and any others that torchrun started help it."""
+    # Now, so that no rank keeps the others waiting with its imports.
+    importlib.import_module("sgrl_dgl.runs.parts")
     from sgrl_dgl.training import distributed
 
     with (

@@ -40,10 +40,10 @@ def lead(args: argparse.Namespace, ranks: "Ranks") -> None:
         args.task = model.classifier.task
     data = cli.load_input(args, batch_size is not None, None, ranks)
     folder = RunFolder(args.out, cli.input_files(args))
-    model_id = embed_into(folder, model, data, batch_size, args.format, args.overwrite, ranks)
+    embed_into(folder, model, data, batch_size, args.format, args.overwrite, ranks)
     made = {"embeddings": True, "predictions": model.classifier, "clusters": model.communities}
     what = " and ".join(name for name, is_made in made.items() if is_made)
-    print(f"The {what} of model {model_id} are in {args.out}")
+    print(f"The {what} of model {model.stored_id} are in {args.out}")
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -74,6 +74,7 @@ class Model:
     history: History = field(default_factory=list)
     classifier: Predictor | None = None
     communities: Communities | None = None
+    stored_id: str = ""  # The `id` that it had when it was loaded.
     method: Method = field(init=False)
 
     def __post_init__(self) -> None:
@@ -259,8 +260,11 @@ def load_model(
         raise InputError(f"{folder} was trained with your own encoder; {cure}")
     if encoder != OWN_ENCODER and factory is not None:
         raise InputError(f"{folder} uses the built-in {encoder}; leave `encoder` out")
-    model, model_id = _restored(record, arrays, device, factory), _id(record, arrays)
-    model.history = record["history"]
+    model, model_id = (
+        _restored(record, arrays, device, factory),
+        record.get("model_id") or _id(record, arrays),
+    )
+    model.history, model.stored_id = record["history"], model_id
     model.classifier = Predictor.load(folder, model_id)
     model.communities = Communities.load(folder, model_id)
     return model

@@ -23,8 +23,7 @@ def embed_into(
     form: str,
     overwrite: bool,
     ranks: Ranks,
-) -> str:
-    """Gives the model's id."""
+) -> None:
     outputs.check_format(form)
     with folder.claimed():
         marks = folder.ledger, folder.path / runs.METRICS, folder.path / storage.MODEL
@@ -41,7 +40,7 @@ def embed_into(
             log.info("  %s", line)
         z, manifest = parts.write_vectors(folder, model.on_every_rank(graph), graph, join=False)
         ranks.together(graph.forget)
-        outputs.write_beside(folder.staged, z, manifest, model_id := model.id, data, form)
+        outputs.write_beside(folder.staged, z, manifest, model.stored_id, data, form)
         if model.classifier:
             outputs.write_predictions(folder.staged, model.classifier, z, data)
         if model.communities:
@@ -49,4 +48,3 @@ def embed_into(
         folder.publish(runs.STAMP, storage.read_record(folder.staged / runs.STAMP))
         if overwrite:
             parts.remove_outdated(folder, ranks)
-    return model_id

@@ -108,6 +108,17 @@ class Group(Ranks):
         self.sent_bytes += size * int(counts.sum() - counts[self.rank])
         return found, came
 
+    def passing(self, rows: np.ndarray, steps: int, into: np.ndarray) -> Callable[[], None]:
+        ways = (dist.irecv, into, -steps), (dist.isend, rows, steps)
+        works: Any = [f(_bytes(a), (self.rank + k) % self.count) for f, a, k in ways if a.size]
+        self.sent_bytes += rows.nbytes
+
+        def wait() -> None:
+            while works:
+                works.pop().wait()
+
+        return wait
+
 
 def _bytes(array: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(array.reshape(-1).view(np.uint8))

@@ -1,16 +1,18 @@
 """A sparse matrix times rows that lie on several ranks."""
 
-from typing import NamedTuple
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-import torch
 from torch import Tensor
 
 from sgrl_dgl import graphs, ops
+from sgrl_dgl.ops import dense
 from sgrl_dgl.shares.rows import Share
 
-PANEL_BYTES, LINE = 2**27, 16  # Of the rows that travel at once; and the floats in a cache line.
+PANEL = 32  # The columns that travel at once: two cache lines a row.
 
 
 class _Round(NamedTuple):
@@ -25,7 +27,7 @@ class Product:
     for every node, and h has a row for each of its nodes.
 
     In round k each rank gets from the k-th before it the rows that its edges name, a panel of
-    columns at a time. So it never holds more than a panel of one other rank's boundary.
+    columns at a time. So it never holds more than two panels of a rank's boundary.
     """
 
     def __init__(
@@ -43,19 +45,28 @@ class Product:
             sent = self.ranks.passed(np.flatnonzero(used).astype(np.int32), -k)
             planned = ops.Adjacency.for_one_product(block, left, scale := right[nodes][used])
             self.rounds.append(_Round(sent, block, scale, planned))
-        most = self.ranks.largest(max((len(one.sent) for one in self.rounds[1:]), default=0))
-        self.panel = max(1, PANEL_BYTES // (4 * LINE * max(1, most))) * LINE
 
     def __call__(self, h: Tensor) -> Tensor:
+        """One panel travels while the one before is summed. The last takes any few columns left."""
+        ends = [*range(0, max(1, h.shape[1] - PANEL // 2), PANEL), h.shape[1]]
+        panels = list(itertools.starmap(slice, itertools.pairwise(ends)))
+        steps = list(itertools.product(range(1, len(self.rounds)), panels))
+        journeys = (self._send(h[:, columns], k) for k, columns in steps)
+        journey: Any = next(journeys, None)
         total = ops.propagate(self.rounds[0].planned, h)
-        for k, (sent, edges, _, planned) in enumerate(self.rounds[1:], 1):
-            for start in range(0, h.shape[1], self.panel):
-                panel = h.numpy()[:, start : start + self.panel]
-                came = self.ranks.passed(panel if len(sent) == len(h) else panel[sent], k)
-                if edges.nnz:
-                    sums = ops.propagate(planned, torch.from_numpy(came))
-                    total[:, start : start + self.panel] += sums
+        for k, columns in steps:
+            came, wait = journey
+            wait()
+            journey = next(journeys, None)
+            if len(came):
+                total[:, columns] += ops.propagate(self.rounds[k].planned, came)
         return total
+
+    def _send(self, panel: Tensor, k: int) -> tuple[Tensor, Callable[[], None]]:
+        sent, edges, *_ = self.rounds[k]
+        rows = panel.numpy().copy() if len(sent) == len(panel) else panel.numpy()[sent]
+        came = dense.empty(panel, edges.shape[1], panel.shape[1])  # On whole cache lines.
+        return came, self.ranks.passing(rows, k, came.numpy())
 
     def of_sparse(self, h: sp.csr_array) -> sp.csr_array:
         return sum(

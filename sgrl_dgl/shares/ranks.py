@@ -53,6 +53,10 @@ class Ranks:
         is_receiver = np.arange(self.count) == (self.rank + steps) % self.count
         return self.swapped(rows, is_receiver * rows.shape[0])[0] if steps else rows
 
+    def passing(self, rows: np.ndarray, steps: int, into: np.ndarray) -> Callable[[], None]:
+        """The same, in the background. It gives the call that waits for the end."""
+        return lambda: np.copyto(into, rows)
+
     def around(self, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         """Every rank with its rows, one at a time."""
         return (((self.rank - k) % self.count, self.passed(rows, k)) for k in range(self.count))

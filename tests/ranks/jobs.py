@@ -29,10 +29,9 @@ def _rank(command, flags, variables, folder, log):
     from sgrl_dgl import disk, storage
     from sgrl_dgl.io import pieces
     from sgrl_dgl.runs import outputs
-    from sgrl_dgl.shares import product
 
     # So that a small graph takes several of each.
-    disk.PIECE_BYTES = storage.PIECE_BYTES = product.PANEL_BYTES = 2**13
+    disk.PIECE_BYTES = storage.PIECE_BYTES = 2**13
     pieces.PIECE_VALUES, outputs.TABLE_VALUES = 500, 5000
     os.environ.update(variables)
     os.chdir(folder)
