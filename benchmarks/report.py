@@ -13,7 +13,7 @@ from sgrl_dgl.report import plots
 
 DOCS = Path(__file__).parent.parent / "docs"
 STUDIES = {name: studies.find(name) for name in studies.NAMES}
-PAGES = ("performance.md", "results.md", "scaling.md")
+PAGES = ("hosts.md", "performance.md", "results.md", "scaling.md")
 
 
 def filled(page, parts):

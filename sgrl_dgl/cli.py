@@ -129,16 +129,22 @@ def input_files(args: argparse.Namespace) -> list[Path]:
 
 
 def load_input(
-    args: argparse.Namespace, mmap: bool, rule: "Rule | None", ranks: "Ranks"
+    args: argparse.Namespace, mmap: bool, rule: "Rule | None", ranks: "Ranks", whole: str = ""
 ) -> "GraphData":
-    """`rule` fits the encoders of the columns. Without one they are left to a stored model."""
+    """`rule` fits the encoders of the columns. Without one they are left to a stored model.
+
+    `whole` is any reason against reading the files in pieces.
+    """
     from sgrl_dgl.data import load, load_dataset
     from sgrl_dgl.data.sources import Sources
 
     options = {name: value for name in FILE_OPTIONS if (value := getattr(args, name)) is not None}
     if (path := args.graph if args.edges is None else args.edges) is not None:
         sources = Sources(path, **options, header=header(args), encoding=args.encoding, mmap=mmap)
-        data = _in_pieces(args, sources, rule, ranks) if mmap or ranks.count > 1 else None
+        # A stored model's encoders may read a table in ways that the pieces' reader does not know.
+        is_plain = rule is not None or sources.features is None or sources.maps_features
+        is_large = ranks.count > 1 or (mmap and is_plain)
+        data = _in_pieces(sources, ranks, rule is not None, whole) if is_large else None
         if data is None:
             with collected_notes() as notes:
                 data = load.joined(sources)
@@ -153,19 +159,16 @@ def load_input(
 
 
 def _in_pieces(
-    args: argparse.Namespace, sources: "Sources", rule: "Rule | None", ranks: "Ranks"
+    sources: "Sources", ranks: "Ranks", for_training: bool, whole: str
 ) -> "GraphData | None":
     from sgrl_dgl.data.load_shares import load_shares
-    from sgrl_dgl.features.column_types import as_in_format_1
     from sgrl_dgl.io.pieces import Unsuited
 
     try:
-        if vars(args).get("eval_links") or rule is as_in_format_1:
-            raise Unsuited(
-                "an earlier release began the run" if rule is as_in_format_1 else "links are scored"
-            )
+        if whole:
+            raise Unsuited(whole)
         with collected_notes() as notes:
-            return dataclasses.replace(load_shares(sources, ranks, rule is not None), notes=notes)
+            return dataclasses.replace(load_shares(sources, ranks, for_training), notes=notes)
     except Unsuited as cause:
         if ranks.count > 1:
             print(f"rank 0 reads the whole input and then divides it, since {cause}", flush=True)

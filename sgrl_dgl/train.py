@@ -14,6 +14,7 @@ from sgrl_dgl.report.summary import summaries
 from sgrl_dgl.runs import CHECKPOINT_SECONDS, CLUSTERS, PREDICTIONS, REPORT, SPLITS
 
 if TYPE_CHECKING:
+    from sgrl_dgl.data import GraphData
     from sgrl_dgl.runs.training import TrainingRun
     from sgrl_dgl.shares import Ranks
 
@@ -88,27 +89,34 @@ def train(args: argparse.Namespace) -> None:
     cli.on_ranks(lead, args)
 
 
+def read(args: argparse.Namespace, ranks: "Ranks") -> "GraphData":
+    """A run that goes on reads its input as it did at first."""
+    from sgrl_dgl.features import column_types
+    from sgrl_dgl.runs.folder import Start
+    from sgrl_dgl.training.budget import BATCH_SIZE
+
+    start = Start.of(args.out) if args.resume else Start()
+    if ranks.count > 1 and start.is_whole:
+        raise InputError(f"{args.out} was begun without batches, so only one process can resume it")
+    args.batch_size = start.batch_size if args.batch_size is None else args.batch_size
+    if ranks.count > 1 and args.batch_size is None:
+        args.batch_size = BATCH_SIZE
+        print(f"{ranks.count} ranks share batches of {args.batch_size:,} nodes (--batch-size)")
+    rule = column_types.as_in_format_1 if start.is_format_1 else column_types.fit_encoder
+    whole = "the run began so" if start.is_format_1 or start.in_batches_by_itself else ""
+    mmap = args.batch_size is not None and not start.in_batches_by_itself
+    return cli.load_input(args, mmap, rule, ranks, "links are scored" if args.eval_links else whole)
+
+
 def make_run(args: argparse.Namespace, ranks: "Ranks") -> "TrainingRun":
     from sgrl_dgl.data import Split
     from sgrl_dgl.data.targets import is_known
     from sgrl_dgl.evaluation.splits import Protocol
-    from sgrl_dgl.features import column_types
     from sgrl_dgl.io.node_files import read_splits
-    from sgrl_dgl.runs.folder import batch_of_ranks, started_in_format_1
     from sgrl_dgl.runs.training import TrainingRun
-    from sgrl_dgl.training.budget import BATCH_SIZE
     from sgrl_dgl.training.settings import Settings
 
-    if args.resume and args.batch_size is None:
-        args.batch_size = batch_of_ranks(args.out)
-    if ranks.count > 1 and args.batch_size is None:
-        args.batch_size = BATCH_SIZE
-        print(f"{ranks.count} ranks share batches of {args.batch_size:,} nodes (--batch-size)")
-    is_old = args.resume and started_in_format_1(args.out)
-    rule = column_types.as_in_format_1 if is_old else column_types.fit_encoder
-    start = time.perf_counter()
-    data = cli.load_input(args, args.batch_size is not None, rule, ranks)
-
+    start, data = time.perf_counter(), read(args, ranks)
     protocol = Protocol(args.train_fraction, args.splits, args.labels_per_class)
     scored = data.labels is not None and not args.no_eval
     if not scored and (protocol != Protocol() or args.split_file) and not args.no_eval:

@@ -12,7 +12,7 @@ import uuid
 from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import filelock
 
@@ -35,21 +35,23 @@ def new_folder_under_runs(name: str) -> Path:
     return Path("runs", f"{stem}-{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}")
 
 
-def _record_of_run(path: Path) -> dict[str, Any]:
-    return ownership.record_in(RunFolder(path).ledger) or ownership.record_in(path / METRICS)
+class Start(NamedTuple):
+    """How a run began, as far as that decides how its input is read."""
 
+    is_format_1: bool = False  # It encodes its columns by that format's rule.
+    batch_size: int | None = None  # Only if several ranks began it, who need no flag for it.
+    in_batches_by_itself: bool = False
+    is_whole: bool = False  # Each step takes the whole graph.
 
-def started_in_format_1(path: Path) -> bool:
-    """Whether the run there encodes its columns by that format's rule."""
-    inputs = _record_of_run(path).get("inputs")
-    return isinstance(inputs, dict) and "column names" not in inputs
-
-
-def batch_of_ranks(path: Path) -> int | None:
-    """If several ranks began the run there, they went in batches even without being asked."""
-    record = _record_of_run(path)
-    is_shared = record.get("ranks", 1) != 1 and isinstance(record.get("settings"), dict)
-    return record["settings"].get("batch_size") if is_shared else None
+    @classmethod
+    def of(cls, path: Path) -> "Start":
+        record = ownership.record_in(RunFolder(path).ledger) or ownership.record_in(path / METRICS)
+        inputs, settings = record.get("inputs"), record.get("settings")
+        if not (isinstance(inputs, dict) and isinstance(settings, dict)):
+            return cls()
+        size, by_itself = settings.get("batch_size"), bool(record.get("in_batches_by_itself"))
+        is_shared = record.get("ranks", 1) != 1 and not by_itself
+        return cls("column names" not in inputs, size if is_shared else None, by_itself, not size)
 
 
 @contextlib.contextmanager

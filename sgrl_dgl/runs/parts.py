@@ -103,9 +103,12 @@ def _opened(graph: DeviceGraph, out: Path, name: Path, header: int, width: int) 
 
 def _write_part(model: Model, graph: DeviceGraph, out: Path) -> tuple[Any, Manifest]:
     ranks, share = graph.ranks, graph.share
+    for file in (folder := _own(ranks, out) / PARTS).glob(".*.part"):  # What a kill left.
+        if re.fullmatch(storage.TEMPORARY, file.name):
+            file.unlink(missing_ok=True)
     if not all(ranks.each(graph.scratch is not None)):
         return model.spilled(graph), []
-    (folder := _own(ranks, out) / PARTS).mkdir(exist_ok=True)
+    folder.mkdir(exist_ok=True)
     path = folder / _temporary_name()
     storage.write_rows(path, model.embed(graph), (share.size, model.settings.hidden_dim))
     digest = storage.file_digest(path)
@@ -120,11 +123,11 @@ def listed(folder: Path) -> Manifest:
 
 def remove_outdated(folder: RunFolder, ranks: Ranks) -> None:
     """Of the parts on every host, those that are ours and that the results don't list."""
-    kept = {Path(part["file"]).name for part in listed(folder.path)}
-    ranks.together(_remove, ranks, folder, kept)
+    ranks.together(_remove, ranks, folder, listed(folder.path))
 
 
-def _remove(ranks: Ranks, folder: RunFolder, kept: set[str]) -> None:
+def _remove(ranks: Ranks, folder: RunFolder, manifest: Manifest) -> None:
+    kept = {Path(part["file"]).name for part in manifest + listed(_own(ranks, folder.path))}
     for file in (parts := _own(ranks, folder.path) / PARTS).glob("*.npy"):
         with contextlib.suppress(FileNotFoundError):  # Another rank of this host was quicker.
             if (

@@ -252,6 +252,7 @@ class TrainingRun:
             stored = storage.read_record(path)
             if stored.get("in_batches_by_itself") and self.settings.batch_size is None:
                 self._go_in_batches()
+            self.in_batches_by_itself |= bool(stored.get("in_batches_by_itself"))
             if recipes.is_retired(recipes.restored(stored["settings"])):
                 self.settings = recipes.resolve(self.chosen, self.graph.inputs.sizes, retired=True)
         self.identity["settings"] = dataclasses.asdict(self.settings)

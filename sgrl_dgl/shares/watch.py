@@ -4,6 +4,7 @@ so the work itself may wait for as long as it takes."""
 import os
 import sys
 import threading
+from collections.abc import Callable
 from datetime import timedelta
 
 import torch.distributed as dist
@@ -14,7 +15,7 @@ SILENCE_SECONDS, GRACE_SECONDS = 600, 30
 RESUME = "To go on, repeat the command; for train, with --out DIR --resume"
 
 
-def silence() -> timedelta:
+def _silence() -> timedelta:
     """After which a rank counts as lost."""
     text = os.environ.get("SGRL_TIMEOUT_SECONDS", str(SILENCE_SECONDS))
     if not text.isdecimal() or not 2 <= int(text) <= 10**6:
@@ -23,9 +24,18 @@ def silence() -> timedelta:
 
 
 class Watch:
-    def __init__(self) -> None:
-        self.rank, self._silence = dist.get_rank(), silence()
-        self.group = dist.new_group(backend="gloo", timeout=self._silence)
+    def __init__(self, meet: Callable[[], None]) -> None:
+        """`meet` makes the work's process group."""
+        self.rank, self._silence = int(os.environ["RANK"]), _silence()
+        self.cause = (
+            f"rank {self.rank} has waited in vain for the others; start one job on each host"
+        )
+        (timer := threading.Timer(self._silence.total_seconds(), self._end)).start()
+        try:
+            meet()
+            self.group = dist.new_group(backend="gloo", timeout=self._silence)
+        finally:
+            timer.cancel()
         self.cause = f"rank {self.rank} lost contact with another. {RESUME}"
         self._leaving, self._reason = threading.Event(), ""
         self._thread = threading.Thread(target=self._listen, daemon=True)
@@ -48,6 +58,9 @@ class Watch:
         except RuntimeError:
             pass
         # The main thread may be deep in its own work, or waiting on a link that is gone.
-        if not self._leaving.wait(min(GRACE_SECONDS, self._silence.total_seconds())):
-            print(f"error: {self.cause}", file=sys.stderr, flush=True)
-            os._exit(1)
+        if not self._leaving.wait(min(GRACE_SECONDS, self._silence.total_seconds() / 4)):
+            self._end()
+
+    def _end(self) -> None:
+        print(f"error: {self.cause}", file=sys.stderr, flush=True)
+        os._exit(1)

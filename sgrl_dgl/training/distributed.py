@@ -17,7 +17,7 @@ from sgrl_dgl.methods.base import Method
 from sgrl_dgl.nn.batch import Batch
 from sgrl_dgl.shares import ALONE, Ranks
 from sgrl_dgl.shares.group import Group
-from sgrl_dgl.shares.watch import Watch, silence
+from sgrl_dgl.shares.watch import Watch
 from sgrl_dgl.training.devices import choose_device
 
 PATIENCE = timedelta(days=7)  # Of the work's own collectives. It is the watch that ends a job.
@@ -44,10 +44,8 @@ def joined(flags: Mapping[str, Any]) -> Iterator[Ranks]:
         yield ALONE
         return
     backend, watch, reason = _backend(flags["device"]), None, ""
-    silence()
     try:
-        dist.init_process_group(backend, timeout=PATIENCE)
-        watch = Watch()
+        watch = Watch(lambda: dist.init_process_group(backend, timeout=PATIENCE))
         yield Group(flags)
     except BaseException as error:
         reason = str(error) or type(error).__name__

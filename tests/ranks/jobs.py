@@ -41,11 +41,11 @@ def _rank(command, flags, variables, folder, log):
     sys.exit(importlib.import_module(f"sgrl_dgl.{command}").main(flags))
 
 
-def run(ranks, command, flags, status=0):
+def run(ranks, command, flags, status=0, **variables):
     """`ranks` is their number, or a working folder for each. It gives what they printed."""
     folders = [Path.cwd()] * ranks if isinstance(ranks, int) else [Path(f).resolve() for f in ranks]
     shared = {"WORLD_SIZE": str(len(folders)), "GLOO_SOCKET_IFNAME": LOOPBACK}
-    shared |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
+    shared |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())} | variables
     flags = [*flags.split(), "--device", "cpu"]
     with tempfile.NamedTemporaryFile() as log:
         processes = []

@@ -38,7 +38,7 @@ class Hosts:
                 ip(f"-n {name} {words}")
 
     def start(self, host, words, **variables):
-        variables |= {"GLOO_SOCKET_IFNAME": "wire", "SGRL_TIMEOUT_SECONDS": 6, "PYTHONPATH": ROOT}
+        variables |= {"GLOO_SOCKET_IFNAME": "wire", "PYTHONPATH": ROOT}
         job = subprocess.Popen(
             ["ip", "netns", "exec", self.names[host], sys.executable, *words.split()],
             cwd=f"host{host}",
@@ -64,14 +64,16 @@ class Hosts:
         """Once so many bytes have reached rank 1. It gives what each rank printed."""
         meet = {"MASTER_ADDR": ADDRESSES[0], "MASTER_PORT": 29501, "WORLD_SIZE": 2, "LOCAL_RANK": 0}
         before = self.received()
-        jobs = [self.start(i, f"-m {words}", RANK=i, **meet) for i in (0, 1)]
+        jobs = [
+            self.start(i, f"-m {words}", RANK=i, SGRL_TIMEOUT_SECONDS=15, **meet) for i in (0, 1)
+        ]
         while received(Path(f"/proc/{jobs[1].pid}/net/dev").read_text()) - before < count:
             assert jobs[1].poll() is None, jobs[0].communicate()[0]
             time.sleep(0.001)
         jobs[1].send_signal(signal.SIGSTOP)  # So that it can't finish while `ip` starts.
         ip(f"-n {self.names[1]} link set wire down")
         jobs[1].send_signal(signal.SIGCONT)
-        printed = [job.communicate(timeout=60)[0] for job in jobs]
+        printed = [job.communicate(timeout=120)[0] for job in jobs]
         assert [job.returncode for job in jobs] == [1, 1], printed
         ip(f"-n {self.names[1]} link set wire up")
         return printed

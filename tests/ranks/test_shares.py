@@ -13,6 +13,7 @@ from sgrl_dgl import SGRL, embed, load_graph, similar, train
 from sgrl_dgl.data.load_shares import load_shares
 from sgrl_dgl.data.sources import Sources
 from sgrl_dgl.io.pieces import Unsuited
+from sgrl_dgl.runs import training
 from sgrl_dgl.shares import ALONE, Ranks, Share
 from tests.ranks.jobs import run, write_graph
 
@@ -152,6 +153,20 @@ def test_a_finished_run_gets_extras_from_another_number_of_ranks():
     run(2, "train", f"{NPY} {SMALL} --out run --resume --clusters 3")
     assert train.main(f"{NPY} {SMALL} --out run --resume --write-splits".split()) == 0
     assert {"clusters.csv", "splits.csv"} <= metrics("run")["sha256"].keys()
+
+
+def test_a_run_of_one_process_goes_on_with_ranks_if_it_went_in_batches(monkeypatch):
+    assert train.main(f"{NPY} {SMALL} --out whole".split()) == 0
+    assert "only one process" in run(2, "train", f"{NPY} {SMALL} --out whole --resume", status=2)
+    monkeypatch.setattr(training, "needs_batches", lambda *_: True)
+    assert train.main(f"{NPY} {SMALL} --out run".split()) == 0
+    run(2, "train", f"{NPY} {SMALL} --out run --resume --clusters 2")
+    assert Path("run/clusters.csv").exists()
+
+
+def test_a_rank_that_is_never_joined_gives_up():
+    variables = {"WORLD_SIZE": "2", "SGRL_TIMEOUT_SECONDS": "2"}
+    assert "waited in vain" in run(1, "train", "--out run", status=1, **variables)
 
 
 def test_faults_are_named_on_every_rank():
