@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sgrl_dgl import SGRL, load_graph, similar, train
+from sgrl_dgl import SGRL, embed, load_graph, similar, train
 from tests.support import FIXTURES
 
 V1 = FIXTURES / "format_1"
@@ -102,3 +102,26 @@ def test_a_format_2_checkpoint_resumes(tmp_path, capsys):
     assert "resuming after epoch 2" in capsys.readouterr().out
     z, stored = (np.load(folder / "run/embeddings.npy") for folder in (tmp_path, V2))
     assert np.linalg.norm(z - stored) < 0.01 * np.linalg.norm(stored)
+
+
+JOBS = FIXTURES / "format_2_jobs"
+
+
+@pytest.mark.parametrize(
+    ("column", "tables"), [("size", ["predictions"]), ("tags", ["predictions", "clusters"])]
+)
+def test_format_2_keeps_its_numbers_tags_and_communities(tmp_path, column, tables):
+    flags = ["--edges", V2 / "edges.csv", "--model", JOBS / column, "--out", tmp_path / "run"]
+    assert embed.main([*map(str, flags)]) == 0
+    for name in tables:
+        found, stored = (pd.read_csv(f / f"{name}.csv") for f in (tmp_path / "run", JOBS / column))
+        kept = [c for c in ("id", "predicted", "cluster") if c in stored]
+        pd.testing.assert_frame_equal(found[kept], stored[kept], atol=1e-3)
+
+
+def test_a_folder_of_parts_opens(tmp_path):
+    assert not (JOBS / "parts/embeddings.npy").exists()
+    for name in "parts", "tags":
+        assert similar.main([str(JOBS / name), "p0", "--out", str(tmp_path / f"{name}.csv")]) == 0
+    found, wanted = (pd.read_csv(tmp_path / f"{name}.csv") for name in ("parts", "tags"))
+    pd.testing.assert_frame_equal(found, wanted, atol=1e-3)

@@ -83,6 +83,21 @@ def test_every_file_form_of_several_labels_reads_alike(tmp_path, text):
     assert data.labels.tolist() == [[1, 1], [0, 1], [1, 0], [-1, -1], [-1, -1]]
 
 
+@pytest.mark.parametrize(
+    ("text", "task", "cause"),
+    [
+        ("id,label\na,\nb,n/a\n", None, "no row has a label"),
+        ("id,label\na,\nb,\n", "regression", "no row has a label"),
+        ("id,label\na,\nb,\n", "multilabel", "no row has a label"),
+        ("id,x,y\na,1,0\nb,0,1\nc,1,l\n", "multilabel", "'l'.*must hold 0 or 1"),
+    ],
+)
+def test_a_fault_in_the_labels_is_named(tmp_path, text, task, cause):
+    (tmp_path / "y.csv").write_text(text, "utf-8")
+    with pytest.raises(InputError, match=cause):
+        load_graph(EDGES, labels=tmp_path / "y.csv", task=task)
+
+
 def test_label_columns_are_never_features():
     table = pd.DataFrame({"x": [1, 0, 1], "y": [0, 1, 1], "age": [3.5, 4, 5]}, list("abc"))
     data = load_graph(EDGES, table, table, task="multilabel", label_column="x,y")
