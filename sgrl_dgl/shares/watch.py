@@ -12,7 +12,6 @@ import torch.distributed as dist
 from sgrl_dgl.errors import InputError
 
 SILENCE_SECONDS, GRACE_SECONDS = 600, 30
-RESUME = "To go on, repeat the command; for train, with --out DIR --resume"
 
 
 def _silence() -> timedelta:
@@ -24,8 +23,8 @@ def _silence() -> timedelta:
 
 
 class Watch:
-    def __init__(self, meet: Callable[[], None]) -> None:
-        """`meet` makes the work's process group."""
+    def __init__(self, meet: Callable[[], None], advice: str) -> None:
+        """`meet` makes the work's process group, and `advice` says how to go on after a loss."""
         self.rank, self._silence = int(os.environ["RANK"]), _silence()
         self.cause = (
             f"rank {self.rank} has waited in vain for the others; start one job on each host"
@@ -36,7 +35,7 @@ class Watch:
             self.group = dist.new_group(backend="gloo", timeout=self._silence)
         finally:
             timer.cancel()
-        self.cause = f"rank {self.rank} lost contact with another. {RESUME}"
+        self.cause = f"rank {self.rank} lost contact with another. {advice}"
         self._leaving, self._reason = threading.Event(), ""
         self._thread = threading.Thread(target=self._listen, daemon=True)
         self._thread.start()

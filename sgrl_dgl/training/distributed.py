@@ -21,6 +21,7 @@ from sgrl_dgl.shares.watch import Watch
 from sgrl_dgl.training.devices import choose_device
 
 PATIENCE = timedelta(days=7)  # Of the work's own collectives. It is the watch that ends a job.
+RESUME = "To go on, repeat the command; for train, with --out DIR --resume"
 
 
 def averaged_losses(method: Method, ranks: Ranks) -> Callable[[Batch], dict[str, Tensor]]:
@@ -45,7 +46,7 @@ def joined(flags: Mapping[str, Any]) -> Iterator[Ranks]:
         return
     backend, watch, reason = _backend(flags["device"]), None, ""
     try:
-        watch = Watch(lambda: dist.init_process_group(backend, timeout=PATIENCE))
+        watch = Watch(lambda: dist.init_process_group(backend, timeout=PATIENCE), RESUME)
         yield Group(flags)
     except BaseException as error:
         reason = str(error) or type(error).__name__

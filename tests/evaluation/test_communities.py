@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from sgrl_dgl import SGRL, InputError, embed, graphs, train
+from sgrl_dgl import SGRL, InputError, embed, graphs, load_graph, train
 from sgrl_dgl.inference.communities import Communities, links_between, modularity
 from tests.support import small_graph
 
@@ -60,8 +60,8 @@ def test_the_commands_and_new_nodes(tmp_path, monkeypatch, capsys):
 
     pd.concat([edges, pd.DataFrame({"from": 240, "to": [1, 4, 7]})]).to_csv("more.csv", index=False)
     assert embed.main(["--model", "run", "--edges", "more.csv", "--out", "new"]) == 0
-    old, new = (pd.read_csv(f"{name}/clusters.csv") for name in ("run", "new"))
-    assert list(new.columns) == ["id", "cluster"]
+    old, new = (pd.read_csv(f"{name}/clusters.csv", index_col="id") for name in ("run", "new"))
+    assert list(new.columns) == ["cluster"]
     assert new["cluster"][240] == old["cluster"][1]
-    assert (new["cluster"][:240] == old["cluster"]).mean() > 0.99  # Its neighbours move a little.
-    assert list(SGRL.load("run").predict_clusters(data.adjacency)) == list(old["cluster"])
+    assert (new.loc[old.index] == old)["cluster"].mean() > 0.99  # Its neighbours move a little.
+    assert list(SGRL.load("run").predict_clusters(load_graph("edges.csv"))) == list(old["cluster"])

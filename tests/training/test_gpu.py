@@ -89,7 +89,8 @@ def test_more_ranks_than_gpus(monkeypatch):
         monkeypatch.setattr(torch.cuda, name, lambda value=value: value)
     for name, value in {"LOCAL_RANK": "0", "WORLD_SIZE": "4", "LOCAL_WORLD_SIZE": "4"}.items():
         monkeypatch.setenv(name, value)
-    with pytest.raises(InputError, match="--nproc-per-node 1"), distributed.joined("auto"):
+    flags = {"device": "auto"}
+    with pytest.raises(InputError, match="--nproc-per-node 1"), distributed.joined(flags):
         pass
 
 
