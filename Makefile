@@ -18,8 +18,9 @@ run: $(INSTALLED)
 test: $(INSTALLED)
 	$(PARALLEL_PYTEST) --dist worksteal -m 'not slow and not install' $(ARGS)
 
+# In the order of the files, so that no long test is left to run alone at the end.
 test-slow: $(INSTALLED)
-	$(PARALLEL_PYTEST) --dist loadgroup -m slow $(ARGS)
+	$(PARALLEL_PYTEST) --dist loadgroup --no-loadscope-reorder -m slow $(ARGS)
 
 benchmark: $(INSTALLED)
 	$(BIN)/python -m pytest benchmarks/ --benchmark-only $(ARGS)
