@@ -45,7 +45,7 @@ def _best(
             note(f"an index found {found_in}; {arg('exact')} finds all")
             parts = np.array_split(nodes, -(-len(nodes) * effort // QUERIES))
             return (index.best(part, top, effort) for part in parts)
-    said = f"an index found only {recall:.0%} of the best, so all nodes are compared"
+    said = f"an index found only {recall:.1%} of the best, so all nodes are compared"
     warnings.warn(f"{said}, which is slow", stacklevel=2)
     return ranking.best(nodes, top)
 
