@@ -28,26 +28,10 @@ def undirected(
     keep = source != target
     source, target = (end[keep].astype(np.int32, copy=False) for end in (source, target))
     if weight is None:
-        return of_pairs((n, n), [pair_keys(target, source), pair_keys(source, target)])
-    directed = summed((n, n), target, source, weight[keep])
-    return larger(directed, directed.T)
-
-
-def pair_keys(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """One number for each entry. They sort as a CSR matrix lists them."""
-    keys = rows.astype(np.int64)
-    keys <<= 32
-    keys |= columns
-    return keys
-
-
-def of_pairs(shape: tuple[int, int], parts: list[np.ndarray], first: int = 0) -> sp.csr_array:
-    """A matrix of the rows from `first` on, with 1 at each of `pair_keys`. It uses up `parts`."""
-    keys = distinct(parts)
-    indptr = np.searchsorted(keys, (first + np.arange(shape[0] + 1)) << 32)
-    keys = keys.astype(np.int32)  # The lower halves.
-    indptr = indptr.astype(np.int32 if len(keys) < 2**31 else np.int64)
-    return sp.csr_array((np.ones(len(keys)), keys, indptr), shape)
+        directed = sp.csr_array((np.ones(len(source), bool), (target, source)), (n, n))
+    else:
+        directed = summed((n, n), target, source, weight[keep])
+    return larger(directed, directed.T).astype(np.float64, copy=False)
 
 
 def distinct(parts: list[np.ndarray]) -> np.ndarray:

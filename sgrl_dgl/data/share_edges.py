@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from sgrl_dgl import graphs, memory
 from sgrl_dgl.data.share_reading import (
@@ -88,12 +89,24 @@ def _number(pieces: list[Piece], ids: np.ndarray, path: Path) -> None:
 def _unweighted_rows(share: Share, pieces: Iterator[Piece], n: int) -> Any:
     mine = [np.empty(0, np.int64)]
     for source, target, *_ in pieces:
-        for keys in graphs.pair_keys(source, target), graphs.pair_keys(target, source):
+        for keys in _pair_keys(source, target), _pair_keys(target, source):
             if share.ranks.count > 1:
                 keys.sort()  # Which groups them by owner.
                 keys = share.ranks.swapped(keys, np.diff(keys.searchsorted(share.starts << 32)))[0]
             mine.append(keys)
-    return graphs.of_pairs((share.size, n), mine, share.first)
+    keys = graphs.distinct(mine)
+    indptr = np.searchsorted(keys, (share.first + np.arange(share.size + 1)) << 32)
+    keys = keys.astype(np.int32)  # The lower halves.
+    indptr = indptr.astype(np.int32 if len(keys) < 2**31 else np.int64)
+    return sp.csr_array((np.ones(len(keys)), keys, indptr), (share.size, n))
+
+
+def _pair_keys(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """One number for each entry. They sort as a CSR matrix lists them."""
+    keys = rows.astype(np.int64)
+    keys <<= 32
+    keys |= columns
+    return keys
 
 
 def _weighted_rows(share: Share, pieces: Iterator[Piece], n: int) -> Any:
