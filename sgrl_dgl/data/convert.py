@@ -21,7 +21,9 @@ from sgrl_dgl.features.assembly import Part, Provenance
 from sgrl_dgl.io.ids import IntegerIds, places
 from sgrl_dgl.io.networks import is_networkx
 from sgrl_dgl.io.node_features import NodeTable
-from sgrl_dgl.io.table import Table, as_text, listing
+from sgrl_dgl.io.names import is_named_as_id
+from sgrl_dgl.io.nodes import ids_beside_row_numbers
+from sgrl_dgl.io.table import Column, Table, as_text, listing
 from sgrl_dgl.matrices import FeatureMatrix, as_features, from_torch, row_slices, to_dense
 from sgrl_dgl.messages import arg
 from sgrl_dgl.sides import Sides
@@ -75,8 +77,13 @@ def as_inputs(graph: Any, features: Any = None, by_id: bool = False) -> Inputs:
     if isinstance(graph, GraphData) and isinstance(ids := graph.node_ids, IntegerIds):
         told = graph.feature_names, graph.provenance, pd.Index(ids.numbers), graph.flow, graph.sides
         return Inputs(graph.links, graph.features, *told)  # It was read in pieces, and is checked.
-    if isinstance(graph, pd.DataFrame) and not _holds_numbers(graph, features, by_id):
-        return _of_frames(graph, features)
+    if isinstance(graph, pd.DataFrame):
+        if isinstance(features, pd.DataFrame):
+            features = _indexed_by_id(
+                features, as_text(pd.Index(graph.iloc[:, :2].stack().unique()))
+            )
+        if not _holds_numbers(graph, features, by_id):
+            return _of_frames(graph, features)
     if isinstance(features, pd.Series):
         features = features.to_frame()
     is_frame = isinstance(features, pd.DataFrame)
@@ -234,12 +241,34 @@ def _with_frame(graph: Inputs, frame: pd.DataFrame) -> Inputs:
         raise InputError(f"the graph has {n} nodes, but the features {len(frame)} rows")
     if len(set(map(str, frame.columns))) < frame.shape[1]:
         raise InputError("the features' columns must have distinct names")
+    if graph.ids is not None:
+        frame = _indexed_by_id(frame, as_text(graph.ids))
+    else:
+        # Such a graph's nodes are 0 to N-1, so only a column of just those can hold its ids.
+        for name in frame.columns:
+            is_candidate = is_named_as_id(str(name)) and frame.index.name is None
+            if is_candidate and np.array_equal(frame[name].sort_values(), np.arange(n)):
+                frame = frame.set_index(name)
     nodes = places(frame.index, graph.ids, n, "features")
     source = NodeTable(nodes, Table.of_frame(Path("features"), frame))
     provenance = Provenance(n, [Part(source, nodes, n - len(nodes))], in_order=True)
     ids = frame.index[np.argsort(nodes)] if graph.ids is None else graph.ids
     return dataclasses.replace(
         graph, features=None, feature_names=None, provenance=provenance, ids=ids
+    )
+
+
+def _indexed_by_id(frame: pd.DataFrame, node_ids: pd.Index) -> pd.DataFrame:
+    """Return the frame indexed by its column of ids, if its own index only numbers the rows."""
+    if frame.index.name is not None or frame.index.dtype.kind not in "iu" or frame.shape[1] < 2:
+        return frame
+    table = Table.of_frame(Path("features"), frame)
+    index = Column.of(frame.index, "index")
+    table = dataclasses.replace(table, columns=[index, *table.columns])
+    cure = "say which with set_index, or name the index with rename_axis"
+    found = ids_beside_row_numbers(table, index, node_ids.unique(), cure)
+    return (
+        frame if found is None else frame.set_index(frame.columns[table.columns.index(found) - 1])
     )
 
 

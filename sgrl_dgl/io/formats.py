@@ -58,7 +58,7 @@ def read(source: Any, role: str, encoding: str | None, header: bool | None) -> C
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"{role} must be a path or a pandas object, got {type(source).__name__}")
     if (path := Path(source)).is_dir():
-        return _parquet(path, path)
+        return _parquet(path, path, role)
     file = read_file(path, encoding)
     return _binary(file, role, header) if _is_binary(file) else _textual(file, header)
 
@@ -77,7 +77,7 @@ def _is_binary(file: File) -> bool:
 def _binary(file: File, role: str, header: bool | None) -> Contents:
     path, content = file.path, file.content
     if content.startswith(b"PAR1"):
-        return _parquet(path, io.BytesIO(content))
+        return _parquet(path, io.BytesIO(content), role)
     if content.startswith(matrix_graphs.DGL):
         return matrix_graphs.read_dgl(path)
     if content.startswith(b"MATLAB"):
@@ -156,7 +156,7 @@ def require(module: str, what: str) -> Any:
         raise InputError(f"{what} need {package}; run `pip install {package}`") from error
 
 
-def _parquet(path: Path, source: Path | io.BytesIO) -> Table:
+def _parquet(path: Path, source: Path | io.BytesIO, role: str) -> Table:
     """One file, or a folder of parts."""
     parquet = require("pyarrow.parquet", "Parquet files and folders")
     with reading(path, "a Parquet table, or a folder of its parts"):
@@ -169,9 +169,28 @@ def _parquet(path: Path, source: Path | io.BytesIO) -> Table:
         frame = frame.rename(columns=lambda name: re.sub(r"^__index_level_.*", "", name))
         table = Table.of_frame(path, frame.iloc[:, np.argsort(frame.columns != "", kind="stable")])
     blank = np.logical_and.reduce([column.is_empty() for column in table.columns])
+    index = _range_index(parts.fragments)
+    if index is not None and (index.name or role != "edges") and index.name not in frame:
+        columns = [Column.of(index, str(index.name or "")), *table.columns]
+        table = dataclasses.replace(table, columns=columns, has_implicit_index=True)
     if blank.any():
         note(f"{path.name}: skipped {blank.sum():,} blank row(s)")
     return table.take(~blank) if blank.any() else table
+
+
+def _range_index(parts: list[Any]) -> pd.Index | None:
+    """Return the range index that pandas keeps only in the parts' metadata, if each has one."""
+    ranges = []
+    for part in parts:
+        stored = (part.physical_schema.pandas_metadata or {}).get("index_columns", [])
+        if len(stored) != 1 or not isinstance(stored[0], dict):
+            return None
+        start, stop, step, name = (stored[0][key] for key in ("start", "stop", "step", "name"))
+        ranges.append(pd.RangeIndex(start, stop, step, name=name))
+        if len(ranges[-1]) != part.metadata.num_rows:  # Another tool has dropped rows since.
+            return None
+    index = ranges[0].append(ranges[1:])
+    return index if index.is_unique else None
 
 
 def _flat_type(arrow_type: Any) -> pd.ArrowDtype | None:

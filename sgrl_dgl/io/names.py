@@ -47,3 +47,10 @@ def stem(name: str) -> str:
     marks = f"{SOURCE}|{TARGET}|ids?|idx|index|key|no|name|[a-z]"
     words = [word for word in re.findall(r"[^\W_]+", name) if not re.fullmatch(marks, word)]
     return "".join(words).removesuffix("id").removesuffix("s")
+
+
+def is_named_as_id(name: str | None) -> bool:
+    """Return whether the name is like "id", "node", "book_id" or "bookId"."""
+    if name is None:
+        return False
+    return is_name(name, ID) or re.search(r"(?i:[\W_]id)$|[a-z]I[dD]$", name) is not None

@@ -114,6 +114,8 @@ class Table:
     separator: str | None = None  # None where there are rows and no lines.
     heading: tuple[str, ...] = ()  # The comments above it.
     named_by_comment: bool = False
+    # Its first column is a range index from Parquet's metadata, which has no position of its own.
+    has_implicit_index: bool = False
 
     @classmethod
     def of_frame(cls, path: Path, frame: pd.DataFrame) -> "Table":
@@ -155,6 +157,8 @@ class Table:
         return self.error(None, f"can't tell which of {self.listing()} {what}; set {cure}")
 
     def title(self, column: Column) -> str:
+        if self.has_implicit_index and column is self.columns[0] and not column.name:
+            return "the row numbers"
         return f"column {repr(column.name) if column.name else self.columns.index(column) + 1}"
 
     def listing(self) -> str:
@@ -166,8 +170,9 @@ class Table:
             for column in self.columns:
                 if column.name and isinstance(wanted, str) and fold(column.name) == fold(wanted):
                     return column
-        if re.fullmatch(r"-?\d+", str(wanted)) and 0 < abs(int(wanted)) <= len(self.columns):
-            return self.columns[int(wanted) - (int(wanted) > 0)]
+        counted = self.columns[1:] if self.has_implicit_index else self.columns
+        if re.fullmatch(r"-?\d+", str(wanted)) and 0 < abs(int(wanted)) <= len(counted):
+            return counted[int(wanted) - (int(wanted) > 0)]
         return None
 
     def find(self, wanted: str | int, argument: str) -> Column:
