@@ -46,12 +46,43 @@ FILE_OPTIONS = (
     "task",
     *COLUMNS,
 )
+DATA_FLAGS = {
+    *FILE_OPTIONS,
+    "dataset",
+    "data_dir",
+    "model",
+    "split_file",
+    "names",
+    "name_column",
+    "kind",
+}
 _warned: set[str] = set()
 
 
 def parser_of(command: str, description: str | None) -> argparse.ArgumentParser:
     program = f"python -m sgrl_dgl.{command}"
-    return argparse.ArgumentParser(program, description=description, allow_abbrev=False)
+    parser = argparse.ArgumentParser(program, description=description, allow_abbrev=False)
+    parser.register("action", None, _Store)
+    return parser
+
+
+class _Store(argparse.Action):
+    """Stores a flag's value. Unlike argparse's own action, it never drops an earlier one silently.
+
+    Scripts often override a setting by repeating its flag, so there the last value counts. Two
+    names of data more likely mean "both", so those are refused.
+    """
+
+    last_namespace: argparse.Namespace | None = None
+
+    def __call__(self, parser: Any, args: Any, value: Any, flag: Any = None) -> None:
+        earlier = getattr(args, self.dest)
+        if self.last_namespace is args and earlier != value:
+            if self.dest in DATA_FLAGS:
+                parser.error(f"{flag} is given twice, with different values; keep one")
+            print(f"warning: {flag} is given twice; {value} replaces {earlier}", file=sys.stderr)
+        self.last_namespace = args
+        setattr(args, self.dest, value)
 
 
 def add_input_flags(parser: argparse.ArgumentParser, required: bool = False) -> None:
@@ -59,8 +90,11 @@ def add_input_flags(parser: argparse.ArgumentParser, required: bool = False) -> 
     add = group.add_mutually_exclusive_group(required=required).add_argument
     default = "" if required else " (default: demo, a small synthetic graph)"
     add("--dataset", metavar="NAME", help=DATASETS + default)
-    add("--edges", metavar="FILE", help="an edge list: text, Parquet, Excel, JSON or .npy")
-    add("--graph", metavar="FILE", help="a graph: GraphML, GEXF, GML, Pajek, .mtx, .mat, .npz …")
+    for flag, meaning in {
+        "--edges": "an edge list: text, Parquet, Excel, JSON or .npy; repeat it to join several",
+        "--graph": "a graph: GraphML, GEXF, GML, Pajek, .mtx, .mat, .npz …",
+    }.items():
+        add(flag, action="append", metavar="FILE", help=meaning)
     add = group.add_argument
     for flag, meaning in {
         "--features": "a table, .npy, SciPy .npz or JSON lists of ids",
@@ -97,7 +131,7 @@ class _OneForEachKind(argparse.Action):
             if isinstance(before, str) or kind in (before or {}):
                 parser.error(f"{flag} takes one KIND=FILE for each kind")
             value = (before or {}) | {kind: path}
-        elif isinstance(before, dict):
+        elif before not in (None, value):
             parser.error(f"{flag} takes one FILE, or else a KIND=FILE for each kind")
         setattr(args, self.dest, value)
 
@@ -122,10 +156,13 @@ def header(args: argparse.Namespace) -> bool | None:
 
 def input_files(args: argparse.Namespace) -> list[Path]:
     names = "edges", "graph", "features", "labels", "ids", "split_file", "names", "model"
-    given = (vars(args).get(name) for name in names)
-    return [
-        Path(p) for one in given if one for p in (one.values() if isinstance(one, dict) else [one])
-    ]
+    paths = []
+    for name in names:
+        given = vars(args).get(name) or []
+        if isinstance(given, dict):
+            given = list(given.values())
+        paths += given if isinstance(given, list) else [given]
+    return [Path(path) for path in paths]
 
 
 def load_input(
@@ -139,7 +176,8 @@ def load_input(
     from sgrl_dgl.data.sources import Sources
 
     options = {name: value for name in FILE_OPTIONS if (value := getattr(args, name)) is not None}
-    if (path := args.graph if args.edges is None else args.edges) is not None:
+    if paths := args.edges or args.graph:
+        path = paths[0] if len(paths) == 1 else paths
         sources = Sources(path, **options, header=header(args), encoding=args.encoding, mmap=mmap)
         # A stored model's encoders may read a table in ways that the pieces' reader does not know.
         is_plain = rule is not None or sources.features is None or sources.maps_features

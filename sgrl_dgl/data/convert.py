@@ -19,9 +19,9 @@ from sgrl_dgl.data.targets import TAGS
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.assembly import Part, Provenance
 from sgrl_dgl.io.ids import IntegerIds, places
+from sgrl_dgl.io.names import is_named_as_id
 from sgrl_dgl.io.networks import is_networkx
 from sgrl_dgl.io.node_features import NodeTable
-from sgrl_dgl.io.names import is_named_as_id
 from sgrl_dgl.io.nodes import ids_beside_row_numbers
 from sgrl_dgl.io.table import Column, Table, as_text, listing
 from sgrl_dgl.matrices import FeatureMatrix, as_features, from_torch, row_slices, to_dense

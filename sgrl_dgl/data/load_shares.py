@@ -35,6 +35,8 @@ def load_shares(sources: Sources, ranks: Ranks, for_training: bool) -> GraphData
     """Rank 0 calls it, and alone reads any labels."""
     if flags := [name for name in WHOLE_ONLY if getattr(sources, name) is not None]:
         raise Unsuited(f"{arg(flags[0])} is given")
+    if len(sources.edge_sources) > 1:
+        raise Unsuited("the edges are in several files")
     if sources.label_column is not None and sources.labels is None:
         raise Unsuited(f"{arg('labels')} is missing")
     try:

@@ -19,6 +19,7 @@ T = TypeVar("T")
 def own_path(ranks: Ranks, flag: str, leaders: Path) -> Path:
     """A host may keep an input elsewhere than rank 0 does."""
     given = ranks.flags.get(flag)
+    given = given[0] if isinstance(given, list) else given
     if not (path := Path(given) if isinstance(given, str) else leaders).exists():
         raise InputError(f"rank {ranks.rank} finds no {path}; every host needs the input files")
     return path

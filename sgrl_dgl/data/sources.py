@@ -13,7 +13,7 @@ import pandas as pd
 from sgrl_dgl.data.targets import CLASSES, TASKS
 from sgrl_dgl.errors import InputError, one_of
 from sgrl_dgl.io import arrays, formats, json_lists
-from sgrl_dgl.io.edges import Choice, Edges, edges_of_array, edges_of_table, with_kinds
+from sgrl_dgl.io.edges import Choice, Edges, concatenate, edges_of_array, edges_of_table, with_kinds
 from sgrl_dgl.io.files import File, reading
 from sgrl_dgl.io.matrix_graphs import MatrixGraph
 from sgrl_dgl.io.networks import Network
@@ -54,8 +54,14 @@ class Sources:
             )
 
     @property
+    def edge_sources(self) -> list[Any]:
+        """Return the files or objects whose edges are joined."""
+        is_several = isinstance(self.edges, list | tuple) and len(self.edges) > 0
+        return list(self.edges) if is_several else [self.edges]
+
+    @property
     def name(self) -> str:
-        return path_of(self.edges, "edges").name
+        return " + ".join(path_of(source, "edges").name for source in self.edge_sources)
 
     @functools.cached_property
     def maps_features(self) -> bool:
@@ -84,9 +90,24 @@ def path_of(source: Any, role: str) -> Path:
 
 
 def read_graph(sources: Sources, likely_ids: pd.Index | None) -> tuple[Edges, Carried]:
-    path, header, own = path_of(sources.edges, "edges"), sources.header, Carried()
+    """Read every source of edges, and return them as one, with any node data that came along."""
+    found = [_read_one(source, sources, likely_ids) for source in sources.edge_sources]
+    if len(found) == 1:
+        return found[0]
+    paths = [path_of(source, "edges") for source in sources.edge_sources]
+    for path, (_, own) in zip(paths, found, strict=True):
+        if any(part is not None for part in (own.table, own.features, own.labels)):
+            raise InputError(
+                f"{path} has data on its nodes too, so it can't be joined with other graphs; "
+                "pass it alone, or save its edges as a list"
+            )
+    return concatenate(paths, [edges for edges, _ in found]), Carried()
+
+
+def _read_one(source: Any, sources: Sources, likely_ids: pd.Index | None) -> tuple[Edges, Carried]:
+    path, header, own = path_of(source, "edges"), sources.header, Carried()
     chosen = sources.source_column, sources.target_column, sources.weight_column
-    found: Any = formats.read(sources.edges, "edges", sources.encoding, header)
+    found: Any = formats.read(source, "edges", sources.encoding, header)
     found = json_lists.read_edges(found) if isinstance(found, File) else found
     if is_network := isinstance(found, Network):
         if chosen[:2] != (None, None):

@@ -279,3 +279,46 @@ def with_kinds(edges: Edges, path: Path, kinds: tuple[str, str] | None) -> Edges
             f"taken as one node; if they are different things, set {arg('kinds', tuple(stems))}"
         )
     return edges
+
+
+def concatenate(paths: list[Path], parts: list[Edges]) -> Edges:
+    """Return the edges of several files as one list. The files must agree on their layout."""
+    first = parts[0]
+    sources, targets = [], []
+    for path, part in zip(paths, parts, strict=True):
+        if part.kinds != first.kinds:
+            raise InputError(
+                f"{paths[0]} and {path} declare different kinds of node; set {arg('kinds')}"
+            )
+        if (part.weight is None) != (first.weight is None):
+            raise InputError(
+                f"only one of {paths[0]} and {path} has weights; give both a column of weights, "
+                f"or ignore them with {arg('weight_column', 'none')}"
+            )
+        source, target = part.source, part.target
+        is_reversed = (target.name, source.name) == (first.source.name, first.target.name)
+        if is_reversed and source.name != target.name:
+            source, target = target, source
+        sources.append(source)
+        targets.append(target)
+
+    def stacked(arrays: list[np.ndarray | None]) -> np.ndarray | None:
+        given = [array for array in arrays if array is not None]
+        return np.concatenate(given) if given else None
+
+    return dataclasses.replace(
+        first,
+        source=_concatenate_ids(sources),
+        target=_concatenate_ids(targets),
+        weight=stacked([part.weight for part in parts]),
+        time=stacked([part.time for part in parts]),
+    )
+
+
+def _concatenate_ids(columns: list[Column]) -> Column:
+    merged = Column.of_text(np.concatenate([column.values for column in columns]))
+    codes, offset = [], 0
+    for column in columns:
+        codes.append(merged.codes[offset + column.codes.astype(np.int64)])
+        offset += len(column.values)
+    return Column(np.concatenate(codes), merged.values, columns[0].name)
