@@ -22,6 +22,7 @@ from sgrl_dgl.features.columns import Encoder, Numbers, Vectors
 from sgrl_dgl.io import names
 from sgrl_dgl.io.edges import Choice
 from sgrl_dgl.io.pieces import Parquet, Unsuited
+from sgrl_dgl.io.table import Column, Table
 from sgrl_dgl.matrices import row_slices
 from sgrl_dgl.shares import Ranks, Share
 
@@ -46,6 +47,15 @@ def rows_in_npy(path: Path) -> int:
     return len(x)
 
 
+def _encoder(file: Parquet, head: Table, column: Column) -> Encoder:
+    """Return the encoder that the whole column gets, of which `column` is the first rows."""
+    numbers = column.numbers
+    if numbers is not None and (numbers.ndim > 1 or (numbers % 1 > 0).any()):
+        return fit_encoder(head, column, False)  # No later row can make these identifiers.
+    whole = file.column(str(column.name))
+    return fit_encoder(whole, whole.columns[0], False)
+
+
 @dataclasses.dataclass(frozen=True)
 class NumberTable:
     """Parquet with a row for each node: its id, and numbers or lists of them."""
@@ -61,7 +71,8 @@ class NumberTable:
         ids = ids if choice is None else [head.find(choice, "id_column")]
         if len(ids) != 1:
             raise Unsuited(f"{path.name} has no one column that is named as ids are")
-        rest = {str(c.name): fit_encoder(head, c, False) for c in head.columns if c is not ids[0]}
+        file = Parquet(path)
+        rest = {str(c.name): _encoder(file, head, c) for c in head.columns if c is not ids[0]}
         is_long = any(column.is_called(names.FEATURE) for column in head.columns) and any(
             column.is_called(names.VALUE) for column in head.columns
         )

@@ -59,6 +59,11 @@ class Parquet:
         rows = self.dataset.head(HEAD_ROWS).replace_schema_metadata()
         return Table.of_frame(self.path, rows.to_pandas())
 
+    def column(self, name: str) -> Table:
+        """Return one whole column, as a table."""
+        cells = self.dataset.to_table([name]).replace_schema_metadata()
+        return Table.of_frame(self.path, cells.to_pandas())
+
     def pieces(self, rows: slice, columns: list[str]) -> Iterator[list[np.ndarray]]:
         """A column of lists comes as a matrix."""
         schema, done = self.dataset.schema, 0

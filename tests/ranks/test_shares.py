@@ -241,6 +241,26 @@ def test_what_needs_a_repair_is_not_read_in_pieces(name, change, cause):
         load_shares(Sources("edges", "features"), ALONE, True)
 
 
+@pytest.mark.parametrize(
+    "column",
+    [
+        {"account_no": np.arange(3000).clip(100)},
+        {"shop_code": np.arange(3000) % 1500},
+        {"v": [[i % 7, i % 7] if i < 1500 else [1, 2, 3] for i in range(3000)]},
+    ],
+    ids=["repeats only at first", "repeats only later", "lists of one length at first"],
+)
+def test_a_columns_treatment_follows_from_all_its_rows(column):
+    n = 3000
+    np.save("ring.npy", [np.arange(n), (np.arange(n) + 1) % n])
+    pd.DataFrame({"id": range(n), "x": np.arange(n) / 7, **column}).to_parquet("n.parquet")
+    flags = "--edges ring.npy --features n.parquet --hidden-dim 16 --epochs 0 --out"
+    assert train.main(f"{flags} one".split()) == 0
+    run(2, "train", f"{flags} many")
+    for what in "features", "column names":
+        assert metrics("many")["inputs"][what] == metrics("one")["inputs"][what]
+
+
 def test_a_label_is_never_a_feature():
     table = pd.read_parquet("features").rename(columns={"f0": "Label"})
     table.to_parquet("leaky.parquet", index=False)
