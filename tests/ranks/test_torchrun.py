@@ -10,14 +10,13 @@ import time
 
 import numpy as np
 import psutil
-import pytest
 import torch
 
 from sgrl_dgl import SGRL, load_dataset
 from sgrl_dgl.runs.folder import RunFolder
 from sgrl_dgl.shares import ALONE
 from tests.support import ROOT
-from tests.training.batches import first_steps
+from tests.training.batches import first_step, first_step_in_threads
 
 LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
 
@@ -50,11 +49,10 @@ def finished(module, *flags):
 
 def test_uneven_shares_give_the_gradients_of_one_rank(tmp_path):
     finished("tests.training.batches", tmp_path / "rank")
-    want, _ = first_steps(ALONE)
-    for rank, share in enumerate([4 / 7, 3 / 7]):
-        got = torch.load(tmp_path / f"rank{rank}")
-        assert got[1] == pytest.approx(share)
-        torch.testing.assert_close(got[0], want, atol=1e-9, rtol=0)
+    # The fast recipe draws its nodes and takes its uniformity within each rank's part.
+    want = {"paper": first_step("paper", ALONE), "fast": first_step_in_threads("fast", 2)}
+    for rank in 0, 1:
+        torch.testing.assert_close(torch.load(tmp_path / f"rank{rank}"), want, atol=1e-9, rtol=0)
 
 
 def test_two_ranks_train_the_default_recipe(tmp_path):

@@ -4,18 +4,20 @@ Under torchrun, `-m tests.training.batches FILE` saves the gradients of a batch 
 """
 
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 
-from sgrl_dgl import graphs
+from sgrl_dgl import GraphData, graphs
 from sgrl_dgl.features.structure import Unchanged
-from sgrl_dgl.methods.fast_format_1 import BlendModel
-from sgrl_dgl.nn import Encoder, Predictor, SGRLModel
 from sgrl_dgl.nn.batch import SampledBatch
-from sgrl_dgl.training import distributed, recipes
+from sgrl_dgl.nn.draws import CPU, seeded
+from sgrl_dgl.training import distributed
 from sgrl_dgl.training.sampling import SampledBatches, Sampler
+from tests.support import begun
 
 DOUBLE = torch.empty(0, dtype=torch.float64)
 _rng = np.random.default_rng(0)
@@ -27,20 +29,20 @@ X = {
 }
 
 
-def make(recipe="paper", reach=1, **chosen):
-    """The fast recipe is that of format 1, whose steps draw no walks and so can be compared."""
-    chosen |= {"recipe": recipe, "hidden_dim": 8, "batch_size": 7, "fanout": -1}
-    settings = recipes.resolve(chosen, (120, A.nnz // 2, 30), retired=True)
-    torch.manual_seed(0)
-    online, target = (Encoder(30, 8, settings.layers, settings.encoder) for _ in range(2))
-    if recipe == "paper":
-        return SGRLModel(online, target, Predictor(8, 8)).double(), settings
-    return BlendModel(online, target, torch.nn.Identity(), 0.9, 0.5, reach).double(), settings
+def make(recipe="paper", **chosen):
+    """The networks that `SGRL` would build for 30 preprocessed features, and their settings."""
+    width = 8 if recipe == "paper" else 192  # Enough for every view.
+    chosen |= {"recipe": recipe, "hidden_dim": width, "batch_size": 7, "fanout": -1}
+    features = X["dense"] if recipe == "paper" else X["dense"][:, :29]  # It adds a constant one.
+    model, _, _ = begun(GraphData("weighted", A, features), **chosen)
+    assert recipe == "paper" or model.method.own is not None
+    return model.method.double(), model.settings
 
 
 def sampled(settings, nodes, x):
+    """The batch of these nodes, and the numbers of its input nodes."""
     blocks, inputs = Sampler(A, DOUBLE).blocks(nodes, settings.fanout, 0)
-    return SampledBatch.of_blocks(blocks, x[inputs], nodes, settings.layers, settings.hops)
+    return SampledBatch.of_blocks(blocks, x[inputs], nodes, settings.layers, settings.hops), inputs
 
 
 def gradients(method, losses):
@@ -50,19 +52,43 @@ def gradients(method, losses):
     return {name: loss.detach() for name, loss in losses.items()} | grads
 
 
-def first_steps(ranks):
-    """Of either recipe, on a batch of 7 nodes."""
-    found = {}
-    for recipe in "paper", "fast":
-        method, settings = make(recipe, reach=2)
-        batch = SampledBatches(
-            Sampler(A, DOUBLE), X["dense"], Unchanged(30), settings, ranks.rank, ranks.count
-        )(0, 0)
-        losses = distributed.averaged_losses(method, ranks)
-        found[recipe] = gradients(method, losses(batch))
-    return found, batch.share
+def first_batch(settings, rank, ranks):
+    sampler = Sampler(A, DOUBLE)
+    return SampledBatches(sampler, X["dense"], Unchanged(30), settings, rank, ranks)(0, 0)
+
+
+def first_step(recipe, ranks):
+    """On this rank's part of a batch of 7 nodes."""
+    method, settings = make(recipe)
+    batch = first_batch(settings, ranks.rank, ranks.count)
+    losses = distributed.averaged_losses(method, ranks)
+    with seeded(CPU, 0):
+        return gradients(method, losses(batch))
+
+
+def first_step_in_threads(recipe, ranks):
+    """The same parts in one process, where plain autograd sees every average across them."""
+    method, settings = make(recipe)
+    batches = [first_batch(settings, rank, ranks) for rank in range(ranks)]
+    parts, barrier = [None] * ranks, threading.Barrier(ranks, timeout=60)
+
+    def losses(rank):
+        def average(mean):
+            parts[rank] = mean * len(batches[rank].nodes) / 7
+            barrier.wait()
+            total = sum(parts)
+            barrier.wait()
+            return total
+
+        vars(batches[rank])["average"] = average
+        with seeded(CPU, 0):
+            return method.loss(batches[rank])
+
+    with ThreadPoolExecutor(ranks) as pool:
+        return gradients(method, list(pool.map(losses, range(ranks)))[0])
 
 
 if __name__ == "__main__":
     with distributed.joined({"device": "cpu"}) as ranks:
-        torch.save(first_steps(ranks), f"{sys.argv[1]}{ranks.rank}")
+        found = {recipe: first_step(recipe, ranks) for recipe in ("paper", "fast")}
+        torch.save(found, f"{sys.argv[1]}{ranks.rank}")

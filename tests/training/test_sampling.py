@@ -12,6 +12,7 @@ from sgrl_dgl.data.convert import as_inputs
 from sgrl_dgl.features.principal import fit_principal
 from sgrl_dgl.nn import aggregation, alignment_loss
 from sgrl_dgl.nn.batch import Batch
+from sgrl_dgl.nn.draws import CPU, seeded
 from sgrl_dgl.nn.features import Features
 from sgrl_dgl.nn.neighbourhood import Neighbourhood
 from sgrl_dgl.training import layerwise
@@ -20,43 +21,61 @@ from tests.support import begun, needs_dgl, small_graph
 from tests.training.batches import DOUBLE, A, X, gradients, make, sampled
 
 NODES = np.random.default_rng(0).permutation(120)[:37]
-MODELS = [
-    {},
-    {"hops": 0},
-    {"hops": 3, "layers": 2},
-    {"encoder": "sage", "layers": 2},
-    *({"recipe": "fast", "reach": reach} for reach in (0, 1, 2)),
-    {"recipe": "fast", "reach": 2, "hops": 0, "layers": 2},
-]
+MODELS = [{}, {"hops": 0}, {"hops": 3, "layers": 2}, {"encoder": "sage", "layers": 2}]
+THROUGH = [pytest.param("dgl", marks=needs_dgl), "kernel"]
 
 
-class SomeRows(Batch):
-    def some_outputs(self, count):
-        return torch.from_numpy(NODES)
+def whole_batch(settings, x):
+    x = Features.from_array(x, DOUBLE)
+    return Batch.of_whole(Neighbourhood(A, DOUBLE), x, settings.layers, settings.hops)
 
 
-@pytest.mark.parametrize("through", [pytest.param("dgl", marks=needs_dgl), "kernel"])
-@pytest.mark.parametrize(  # The fast recipe's inputs are always dense.
-    ("model", "features"),
-    [(m, x) for m in MODELS for x in X if x == "dense" or "recipe" not in m],
-    ids=str,
-)
+@pytest.mark.parametrize("through", THROUGH)
+@pytest.mark.parametrize("features", X)
+@pytest.mark.parametrize("model", MODELS, ids=str)
 def test_every_neighbour_gives_the_whole_graphs_gradients(monkeypatch, model, features, through):
     method, settings = make(**model)
-    x = Features.from_array(X[features], DOUBLE)
-    whole = SomeRows.of_whole(Neighbourhood(A, DOUBLE), x, settings.layers, settings.hops)
-    if settings.parts:
-        want = method.loss(whole)
-    else:
-        h_target = method.target(whole.layers, whole.features)[NODES]
-        want = {
-            "alignment": alignment_loss(method.predictor, method.embed(whole)[NODES], h_target),
-            "scattering": ops.scattering_loss(h_target),
-        }
+    whole = whole_batch(settings, X[features])
+    h_target = method.target(whole.layers, whole.features)[NODES]
+    want = {
+        "alignment": alignment_loss(method.predictor, method.embed(whole)[NODES], h_target),
+        "scattering": ops.scattering_loss(h_target),
+    }
     want = gradients(method, want)
     monkeypatch.setattr(aggregation, "dgl_supports", lambda device: through == "dgl")
-    got = gradients(method, method.loss(sampled(settings, NODES, X[features])))
+    got = gradients(method, method.loss(sampled(settings, NODES, X[features])[0]))
     torch.testing.assert_close(got, want, atol=1e-9, rtol=0)
+
+
+@pytest.mark.parametrize("through", THROUGH)
+@pytest.mark.parametrize("model", MODELS, ids=str)
+def test_the_fast_recipes_walks_give_the_whole_graphs_gradients(monkeypatch, model, through):
+    """The walks that a sampled batch draws are replayed on the whole graph."""
+    monkeypatch.setattr(aggregation, "dgl_supports", lambda device: through == "dgl")
+    method, settings = make("fast", **model)
+    batch, inputs = sampled(settings, NODES, X["dense"])
+    whole, walks = whole_batch(settings, X["dense"]), []
+
+    def recorded(rows, steps):
+        found = type(batch).with_walks(batch, rows, steps)
+        starts, ends = inputs[found.numpy()].reshape(2, -1)
+        reach = np.linalg.matrix_power(A.toarray() + np.diag(A.sum(axis=1) == 0), steps)
+        assert np.isin(starts, NODES).all()
+        assert (reach[starts, ends] > 0).all()
+        walks.append(torch.from_numpy(inputs[found.numpy()]))
+        return found
+
+    def replayed(rows, steps):
+        Batch.with_walks(whole, rows, steps)  # So that dropout draws the same numbers next.
+        return walks.pop(0)
+
+    vars(batch)["with_walks"], vars(whole)["with_walks"] = recorded, replayed
+    found = []
+    for one in batch, whole:
+        with seeded(CPU, 0):
+            found.append(gradients(method, method.loss(one)))
+    assert all(gradient.any() for gradient in found[0].values())
+    torch.testing.assert_close(*found, atol=1e-9, rtol=0)
 
 
 def test_sampled_aggregation_is_unbiased():
