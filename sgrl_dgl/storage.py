@@ -22,6 +22,7 @@ FORMAT_VERSION = 2  # The newest. A file says the first version that can read it
 MODEL, CLASSIFIER, CENTRES = "model.safetensors", "classifier.safetensors", "clusters.safetensors"
 TEMPORARY = r"\.[0-9a-f]{8}\..+|\.tmp\w{6}"  # What a kill leaves, in any release.
 Arrays = dict[str, Any]  # In memory, on disk or on several ranks.
+State = dict[str, Any]  # A `state_dict`: JSON values and arrays, by their stored names.
 
 
 @contextlib.contextmanager
@@ -232,6 +233,12 @@ def digest_of(blocks: Iterable[bytes]) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return digest_of(iter(lambda: file.read(2**20), b""))
+
+
+def split_state(state: State) -> tuple[dict[str, Any], Arrays]:
+    """Return the JSON values and the arrays of a state."""
+    arrays = {name: value for name, value in state.items() if getattr(value, "shape", ())}
+    return {name: value for name, value in state.items() if name not in arrays}, arrays
 
 
 def prefixed(prefix: str, arrays: Arrays) -> Arrays:

@@ -30,8 +30,10 @@ DATE = re.compile(
 
 
 class Encoder(abc.ABC):
-    """Its fields are stored with the model, under its class's name."""
+    """Turns the cells of one column into features."""
 
+    KIND: ClassVar[str]  # Its name in stored models.
+    STORED_FIELDS: ClassVar[dict[str, str]] = {}  # Each stored key, and the field that it fills.
     EMPTY_MAY_MEAN_ZERO: ClassVar[bool] = False
 
     @abc.abstractmethod
@@ -41,17 +43,22 @@ class Encoder(abc.ABC):
     def encode(self, table: Table, column: Column) -> FeatureMatrix:
         """A row for each cell: dense, with NaN for what is unknown, or sparse."""
 
-    def record(self) -> dict[str, Any]:
-        return {"kind": type(self).__name__, **vars(self)}
+    def state_dict(self) -> dict[str, Any]:
+        """Return its kind and its fitted values, as they are stored with a model."""
+        fitted = {key: getattr(self, field) for key, field in self.STORED_FIELDS.items()}
+        return {"kind": self.KIND, **fitted}
 
     @staticmethod
-    def restored(record: dict[str, Any]) -> "Encoder":
-        kinds: dict[str, Any] = {kind.__name__: kind for kind in _KINDS}
-        return kinds[record["kind"]](**{k: v for k, v in record.items() if k != "kind"})
+    def from_state_dict(state: dict[str, Any]) -> "Encoder":
+        kind = {kind.KIND: kind for kind in _KINDS}[state["kind"]]
+        return kind(**{field: state[key] for key, field in kind.STORED_FIELDS.items()})
 
 
 @dataclass(frozen=True)
 class Unused(Encoder):
+    KIND = "Unused"
+    STORED_FIELDS: ClassVar = {"reason": "reason"}
+
     reason: str
 
     def __str__(self) -> str:
@@ -66,6 +73,7 @@ class Unused(Encoder):
 
 @dataclass(frozen=True)
 class Numbers(Encoder):
+    KIND = "Numbers"
     EMPTY_MAY_MEAN_ZERO = True
 
     def __str__(self) -> str:
@@ -82,6 +90,9 @@ class Numbers(Encoder):
 
 @dataclass(frozen=True)
 class Dates(Encoder):
+    KIND = "Dates"
+    STORED_FIELDS: ClassVar = {"day_first": "day_first"}
+
     day_first: bool
 
     def __str__(self) -> str:
@@ -111,6 +122,9 @@ class Dates(Encoder):
 
 @dataclass(frozen=True)
 class Vectors(Encoder):
+    KIND = "Vectors"
+    STORED_FIELDS: ClassVar = {"width": "width"}
+
     width: int
 
     def __str__(self) -> str:
@@ -140,6 +154,9 @@ class Vectors(Encoder):
 
 @dataclass(frozen=True)
 class Categories(Encoder):
+    KIND = "Categories"
+    STORED_FIELDS: ClassVar = {"values": "values"}
+
     values: list[str]
 
     def __str__(self) -> str:
@@ -163,6 +180,9 @@ class Categories(Encoder):
 
 @dataclass(frozen=True)
 class Tags(Categories):
+    KIND = "Tags"
+    STORED_FIELDS: ClassVar = {"values": "values", "separator": "separator"}
+
     separator: str
 
     def __str__(self) -> str:
@@ -174,6 +194,9 @@ class Tags(Categories):
 
 @dataclass(frozen=True)
 class Text(Encoder):
+    KIND = "Text"
+    STORED_FIELDS: ClassVar = {"words": "words", "idf": "idf"}
+
     words: list[str]
     idf: list[float]
 
@@ -189,7 +212,7 @@ class Text(Encoder):
         return sp.csr_array(fitted.transform(column.values))[column.codes]
 
 
-_KINDS = Unused, Numbers, Dates, Vectors, Categories, Tags, Text
+_KINDS: tuple[type[Encoder], ...] = Unused, Numbers, Dates, Vectors, Categories, Tags, Text
 
 
 def warn_unseen(names: list[str]) -> None:

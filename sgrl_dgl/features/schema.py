@@ -33,7 +33,7 @@ class Schema:
         if (provenance := inputs.provenance) is None or provenance.fill is None:
             return cls(inputs.feature_names, np.zeros(inputs.sizes[2]), {})
         records = {
-            title: encoder.record() for title, encoder in (provenance.encoders or {}).items()
+            title: encoder.state_dict() for title, encoder in (provenance.encoders or {}).items()
         }
         return cls(inputs.feature_names, provenance.fill, records)
 
@@ -78,7 +78,7 @@ class Schema:
             parts.append(part)
             for column in part.source.table.columns if isinstance(part.source, NodeTable) else []:
                 if (title := f"{part.prefix}{column.name}") in stored:
-                    encoders[title] = Encoder.restored(stored[title])
+                    encoders[title] = Encoder.from_state_dict(stored[title])
                 elif title in features or self.names is None:
                     encoders[title] = Numbers()
                 elif values := [

@@ -112,18 +112,32 @@ class Predictor:
         spans = list(map(slice, starts, starts[1:]))
         return pd.DataFrame({name: [values[s] for s in spans] for name, values in flat.items()})
 
-    def save(self, folder: Path) -> None:
-        arrays = {k: v for k, v in vars(self.probe).items() if isinstance(v, np.ndarray)}
-        record: dict[str, Any] = {"names": self.names, "model_id": self.model_id}
-        if self.task != CLASSES:  # Version 1 would take it for classes.
+    def state_dict(self) -> storage.State:
+        """Return all that is stored, under the names of docs/formats.md."""
+        state: storage.State = {
+            "names": self.names,
+            "model_id": self.model_id,
+            "weights": self.probe.weights,
+            "intercept": self.probe.intercept,
+            "classes": self.probe.classes,
+        }
+        if self.task != CLASSES:  # A reader of version 1 would take it for classes.
             rule = {"threshold": self.probe.threshold, "least": self.probe.least}
-            record |= {"format_version": 2, "task": self.task, "rule": rule}
+            state |= {"format_version": 2, "task": self.task, "rule": rule}
+        return state
+
+    @classmethod
+    def from_state_dict(cls, state: storage.State) -> "Predictor":
+        rule = state.get("rule", {"threshold": 0, "least": 0})
+        arrays = state["weights"], state["intercept"], state["classes"]
+        probe = Probe(*arrays, rule["threshold"], rule["least"])
+        return cls(probe, state["names"], state["model_id"], state.get("task", CLASSES))
+
+    def save(self, folder: Path) -> None:
+        record, arrays = storage.split_state(self.state_dict())
         storage.write_arrays(folder / storage.CLASSIFIER, "classifier", record, arrays)
 
     @classmethod
     def load(cls, folder: Path, model_id: str) -> "Predictor | None":
-        if (found := storage.read_companion(folder / storage.CLASSIFIER, model_id)) is None:
-            return None
-        record, arrays = found
-        probe = Probe(**(arrays | record.get("rule", {})))
-        return cls(probe, record["names"], model_id, record.get("task", CLASSES))
+        found = storage.read_companion(folder / storage.CLASSIFIER, model_id)
+        return None if found is None else cls.from_state_dict(found[0] | found[1])
