@@ -15,9 +15,9 @@ from benchmarks.graphs import GRAPHS, SUITE, labelled_graph
 from benchmarks.quality import scores
 from sgrl_dgl.data.convert import as_inputs
 from sgrl_dgl.evaluation.scores import clustering
-from sgrl_dgl.inference.probe import l2_normalised
 from sgrl_dgl.model import begin
 from sgrl_dgl.studies import markdown, published
+from sgrl_dgl.tasks.probe import l2_normalised
 from sgrl_dgl.training import recipes
 from sgrl_dgl.training.devices import DeviceGraph
 

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
 from sgrl_dgl.evaluation.splits import split_labels
-from sgrl_dgl.inference.probe import fit_probe, l2_normalised
+from sgrl_dgl.tasks.probe import fit_probe, l2_normalised
 
 
 def scores(z, y, kind, seed, splits=10):

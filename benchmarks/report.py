@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks import accuracy, commands, jobs, precision, race, ranks, scale, tables, uses
 from benchmarks.records import load
 from sgrl_dgl import studies
-from sgrl_dgl.report import plots
+from sgrl_dgl.runs.report import plots
 
 DOCS = Path(__file__).parent.parent / "docs"
 STUDIES = {name: studies.find(name) for name in studies.NAMES}

@@ -14,9 +14,9 @@ from benchmarks.quality import scores
 from sgrl_dgl import SGRL, evaluate_links
 from sgrl_dgl.data.convert import Inputs
 from sgrl_dgl.evaluation.links import held_out
-from sgrl_dgl.inference.probe import fit_probe, l2_normalised
-from sgrl_dgl.inference.ranking import Ranking
 from sgrl_dgl.studies import markdown
+from sgrl_dgl.tasks.probe import fit_probe, l2_normalised
+from sgrl_dgl.tasks.ranking import Ranking
 
 SAMPLED_ON, LINKED_ON = ("photo", "physics"), ("photo", "cs", "cora")
 LINK_ROWS = {

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from sgrl_dgl.errors import InputError, Interrupted, TrainingError
-from sgrl_dgl.messages import arg, collected_notes, speaking_flags
+from sgrl_dgl.messages import arg, arguments_as_flags, collect_notes
 from sgrl_dgl.runs import FORMATS
 
 if TYPE_CHECKING:
@@ -184,7 +184,7 @@ def load_input(
         is_large = ranks.count > 1 or (mmap and is_plain)
         data = _in_pieces(sources, ranks, rule is not None, whole) if is_large else None
         if data is None:
-            with collected_notes() as notes:
+            with collect_notes() as notes:
                 data = load.joined(sources)
                 data = dataclasses.replace(load.encoded(data, rule) if rule else data, notes=notes)
     elif misplaced := [name for name in options if options[name] != "classification"]:
@@ -205,7 +205,7 @@ def _in_pieces(
     try:
         if whole:
             raise Unsuited(whole)
-        with collected_notes() as notes:
+        with collect_notes() as notes:
             return dataclasses.replace(load_shares(sources, ranks, for_training), notes=notes)
     except Unsuited as cause:
         if ranks.count > 1:
@@ -247,7 +247,7 @@ def run_command(command: Callable[[argparse.Namespace], None], args: argparse.Na
     if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack the letters of an id.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings(), speaking_flags(vars(args)):
+        with warnings.catch_warnings(), arguments_as_flags(vars(args)):
             warnings.showwarning = lambda text, *_: _warn_once(str(text))
             command(args)
     except InputError as error:

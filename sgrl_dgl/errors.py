@@ -12,7 +12,7 @@ class InputError(ValueError):
     """A file, a graph or a setting can't be used as given."""
 
 
-class NotFinite(InputError):
+class NonFiniteEmbeddings(InputError):
     """A model's output is not finite. Right after training, the training is to blame."""
 
 
@@ -33,7 +33,7 @@ class Agreed(Exception):
     """All ranks raise it at once, and rank 0 decides how they go on."""
 
 
-def whole_number(name: str, value: Any, least: int, most: float = math.inf) -> int:
+def check_integer(name: str, value: Any, least: int, most: float = math.inf) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{arg(name)} must be a whole number, {least} or more; got {value!r}")
     if int(value) > most:
@@ -41,6 +41,6 @@ def whole_number(name: str, value: Any, least: int, most: float = math.inf) -> i
     return int(value)
 
 
-def one_of(name: str, value: Any, choices: Collection[str]) -> None:
+def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{arg(name)} must be one of {', '.join(choices)}; got {value!r}")

@@ -17,13 +17,13 @@ from sklearn.exceptions import NotFittedError
 from sgrl_dgl import storage
 from sgrl_dgl.data import GraphData
 from sgrl_dgl.data.convert import Inputs, as_inputs, labels_of
-from sgrl_dgl.errors import InputError, one_of
+from sgrl_dgl.errors import InputError, check_choice
 from sgrl_dgl.evaluation import controls, links
-from sgrl_dgl.inference import communities
-from sgrl_dgl.inference.communities import Communities
-from sgrl_dgl.inference.predictor import Examples, Predictor
 from sgrl_dgl.model import Model, begin, load_model
 from sgrl_dgl.nn.encoders import EncoderFactory
+from sgrl_dgl.tasks import communities
+from sgrl_dgl.tasks.communities import Communities
+from sgrl_dgl.tasks.predict import Classifier, Examples
 from sgrl_dgl.training import recipes
 from sgrl_dgl.training.budget import BATCH_SIZE, needs_batches
 from sgrl_dgl.training.devices import DeviceGraph, choose_device
@@ -118,16 +118,16 @@ class SGRL(BaseEstimator):
         labels = labels_of(labels, inputs.ids, inputs.sizes[0], task)
         examples = Examples.of(labels, names, task, inputs.sizes[0], model.settings.hidden_dim)
         rows = model.embeddings(model.place(inputs, self.batch_size), examples.nodes)
-        model.classifier = Predictor.fit(rows, examples, model.id)
+        model.classifier = Classifier.fit(rows, examples, model.id)
         return self
 
     def predict(self, graph: Any, features: Any = None) -> pd.DataFrame:
         """What is `predicted` for each node and, but for a number, its `probability`."""
-        return self._predicted(Predictor.predict, graph, features)
+        return self._predicted(Classifier.predict, graph, features)
 
     def predict_proba(self, graph: Any, features: Any = None) -> pd.DataFrame:
         """Each node's probability of each class or label."""
-        return self._predicted(Predictor.probabilities, graph, features)
+        return self._predicted(Classifier.probabilities, graph, features)
 
     def _predicted(self, answer: Callable[..., Any], graph: Any, features: Any) -> pd.DataFrame:
         if (classifier := (model := self._fitted()).classifier) is None:
@@ -163,7 +163,7 @@ class SGRL(BaseEstimator):
     def set_output(self, *, transform: str | None = None) -> "SGRL":
         """With "pandas", the embeddings and the predictions come as frames, indexed by id."""
         if transform is not None:
-            one_of("transform", transform, ("default", "pandas"))
+            check_choice("transform", transform, ("default", "pandas"))
             self._sklearn_output_config = {"transform": transform}  # `clone` copies this name.
         return self
 
@@ -240,7 +240,7 @@ class SGRL(BaseEstimator):
         try:
             self._adopt(model)
             trainer.run(after_step)
-            with trainer.answerable():
+            with trainer.report_divergence():
                 yield placed
         except BaseException:
             self.__dict__ = before
@@ -282,7 +282,7 @@ def evaluate_links(model: SGRL, graph: Any, features: Any = None) -> pd.DataFram
     held = links.held_out(whole, recipes.resolve(model._chosen(), whole.sizes).seed)
     copy, trainer, rest = model._begin(whole.with_edges(held.rest), whole.sizes)
     trainer.run()
-    with trainer.answerable():
+    with trainer.report_divergence():
         scores = controls.link_scores(copy, model._chosen(), rest, held)
     return pd.DataFrame(scores).T.map(lambda values: values[0])
 

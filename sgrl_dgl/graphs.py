@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from sgrl_dgl import _dgl
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.matrices import validated
+from sgrl_dgl.matrices import checked_csr
 
 WEIGHT = "weight"  # The key of edge weights in `graph.edata`.
 
@@ -112,7 +112,7 @@ def _weights(graph: Any) -> np.ndarray | None:
 def to_matrix(graph: Any) -> sp.csr_array:
     """A, from a DGL graph or a sparse matrix. It may share their memory: never write it."""
     if sp.issparse(graph):
-        links = validated(graph, "the adjacency matrix")
+        links = checked_csr(graph, "the adjacency matrix")
         if links.shape[0] != links.shape[1]:
             raise InputError(f"an adjacency matrix must be square, got shape {links.shape}")
         if _is_undirected(links):

@@ -17,7 +17,7 @@ MAX_SIDE = 2**30  # The kernels index rows, and scratch rows after them, with 32
 MAX_SPARSE_DENSITY = 0.05  # With more non-zeros than this, dense products are faster.
 
 
-def validated(matrix: sp.sparray | sp.spmatrix, name: str) -> sp.csr_array:
+def checked_csr(matrix: sp.sparray | sp.spmatrix, name: str) -> sp.csr_array:
     """A float64 copy with sorted, distinct indices, all of them within the shape."""
     if not sp.issparse(matrix) or matrix.ndim != 2 or matrix.dtype.kind not in "buif":
         raise TypeError(
@@ -56,7 +56,7 @@ def as_features(features: Any, name: str = "features") -> FeatureMatrix:
             f"{list(features.shape)}. For a single column, pass {name}.reshape(-1, 1)"
         )
     if sp.issparse(features):
-        features = validated(features, f"the matrix of {name}")
+        features = checked_csr(features, f"the matrix of {name}")
         features.eliminate_zeros()
         return features
     for rows in row_slices(features):
@@ -75,7 +75,7 @@ def row_slices(features: FeatureMatrix) -> list[slice]:
     return [slice(start, start + step) for start in range(0, features.shape[0], step)]
 
 
-def sample(count: int, most: int, seed: int = 0) -> np.ndarray:
+def sample_indices(count: int, most: int, seed: int = 0) -> np.ndarray:
     """At most `most` of the numbers below `count`, in order."""
     if count <= most:
         return np.arange(count)
@@ -86,10 +86,10 @@ def fitting_sample(features: FeatureMatrix, seed: int) -> np.ndarray | None:
     """Enough rows to learn the preprocessing from, in order; or None if there are no more."""
     n = features.shape[0]
     count = int(np.clip(4 * CHUNK_VALUES * n // max(1, features.size), 2**12, 2**16))
-    return None if count >= n else sample(n, count, seed)
+    return None if count >= n else sample_indices(n, count, seed)
 
 
-def gathered(chunks: Iterable[np.ndarray], rows: int) -> np.ndarray:
+def stack_chunks(chunks: Iterable[np.ndarray], rows: int) -> np.ndarray:
     """The chunks as one matrix, without ever holding them twice."""
     chunks = iter(chunks)
     if (done := len(first := next(chunks))) == rows:

@@ -10,7 +10,7 @@ _notes: ContextVar[list[str] | None] = ContextVar("notes", default=None)
 
 
 @contextlib.contextmanager
-def speaking_flags(names: Collection[str]) -> Iterator[None]:
+def arguments_as_flags(names: Collection[str]) -> Iterator[None]:
     """Within the block, messages call these arguments by their flags."""
     token = _flags.set(names)
     try:
@@ -29,7 +29,7 @@ def arg(name: str, value: object = None) -> str:
 
 
 @contextlib.contextmanager
-def collected_notes() -> Iterator[list[str]]:
+def collect_notes() -> Iterator[list[str]]:
     token = _notes.set(notes := list[str]())
     try:
         yield notes
@@ -49,7 +49,7 @@ def note(text: str, *, repair: bool = False) -> None:
         warnings.warn(text, stacklevel=2)
 
 
-def doubt(text: str) -> None:
+def note_and_warn(text: str) -> None:
     """A note of a reading that may be wrong. It is a warning too."""
     note(text)
     warnings.warn(text, stacklevel=2)

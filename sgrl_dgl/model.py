@@ -14,7 +14,7 @@ import torch
 from sgrl_dgl import storage
 from sgrl_dgl.data.convert import Inputs
 from sgrl_dgl.disk import OnDisk
-from sgrl_dgl.errors import InputError, NotFinite, whole_number
+from sgrl_dgl.errors import InputError, NonFiniteEmbeddings, check_integer
 from sgrl_dgl.features.paper import BinaryRows, Preprocessor, ShiftedRows
 from sgrl_dgl.features.position import Position, Reader
 from sgrl_dgl.features.principal import Principal
@@ -22,9 +22,7 @@ from sgrl_dgl.features.role import Role
 from sgrl_dgl.features.schema import Schema
 from sgrl_dgl.features.spectral import WIDTH, Spectral
 from sgrl_dgl.features.structure import NoFeatures, Structure, Unchanged
-from sgrl_dgl.inference.communities import Communities
-from sgrl_dgl.inference.predictor import Predictor
-from sgrl_dgl.matrices import FeatureMatrix, fitting_sample, gathered, row_slices
+from sgrl_dgl.matrices import FeatureMatrix, fitting_sample, row_slices, stack_chunks
 from sgrl_dgl.messages import arg
 from sgrl_dgl.methods.base import Method
 from sgrl_dgl.nn.batch import Batch
@@ -33,6 +31,8 @@ from sgrl_dgl.nn.encoders import Encoder, EncoderFactory, OwnEncoder
 from sgrl_dgl.nn.neighbourhood import Neighbourhood
 from sgrl_dgl.shares import ALONE, Ranks, Share, Spread, own
 from sgrl_dgl.storage import CENTRES, CLASSIFIER, MODEL
+from sgrl_dgl.tasks.communities import Communities
+from sgrl_dgl.tasks.predict import Classifier
 from sgrl_dgl.training import recipes
 from sgrl_dgl.training.budget import BATCH_SIZE, check_memory, needs_batches, within_gpu_memory
 from sgrl_dgl.training.checkpoint import load_weights, weights
@@ -72,7 +72,7 @@ class Model:
     device: torch.device
     factory: EncoderFactory | None = None  # Of a user's own encoder.
     history: History = field(default_factory=list)
-    classifier: Predictor | None = None
+    classifier: Classifier | None = None
     communities: Communities | None = None
     stored_id: str = ""  # The `id` that it had when it was loaded.
     method: Method = field(init=False)
@@ -124,7 +124,7 @@ class Model:
     def place(self, inputs: Inputs, batch_size: int | None, ranks: Ranks = ALONE) -> DeviceGraph:
         """Another graph than the training one, checked and with its columns matched."""
         if batch_size is not None:
-            batch_size = whole_number("batch_size", batch_size, 1)
+            batch_size = check_integer("batch_size", batch_size, 1)
             if "batch_size" not in self.method.READS or self.factory is not None:
                 raise InputError(f"this model's method or encoder takes no {arg('batch_size')}")
         settings = dataclasses.replace(self.settings, batch_size=batch_size)
@@ -167,7 +167,7 @@ class Model:
                     return
             if not np.isfinite(z := chunk.cpu().numpy()).all():
                 cause = "the features or weights are too large for float32"
-                raise NotFinite(f"the embeddings are not finite; {cause}")
+                raise NonFiniteEmbeddings(f"the embeddings are not finite; {cause}")
             yield z
 
     def _chunks(self, graph: DeviceGraph, nodes: np.ndarray | None) -> Iterator[torch.Tensor]:
@@ -188,11 +188,11 @@ class Model:
         rows = graph.share.size if nodes is None else len(graph.share.among(nodes))
         nothing = np.empty((0, self.settings.hidden_dim), np.float32)
         chunks = itertools.chain(self.embed(graph, nodes), [nothing])
-        return graph.share.on_leader(gathered(chunks, rows))
+        return graph.share.on_leader(stack_chunks(chunks, rows))
 
     def spilled(self, graph: DeviceGraph) -> np.ndarray:
         """`embed`, in temporary files."""
-        z = storage.spilled(self.embed(graph), graph.share.size, graph.scratch)
+        z = storage.spill_to_disk(self.embed(graph), graph.share.size, graph.scratch)
         return graph.share.spread(z)
 
     def save(self, folder: Path) -> None:
@@ -265,7 +265,7 @@ def load_model(
         record.get("model_id") or _id(record, arrays),
     )
     model.history, model.stored_id = record["history"], model_id
-    model.classifier = Predictor.load(folder, model_id)
+    model.classifier = Classifier.load(folder, model_id)
     model.communities = Communities.load(folder, model_id)
     return model
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from sgrl_dgl import cli
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.messages import collected_notes
-from sgrl_dgl.report.summary import aligned
+from sgrl_dgl.messages import collect_notes
+from sgrl_dgl.text_tables import aligned
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -50,11 +50,11 @@ def similar(args: argparse.Namespace) -> None:
     if args.names:
         from sgrl_dgl.io.node_files import read_names
 
-        with collected_notes() as notes:
+        with collect_notes() as notes:
             how = args.id_column, args.name_column, cli.header(args), args.encoding
             stored.names = read_names(args.names, list(stored.ids), *how, stored.kinds)
         cli.print_notes(notes, sys.stderr)
-    with collected_notes() as notes:
+    with collect_notes() as notes:
         found = stored.nearest(args.node, args.top, args.suggest_links, args.exact, args.kind)
     cli.print_notes(notes, sys.stderr)
     if args.node is not None and not args.out:

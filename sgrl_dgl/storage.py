@@ -26,7 +26,7 @@ State = dict[str, Any]  # A `state_dict`: JSON values and arrays, by their store
 
 
 @contextlib.contextmanager
-def atomic(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Gives a temporary path to write, which then replaces `path` in one step."""
     temporary = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
     try:
@@ -45,7 +45,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def write_bytes(path: Path, content: bytes) -> None:
-    with atomic(path) as temporary:
+    with atomic_write(path) as temporary:
         temporary.write_bytes(content)
 
 
@@ -56,7 +56,7 @@ def write_json(path: Path, value: Any) -> None:
 
 def write_rows(path: Path, chunks: Iterable[np.ndarray], shape: tuple[int, int]) -> np.ndarray:
     """Streams the rows into a float32 .npy file, and gives that file memory-mapped."""
-    with atomic(path) as temporary, temporary.open("wb") as file:
+    with atomic_write(path) as temporary, temporary.open("wb") as file:
         write_npy_header(file, shape)
         append_rows(file, chunks)
     return np.load(path, mmap_mode="r")
@@ -69,14 +69,14 @@ def write_npy_header(file: IO[bytes], shape: tuple[int, ...], dtype: Any = "<f4"
 
 def write_npz(path: Path, arrays: Mapping[str, Any]) -> None:
     """As `np.savez`, of arrays that needn't be in memory."""
-    with atomic(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+    with atomic_write(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
                 write_npy_header(file, array.shape, array.dtype)
                 file.writelines(_bytes_of(array))
 
 
-def spilled(chunks: Iterable[np.ndarray], rows: int, folder: Path | None) -> np.ndarray:
+def spill_to_disk(chunks: Iterable[np.ndarray], rows: int, folder: Path | None) -> np.ndarray:
     """The float32 rows, mapped from a nameless file in `folder` that goes when they do."""
     try:
         with tempfile.TemporaryFile(dir=folder) as file:
@@ -106,7 +106,7 @@ def read_record(path: Path) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def understanding(path: Path | str, cure: str = "restore it") -> Iterator[None]:
+def corrupt_file_errors(path: Path | str, cure: str = "restore it") -> Iterator[None]:
     """Blames the file for a key that its record lacks, or a value of the wrong type."""
     try:
         yield
@@ -130,7 +130,7 @@ def write_arrays(path: Path, kind: str, record: dict[str, Any], arrays: Arrays) 
         header[name] = {"dtype": dtype, "shape": array.shape, "data_offsets": [start, end]}
     encoded = json.dumps(header).encode()
     encoded += b" " * (-len(encoded) % 8)
-    with atomic(path) as temporary, temporary.open("wb") as file:
+    with atomic_write(path) as temporary, temporary.open("wb") as file:
         file.write(len(encoded).to_bytes(8, "little") + encoded)
         for _, array in ordered:
             file.writelines(_bytes_of(array))
@@ -206,7 +206,7 @@ def digest(arrays: Arrays, text: str = "") -> str:
     return total.hexdigest()
 
 
-def pieces(array: Any) -> Iterable[np.ndarray]:
+def iter_chunks(array: Any) -> Iterable[np.ndarray]:
     """Its rows in order, a few at a time: from memory, from a file or from other ranks."""
     if not array.shape:
         return [array]
@@ -220,7 +220,7 @@ def rows_per_piece(array: Any) -> int:
 
 
 def _bytes_of(array: Any) -> Iterable[memoryview]:
-    return (np.ravel(part).view(np.uint8).data for part in pieces(array))
+    return (np.ravel(part).view(np.uint8).data for part in iter_chunks(array))
 
 
 def digest_of(blocks: Iterable[bytes]) -> str:

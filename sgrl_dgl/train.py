@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 
 from sgrl_dgl import cli, methods
 from sgrl_dgl.errors import InputError, Interrupted
-from sgrl_dgl.messages import collected_notes
-from sgrl_dgl.report.summary import summaries
+from sgrl_dgl.messages import collect_notes
 from sgrl_dgl.runs import CHECKPOINT_SECONDS, CLUSTERS, PREDICTIONS, REPORT, SPLITS
 
 if TYPE_CHECKING:
@@ -91,6 +90,7 @@ def train(args: argparse.Namespace) -> None:
 
 def read(args: argparse.Namespace, ranks: "Ranks") -> "GraphData":
     """A run that goes on reads its input as it did at first."""
+    from sgrl_dgl import compat
     from sgrl_dgl.features import column_types
     from sgrl_dgl.runs.folder import Start
     from sgrl_dgl.training.budget import BATCH_SIZE
@@ -102,7 +102,7 @@ def read(args: argparse.Namespace, ranks: "Ranks") -> "GraphData":
     if ranks.count > 1 and args.batch_size is None:
         args.batch_size = BATCH_SIZE
         print(f"{ranks.count} ranks share batches of {args.batch_size:,} nodes (--batch-size)")
-    rule = column_types.as_in_format_1 if start.is_format_1 else column_types.fit_encoder
+    rule = compat.as_in_format_1 if start.is_format_1 else column_types.fit_encoder
     whole = "the run began so" if start.is_format_1 or start.in_batches_by_itself else ""
     mmap = args.batch_size is not None and not start.in_batches_by_itself
     return cli.load_input(args, mmap, rule, ranks, "links are scored" if args.eval_links else whole)
@@ -111,22 +111,22 @@ def read(args: argparse.Namespace, ranks: "Ranks") -> "GraphData":
 def make_run(args: argparse.Namespace, ranks: "Ranks") -> "TrainingRun":
     from sgrl_dgl.data import Split
     from sgrl_dgl.data.targets import is_known
-    from sgrl_dgl.evaluation.splits import Protocol
+    from sgrl_dgl.evaluation.splits import SplitProtocol
     from sgrl_dgl.io.node_files import read_splits
     from sgrl_dgl.runs.training import TrainingRun
     from sgrl_dgl.training.settings import Settings
 
     start, data = time.perf_counter(), read(args, ranks)
-    protocol = Protocol(args.train_fraction, args.splits, args.labels_per_class)
+    protocol = SplitProtocol(args.train_fraction, args.splits, args.labels_per_class)
     scored = data.labels is not None and not args.no_eval
-    if not scored and (protocol != Protocol() or args.split_file) and not args.no_eval:
+    if not scored and (protocol != SplitProtocol() or args.split_file) and not args.no_eval:
         raise InputError("the flags that choose splits are for scoring, which needs --labels")
     if not scored and args.runs != 1 and not (args.eval_links or args.no_eval):
         raise InputError("--runs pools scores, which need --labels or --eval-links")
     if args.split_file:
-        if protocol != Protocol():
+        if protocol != SplitProtocol():
             raise InputError("--split-file leaves no room for --splits")
-        with collected_notes() as notes:
+        with collect_notes() as notes:
             text = cli.header(args), args.encoding
             labelled = None if data.labels is None else is_known(data.labels)
             found = read_splits(args.split_file, data.node_ids, labelled, *text)
@@ -146,6 +146,7 @@ def make_run(args: argparse.Namespace, ranks: "Ranks") -> "TrainingRun":
 
 def lead(args: argparse.Namespace, ranks: "Ranks") -> None:
     from sgrl_dgl.runs.folder import RunFolder, new_folder_under_runs
+    from sgrl_dgl.runs.report.summary import summaries
 
     run = make_run(args, ranks)
     out = args.out or new_folder_under_runs(run.data.name)

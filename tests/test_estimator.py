@@ -101,7 +101,7 @@ def test_damaged_or_newer_model(tmp_path, damage, message):
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):
     def write_half():
-        with storage.atomic(tmp_path / "file") as temporary:
+        with storage.atomic_write(tmp_path / "file") as temporary:
             temporary.write_text("ha")
             raise OSError("disk full")
 

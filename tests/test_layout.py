@@ -19,11 +19,11 @@ from tests.support import FIXTURES, ROOT, small_graph
 PACKAGE = ROOT / "sgrl_dgl"
 # From the bottom up. A part may import those before it.
 LAYERS = [
-    "messages", "score_names", "errors", "_dgl", "memory", "disk", "storage", "shares",
+    "messages", "text_tables", "errors", "_dgl", "memory", "disk", "storage", "shares",
     "matrices", "graphs", "sides", "ops", "shares.product", "io",
     "features.columns", "features.column_types", "features.assembly", "data",
-    "nn", "features", "training.settings", "methods", "training", "inference", "model",
-    "evaluation", "estimator", "report", "runs", "studies", "cli",
+    "nn", "features", "training.settings", "methods", "training", "tasks", "model",
+    "evaluation", "estimator", "compat", "runs", "studies", "cli",
 ]  # fmt: skip
 COMMANDS = ["train", "embed", "similar", "study"]
 

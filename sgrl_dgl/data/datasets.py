@@ -92,7 +92,7 @@ def fetch(remote: RemoteFile, data_dir: str | os.PathLike[str] | None = None) ->
         try:
             log.info("Downloading %s into %s", remote.url, path.parent)
             path.parent.mkdir(parents=True, exist_ok=True)
-            with storage.atomic(path) as temporary:
+            with storage.atomic_write(path) as temporary:
                 pooch.HTTPDownloader(timeout=60)(remote.url, str(temporary), None)
                 if not remote.matches(temporary):
                     raise OSError("what arrived is truncated or altered")

@@ -12,7 +12,7 @@ from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.assembly import Provenance
 from sgrl_dgl.io.ids import numbered
 from sgrl_dgl.matrices import FeatureMatrix
-from sgrl_dgl.messages import arg, doubt, note
+from sgrl_dgl.messages import arg, note, note_and_warn
 from sgrl_dgl.sides import Sides
 
 
@@ -142,7 +142,7 @@ def note_repairs(
             note(f"{count:,} {what}")
     if matrix.nnz == 0:
         cure = f"; {arg('weight_column', 'none')} ignores them"
-        doubt(
+        note_and_warn(
             "no edge is left: "
             + (f"the weights are 0{cure}" if weightless else "none joins two nodes")
         )

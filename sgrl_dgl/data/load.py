@@ -20,7 +20,7 @@ from sgrl_dgl.features.column_types import fit_encoder
 from sgrl_dgl.io.edges import Choice
 from sgrl_dgl.io.ids import find, note_lookalikes, sorted_ids, union
 from sgrl_dgl.io.node_features import NodeFeatures, NodeMatrix
-from sgrl_dgl.messages import arg, collected_notes, doubt, note
+from sgrl_dgl.messages import arg, collect_notes, note, note_and_warn
 from sgrl_dgl.sides import Sides
 
 PathLike = str | os.PathLike[str]
@@ -57,7 +57,7 @@ def load_graph(
     nodes keep its rows' order. docs/files.md describes the formats and the arguments.
     """
     sources = Sources(**locals())
-    with collected_notes() as notes:
+    with collect_notes() as notes:
         return dataclasses.replace(encoded(joined(sources)), notes=notes)
 
 
@@ -67,7 +67,7 @@ def encoded(data: Data, rule: assembly.Rule = fit_encoder) -> Data:
         return data
     x, names, provenance = assembly.fit(data.provenance, rule)
     if x is None:
-        doubt("no column can be used as a feature, so the graph goes without features")
+        note_and_warn("no column can be used as a feature, so the graph goes without features")
     return dataclasses.replace(data, features=x, feature_names=names, provenance=provenance)
 
 

@@ -23,8 +23,8 @@ from sgrl_dgl.io import arrays, names
 from sgrl_dgl.io.edges import edges_of_table, with_kinds
 from sgrl_dgl.io.ids import IntegerIds, numbered
 from sgrl_dgl.io.pieces import EdgeArray, Parquet, Unsuited, is_parquet
-from sgrl_dgl.matrices import sample
-from sgrl_dgl.messages import arg, collected_notes, note
+from sgrl_dgl.matrices import sample_indices
+from sgrl_dgl.messages import arg, collect_notes, note
 from sgrl_dgl.shares import Ranks, share_of
 
 WHOLE_ONLY = "ids", "kinds", "time_column", "use_columns", "drop_columns"
@@ -57,7 +57,7 @@ def load_shares(sources: Sources, ranks: Ranks, for_training: bool) -> GraphData
         found = {"features": x, "feature_names": titles}
         note(f"{path.name}: {len(ids):,} rows of {len(titles):,} feature(s){how}")
         if table and for_training:
-            fill = np.median(x[sample(len(ids), MEDIAN_ROWS)], axis=0)
+            fill = np.median(x[sample_indices(len(ids), MEDIAN_ROWS)], axis=0)
             found["provenance"] = Provenance(len(ids), [], encoders=table.encoders, fill=fill)
     said = f" from {columns[0]!r} to {columns[1]!r}" if columns else ""
     said += f", weighted by {columns[2]!r}" if len(columns) > 2 else ""
@@ -79,7 +79,7 @@ def _edge_file(sources: Sources) -> tuple[list[str], int]:
     if not is_parquet(path):
         raise Unsuited(f"{path.name} is neither .npy nor Parquet")
     head = (file := Parquet(path)).head()
-    with collected_notes():  # They would count only these rows.
+    with collect_notes():  # They would count only these rows.
         edges = with_kinds(edges_of_table(head, sources.header, None, chosen), path, None)
     columns = [edges.source.name, edges.target.name] + [edges.weight_name] * (
         edges.weight is not None

@@ -18,7 +18,7 @@ from sgrl_dgl.data.share_reading import (
 )
 from sgrl_dgl.features.assembly import natural
 from sgrl_dgl.features.column_types import fit_encoder
-from sgrl_dgl.features.columns import Encoder, Numbers, Vectors
+from sgrl_dgl.features.columns import ColumnEncoder, Numbers, Vectors
 from sgrl_dgl.io import names
 from sgrl_dgl.io.edges import Choice
 from sgrl_dgl.io.pieces import Parquet, Unsuited
@@ -47,7 +47,7 @@ def rows_in_npy(path: Path) -> int:
     return len(x)
 
 
-def _encoder(file: Parquet, head: Table, column: Column) -> Encoder:
+def _encoder(file: Parquet, head: Table, column: Column) -> ColumnEncoder:
     """Return the encoder that the whole column gets, of which `column` is the first rows."""
     numbers = column.numbers
     if numbers is not None and (numbers.ndim > 1 or (numbers % 1 > 0).any()):
@@ -62,7 +62,7 @@ class NumberTable:
 
     path: Path
     id_column: str
-    encoders: dict[str, Encoder]
+    encoders: dict[str, ColumnEncoder]
 
     @classmethod
     def of(cls, path: Path, choice: Choice) -> "NumberTable":

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from sgrl_dgl.data.targets import CLASSES, TASKS
-from sgrl_dgl.errors import InputError, one_of
+from sgrl_dgl.errors import InputError, check_choice
 from sgrl_dgl.io import arrays, formats, json_lists
 from sgrl_dgl.io.edges import Choice, Edges, concatenate, edges_of_array, edges_of_table, with_kinds
 from sgrl_dgl.io.files import File, reading
@@ -45,7 +45,7 @@ class Sources:
     time_column: Choice = None
 
     def __post_init__(self) -> None:
-        one_of("task", CLASSES if self.task is None else self.task, TASKS)
+        check_choice("task", CLASSES if self.task is None else self.task, TASKS)
         kinds = ("a", "b") if self.kinds is None else self.kinds
         words = {k for k in kinds if isinstance(k, str) and re.fullmatch(r"[^:=]+", k)}
         if isinstance(kinds, str) or not len(words) == len(kinds) == 2:

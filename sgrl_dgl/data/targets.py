@@ -17,7 +17,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from sgrl_dgl import memory
-from sgrl_dgl.errors import InputError, one_of
+from sgrl_dgl.errors import InputError, check_choice
 from sgrl_dgl.features.columns import items_of
 from sgrl_dgl.io.numbers import is_missing, parsed
 from sgrl_dgl.matrices import from_torch
@@ -41,7 +41,7 @@ def as_targets(labels: Any, task: str | None) -> tuple[np.ndarray, list[Any]]:
     if labels is None:
         raise InputError("there are no labels")
     labels = from_torch(labels)
-    one_of("task", CLASSES if task is None else task, TASKS)
+    check_choice("task", CLASSES if task is None else task, TASKS)
     if task == TAGS:
         return _tags(labels)
     if sp.issparse(labels) or (values := np.asarray(labels, object)).ndim != 1:

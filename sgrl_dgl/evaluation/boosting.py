@@ -9,16 +9,16 @@ from threadpoolctl import threadpool_limits
 from sgrl_dgl.data.graph_data import Split
 from sgrl_dgl.data.targets import CLASSES, NUMBERS
 from sgrl_dgl.evaluation.scores import Values, over_splits
-from sgrl_dgl.evaluation.splits import Splitting
+from sgrl_dgl.evaluation.splits import LabelSplits
 from sgrl_dgl.evaluation.targets import Guess
-from sgrl_dgl.inference.probe import best_threshold
 from sgrl_dgl.matrices import CHUNK_VALUES, FeatureMatrix, to_dense
+from sgrl_dgl.tasks.probe import best_threshold
 
 MOST_WORK = 500  # Columns, times the trees of a round.
 DEPTHS, MOST_ROUNDS, HELD = (2, 5), 120, 4  # One training node in HELD chooses depth and rounds.
 
 
-def is_feasible(columns: int, labels: Splitting) -> bool:
+def is_feasible(columns: int, labels: LabelSplits) -> bool:
     trees = len(np.unique(labels.y)) - 1 if labels.task == CLASSES else labels.y[0].size
     return (2 * columns + 1) * trees <= MOST_WORK
 
@@ -40,7 +40,7 @@ def table(a: sp.csr_array, x: FeatureMatrix | None, nodes: np.ndarray) -> np.nda
     return np.column_stack([rows, degrees])
 
 
-def boosting(rows: np.ndarray, labels: Splitting) -> Values:
+def boosting(rows: np.ndarray, labels: LabelSplits) -> Values:
     def guess(split: Split) -> Guess:
         x, y, test = rows[split.train], labels.y[split.train], rows[split.test]
         with threadpool_limits(1, "openmp"):  # Each split has a thread.

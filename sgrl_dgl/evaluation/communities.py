@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from sklearn.metrics import normalized_mutual_info_score
 
 from sgrl_dgl.data.targets import CLASSES, task_of
-from sgrl_dgl.inference.communities import links_between, modularity
+from sgrl_dgl.tasks.communities import links_between, modularity
 
 log = logging.getLogger(__name__)
 

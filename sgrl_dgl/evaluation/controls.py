@@ -11,16 +11,13 @@ from sgrl_dgl.data.convert import Inputs
 from sgrl_dgl.data.targets import NUMBERS
 from sgrl_dgl.evaluation import boosting, propagation
 from sgrl_dgl.evaluation.links import HeldOut
-from sgrl_dgl.evaluation.recommendations import baselines
+from sgrl_dgl.evaluation.score_names import in_words
 from sgrl_dgl.evaluation.scores import Values, score
-from sgrl_dgl.evaluation.splits import Splitting
+from sgrl_dgl.evaluation.splits import LabelSplits
 from sgrl_dgl.features.principal import Balanced
-from sgrl_dgl.inference.ranking import Ranking
-from sgrl_dgl.inference.recommendations import link_ranking
 from sgrl_dgl.matrices import FeatureMatrix
 from sgrl_dgl.methods.base import Sizes
 from sgrl_dgl.model import Model
-from sgrl_dgl.score_names import in_words
 from sgrl_dgl.training import recipes
 from sgrl_dgl.training.devices import DeviceGraph
 from sgrl_dgl.training.settings import Settings, checked
@@ -58,7 +55,7 @@ def label_scores(
     model: Model,
     chosen: dict[str, Any],
     graph: DeviceGraph,
-    labels: Splitting,
+    labels: LabelSplits,
 ) -> dict[str, Values]:
     """`rows` are the model's embeddings of the scored nodes."""
     seed, inputs, together = model.settings.seed, graph.inputs, graph.ranks.together
@@ -94,17 +91,12 @@ def link_scores(
 ) -> dict[str, Values]:
     """Of a model that was trained on `rest`, the graph without the held edges."""
     trained, control = (
-        z if isinstance(z, np.ndarray) else storage.spilled(storage.pieces(z), len(z), rest.scratch)
+        z
+        if isinstance(z, np.ndarray)
+        else storage.spill_to_disk(storage.iter_chunks(z), len(z), rest.scratch)
         for z in rest.ranks.together(_with_untrained, model, chosen, rest)
     )
-    rankings = {
-        "suggested": link_ranking(trained, held.rest, held.sides),
-        "trained": Ranking(trained, held.rest),
-        "untrained": Ranking(control, held.rest),
-        "resource_allocation": held.allocation(),
-    }
-    rankings |= baselines(held.rest, held.sides) if held.sides else {}
-    return {name: held.scores(ranking) for name, ranking in rankings.items()}
+    return held.score_embeddings(trained, control)
 
 
 def _with_untrained(model: Model, chosen: dict[str, Any], graph: DeviceGraph) -> list[Any]:

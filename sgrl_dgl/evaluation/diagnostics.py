@@ -6,7 +6,7 @@ from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 from sklearn.preprocessing import normalize
 
-from sgrl_dgl.matrices import sample
+from sgrl_dgl.matrices import sample_indices
 
 MOST_ROWS, MAPPED_AXES = 2000, 50
 
@@ -19,7 +19,7 @@ def spread(z: np.ndarray) -> dict[str, float]:
     uniformity       log mean exp(-2 |u_i - u_j|²): from 0 down to -4 (Wang and Isola, ICML 2020)
     effective_rank   exp of the entropy of the singular values of u - c (Roy and Vetterli, 2007)
     """
-    u = normalize(z[sample(len(z), MOST_ROWS)].astype(np.float64))
+    u = normalize(z[sample_indices(len(z), MOST_ROWS)].astype(np.float64))
     centre = u.mean(axis=0)
     narrow = u - centre if len(u) > u.shape[1] else (u - centre).T
     singular = np.linalg.eigvalsh(narrow.T @ narrow).clip(0) ** 0.5

@@ -9,10 +9,11 @@ from sklearn.metrics import roc_auc_score
 from sgrl_dgl.data.convert import Inputs
 from sgrl_dgl.data.graph_data import Timeline
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.inference.ranking import Ranking
-from sgrl_dgl.inference.recommendations import across
-from sgrl_dgl.matrices import sample
+from sgrl_dgl.evaluation.recommendations import baselines
+from sgrl_dgl.matrices import sample_indices
 from sgrl_dgl.sides import Sides
+from sgrl_dgl.tasks.ranking import Ranking
+from sgrl_dgl.tasks.recommendations import across, link_ranking
 
 HELD_SHARE, LATEST_SHARE, TOP = 0.1, 0.2, 10
 MOST_QUERIES, MOST_PAIRS = 4000, 20_000
@@ -25,13 +26,26 @@ class HeldOut:
     seed: int
     sides: Sides | None = None  # With two, only the sources are asked, and only about the targets.
 
+    def score_embeddings(
+        self, trained: np.ndarray, control: np.ndarray
+    ) -> dict[str, dict[str, list[float]]]:
+        """Return the scores of our suggestions, and of each alternative, by their names."""
+        rankings = {
+            "suggested": link_ranking(trained, self.rest, self.sides),
+            "trained": Ranking(trained, self.rest),
+            "untrained": Ranking(control, self.rest),
+            "resource_allocation": self.allocation(),
+        }
+        rankings |= baselines(self.rest, self.sides) if self.sides else {}
+        return {name: self.scores(ranking) for name, ranking in rankings.items()}
+
     def scores(self, ranking: Ranking) -> dict[str, list[float]]:
         """Recall is the share of a node's hidden edges among its TOP, averaged over the nodes."""
         lost = np.diff(self.hidden.indptr)
         if self.sides:
             lost, ranking = lost * (self.sides.of == 0), across(ranking, self.sides)
         nodes = np.flatnonzero(lost)
-        nodes = nodes[sample(len(nodes), MOST_QUERIES, self.seed)]
+        nodes = nodes[sample_indices(len(nodes), MOST_QUERIES, self.seed)]
         found = [(best["node"], best["other"], best["rank"]) for best in ranking.best(nodes, TOP)]
         node, other, rank = np.hstack(found)
         hits, gains = self.hidden[node, other] != 0, 1 / np.log2(np.arange(TOP) + 2)
@@ -40,7 +54,7 @@ class HeldOut:
             shares["ndcg"] = hits * gains[rank - 1] / gains.cumsum()[lost[node].clip(max=TOP) - 1]
 
         edges = sp.triu(self.hidden, format="coo")
-        some = sample(edges.nnz, MOST_PAIRS, self.seed)
+        some = sample_indices(edges.nnz, MOST_PAIRS, self.seed)
         ends = np.array([edges.row[some], edges.col[some]])
         ends = np.where(self.sides.of[ends[0]] == 0, ends, ends[::-1]) if self.sides else ends
         real, fake = ranking.pairs(*ends), ranking.pairs(*self._unlinked_pairs(len(some)))

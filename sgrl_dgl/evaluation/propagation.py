@@ -7,14 +7,14 @@ import torch
 from sgrl_dgl import graphs, ops
 from sgrl_dgl.data.targets import CLASSES, NUMBERS
 from sgrl_dgl.evaluation.scores import Values, by_name
-from sgrl_dgl.evaluation.splits import Splitting
+from sgrl_dgl.evaluation.splits import LabelSplits
 from sgrl_dgl.evaluation.targets import Guess, graded
 
 ALPHA, STEPS = 0.9, 50
 MOST_EDGES = 2_000_000  # It takes STEPS passes over the whole graph for each split.
 
 
-def label_propagation(a: sp.csr_array, labels: Splitting) -> Values:
+def label_propagation(a: sp.csr_array, labels: LabelSplits) -> Values:
     """F ← α S F + (1 - α) Y, with S = D^-1/2 A D^-1/2 (Zhou et al., NeurIPS 2003).
 
     A node gets the mean of the labels that reach it, or else that of all.

@@ -4,8 +4,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import svds
 
-from sgrl_dgl.inference.ranking import Ranking
 from sgrl_dgl.sides import Sides
+from sgrl_dgl.tasks.ranking import Ranking
 
 RANKS = 16, 32, 64
 

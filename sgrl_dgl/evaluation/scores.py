@@ -17,14 +17,14 @@ from tqdm import tqdm
 from sgrl_dgl.data.convert import ids_of, labels_of
 from sgrl_dgl.data.graph_data import Split
 from sgrl_dgl.data.targets import CLASSES, NUMBERS, TAGS, as_targets, task_of
-from sgrl_dgl.errors import InputError, whole_number
-from sgrl_dgl.evaluation.splits import Splitting, split_labels
+from sgrl_dgl.errors import InputError, check_integer
+from sgrl_dgl.evaluation.score_names import LABEL_SCORES, in_words
+from sgrl_dgl.evaluation.splits import LabelSplits, split_labels
 from sgrl_dgl.evaluation.targets import Guess, graded
-from sgrl_dgl.inference.clusters import KMEANS_STARTS, clusters
-from sgrl_dgl.inference.probe import fit_probe, l2_normalised
-from sgrl_dgl.inference.regression import fit_regression
 from sgrl_dgl.matrices import FeatureMatrix, as_features
-from sgrl_dgl.score_names import LABEL_SCORES, in_words
+from sgrl_dgl.tasks.clusters import KMEANS_STARTS, clusters
+from sgrl_dgl.tasks.probe import fit_probe, l2_normalised
+from sgrl_dgl.tasks.regression import fit_regression
 
 log = logging.getLogger(__name__)
 
@@ -91,7 +91,7 @@ def evaluate(
     if task == NUMBERS and getattr(labels, "dtype", None) == np.intp and _count_from_0(labels):
         said = "the labels may be class numbers; if load_graph read them, give it the task too"
         warnings.warn(said, stacklevel=2)
-    seed = whole_number("seed", seed, 0)
+    seed = check_integer("seed", seed, 0)
     chosen = split_labels(y, train_fraction, labels_per_class, splits, seed)
     found = score(z[chosen.nodes], chosen, seed)
     means: dict[str, Any] = {"nmi": None, "homogeneity": None}
@@ -114,7 +114,7 @@ def _count_from_0(labels: Any) -> bool:
     )
 
 
-def describe(labels: Splitting) -> str:
+def describe(labels: LabelSplits) -> str:
     if labels.task == NUMBERS:
         return f"ridge regression on L2-normalised embeddings, {labels.description}"
     said = f"logistic regression on L2-normalised embeddings, {labels.description}"
@@ -125,7 +125,7 @@ def describe(labels: Splitting) -> str:
     return f"{said}; k-means with k = {classes}, best of {KMEANS_STARTS} starts"
 
 
-def score(rows: FeatureMatrix, labels: Splitting, seed: int, title: str | None = None) -> Values:
+def score(rows: FeatureMatrix, labels: LabelSplits, seed: int, title: str | None = None) -> Values:
     """`rows` are the embeddings of the scored nodes. With a `title`, a terminal shows a bar."""
     found = probed(rows := l2_normalised(rows), labels, title)
     return found | clustering(rows, labels.y, seed) if labels.task == CLASSES else found
@@ -141,7 +141,7 @@ def pooled(runs: list[Values]) -> dict[str, Any]:
     return summary
 
 
-def probed(rows: FeatureMatrix, labels: Splitting, title: str | None = None) -> Values:
+def probed(rows: FeatureMatrix, labels: LabelSplits, title: str | None = None) -> Values:
     """`rows` are the unit rows of the scored nodes."""
     return over_splits(lambda split: probe_guess(rows, labels.y, split), labels, title)
 
@@ -155,7 +155,7 @@ def probe_guess(z: FeatureMatrix, y: np.ndarray, split: Split) -> Guess:
     return Guess(probe.logits(z)[split.test], probe.classes, probe.threshold, probe.least)
 
 
-def over_splits(guess: Callable[[Split], Guess], labels: Splitting, title: str | None) -> Values:
+def over_splits(guess: Callable[[Split], Guess], labels: LabelSplits, title: str | None) -> Values:
     """The products are too small for BLAS's threads to pay, so each thread takes whole splits."""
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(torch.get_num_threads()) as pool:
         found = pool.map(lambda s: graded(guess(s), labels.y, s.test), labels.splits)

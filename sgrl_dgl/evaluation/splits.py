@@ -8,16 +8,16 @@ import numpy as np
 
 from sgrl_dgl.data.graph_data import GraphData, Split
 from sgrl_dgl.data.targets import CLASSES, NUMBERS, as_targets, is_known, task_of
-from sgrl_dgl.errors import InputError, whole_number
-from sgrl_dgl.inference.probe import FOLDS
+from sgrl_dgl.errors import InputError, check_integer
 from sgrl_dgl.messages import arg
+from sgrl_dgl.tasks.probe import FOLDS
 
 MOST_SPLITS = 1000
 MOST_SCORED = 50_000  # More labelled nodes than this are sampled.
 
 
 @dataclass(frozen=True, eq=False)
-class Splitting:
+class LabelSplits:
     nodes: np.ndarray  # Those that are scored, in order.
     y: np.ndarray  # Their labels, in a form of data/targets.py.
     splits: list[Split]  # As positions in `nodes`.
@@ -32,7 +32,7 @@ class Splitting:
 
 
 @dataclass(frozen=True)
-class Protocol:
+class SplitProtocol:
     """With no value given, a data set that has its own splits is scored on those."""
 
     train_fraction: float | None = None
@@ -40,9 +40,9 @@ class Protocol:
     labels_per_class: int | None = None
 
     def takes_own(self, data: GraphData) -> bool:
-        return bool(data.splits) and self == Protocol()
+        return bool(data.splits) and self == SplitProtocol()
 
-    def split(self, data: GraphData, seed: int) -> Splitting:
+    def split(self, data: GraphData, seed: int) -> LabelSplits:
         count = 10 if self.splits is None else self.splits
         splits = data.splits if data.splits and self.takes_own(data) else count
         y = as_targets(data.labels, data.task)[0]
@@ -55,7 +55,7 @@ def split_labels(
     labels_per_class: int | None,
     splits: int | Sequence[Split],
     seed: int,
-) -> Splitting:
+) -> LabelSplits:
     """Raises if the labels can't be scored."""
     nodes = labelled = np.flatnonzero(is_known(y))
     rng = np.random.default_rng([seed, len(y)])
@@ -88,7 +88,7 @@ def split_labels(
                 f"{arg('labels_per_class')} is for classes; use {arg('train_fraction')}"
             )
         elif train_fraction is None:
-            each = whole_number("labels_per_class", labels_per_class, 1)
+            each = check_integer("labels_per_class", labels_per_class, 1)
             chosen = _stratified(y[nodes], np.array(each), splits, seed)
             how = f"{each} a class of {pool}"
         else:
@@ -100,7 +100,7 @@ def split_labels(
         how += f", C chosen by {FOLDS}-fold validation within the training nodes"
     else:
         how += ", C chosen on the validation nodes"
-    return Splitting(nodes, y[nodes], chosen, how)
+    return LabelSplits(nodes, y[nodes], chosen, how)
 
 
 def random_splits(y: np.ndarray, train_fraction: float, count: int, seed: int) -> list[Split]:
@@ -117,13 +117,15 @@ def _unstratified(y: np.ndarray, wanted: int, count: int, seed: int) -> list[Spl
     if len(y) < 2 * FOLDS or (y == y[0]).all():
         raise InputError(f"scoring needs {2 * FOLDS} labels or more, which are not all the same")
     rng, size = np.random.default_rng(seed), min(max(wanted, FOLDS), len(y) - 2)
-    orders = (rng.permutation(len(y)) for _ in range(whole_number("splits", count, 1, MOST_SPLITS)))
+    orders = (
+        rng.permutation(len(y)) for _ in range(check_integer("splits", count, 1, MOST_SPLITS))
+    )
     return [Split(np.sort(order[:size]), np.sort(order[size:])) for order in orders]
 
 
 def _stratified(y: np.ndarray, wanted: np.ndarray, count: int, seed: int) -> list[Split]:
     """A class of two nodes or more keeps at least one for testing."""
-    count = whole_number("splits", count, 1, MOST_SPLITS)
+    count = check_integer("splits", count, 1, MOST_SPLITS)
     labelled = np.flatnonzero(y >= 0)
     sizes = np.bincount(y[labelled])
     if np.count_nonzero(sizes) < 2:

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn import metrics
 
 from sgrl_dgl.data.targets import NUMBERS, TAGS, task_of
-from sgrl_dgl.inference.probe import chosen
+from sgrl_dgl.tasks.probe import chosen
 
 
 class Guess(NamedTuple):

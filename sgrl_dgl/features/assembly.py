@@ -10,13 +10,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.features.columns import Encoder, Unused
+from sgrl_dgl.features.columns import ColumnEncoder, Unused
 from sgrl_dgl.io.node_features import NodeFeatures, NodeMatrix, NodeTable
 from sgrl_dgl.io.table import Column, Table, listing
 from sgrl_dgl.matrices import FeatureMatrix, as_features, density, fingerprint
 from sgrl_dgl.messages import note
 
-Rule = Callable[[Table, Column, bool], Encoder]
+Rule = Callable[[Table, Column, bool], ColumnEncoder]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Provenance:
     parts: list[Part]
     in_order: bool = False  # The features keep their columns' order, and are not sorted by name.
     # Once it is fitted:
-    encoders: dict[str, Encoder] | None = None
+    encoders: dict[str, ColumnEncoder] | None = None
     fill: np.ndarray | None = None  # [F]: what stands in an empty cell.
     digest: str | None = None  # Of the features that it gave, which their owner may replace.
 
@@ -47,7 +47,7 @@ def fit(
     provenance: Provenance, rule: Rule
 ) -> tuple[FeatureMatrix | None, list[str] | None, Provenance]:
     """The features and their names, or None if no column is used."""
-    encoders: dict[str, Encoder] = {}
+    encoders: dict[str, ColumnEncoder] = {}
     for part in provenance.parts:
         if isinstance(source := part.source, NodeTable):
             encoders |= {part.prefix + name: Unused(why) for name, why in source.left_out.items()}
@@ -69,7 +69,7 @@ def fit(
 
 def assemble(
     provenance: Provenance,
-    encoders: Mapping[str, Encoder],
+    encoders: Mapping[str, ColumnEncoder],
     fills: Mapping[str, float] | None = None,
 ) -> tuple[FeatureMatrix, list[str], np.ndarray]:
     """The features, their names, and each one's fill, which is learned unless `fills` has it."""
@@ -136,7 +136,7 @@ class _Block:
 
 
 def _pieces(
-    part: Part, encoders: Mapping[str, Encoder]
+    part: Part, encoders: Mapping[str, ColumnEncoder]
 ) -> list[tuple[list[str], FeatureMatrix, bool]]:
     """Names, their values, and whether an empty cell may mean 0. It notes the treatments."""
     if isinstance(source := part.source, NodeMatrix):

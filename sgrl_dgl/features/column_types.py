@@ -9,8 +9,8 @@ import numpy as np
 from sgrl_dgl.features import columns
 from sgrl_dgl.features.columns import (
     Categories,
+    ColumnEncoder,
     Dates,
-    Encoder,
     Numbers,
     Tags,
     Text,
@@ -20,21 +20,21 @@ from sgrl_dgl.features.columns import (
 from sgrl_dgl.io.ids import note_lookalikes
 from sgrl_dgl.io.numbers import is_missing, is_numeric, parsed
 from sgrl_dgl.io.table import Column, Table
-from sgrl_dgl.messages import arg, doubt
+from sgrl_dgl.messages import arg, note_and_warn
 
 MOST_SINGULAR_CATEGORIES = 50  # With more values, most of them used once, it is names or prose.
 MOST_WORDS, SAMPLE = 20_000, 500
 _ID_NAME = r"(^|[\W_])(u?u?id|key|no|nr|number|account|acct|phone|ssn|isbn|code|serial)\W*$"
 
 
-def fit_encoder(table: Table, column: Column, insisted: bool) -> Encoder:
+def fit_encoder(table: Table, column: Column, insisted: bool) -> ColumnEncoder:
     """A column that the caller `insisted` on is used, if only as categories."""
     if column.distinct.ndim > 1:
         return Vectors(column.distinct.shape[1])
     if column.numbers is not None or not np.isnan(parsed(column.values[column.values != ""])).any():
         return Numbers() if insisted else _identifier(column) or Numbers()
     values = column.values[~is_missing(column.values)]
-    found: Encoder | None
+    found: ColumnEncoder | None
     if found := _dates(table, column, values) or _vectors(values[:SAMPLE]):
         return found
     # Between digits, commas and spaces may be a number's own.
@@ -50,15 +50,6 @@ def fit_encoder(table: Table, column: Column, insisted: bool) -> Encoder:
             return Unused(f"its values and its words hardly recur; {arg('use_columns')} keeps it")
     note_lookalikes(list(column.values), f"value(s) of {table.title(column)}")
     return Categories(sorted(value for value in column.values if value not in columns.EMPTY))
-
-
-def as_in_format_1(table: Table, column: Column, insisted: bool) -> Encoder:
-    """For a run that was started in format 1: numbers, or few enough categories."""
-    if is_numeric(column):
-        return Numbers()
-    if len(column.values) > max(MOST_SINGULAR_CATEGORIES, len(table) / 2):
-        return Unused("too many values for categories")
-    return Categories([value for value in column.values if value])
 
 
 def _identifier(column: Column) -> Unused | None:
@@ -94,7 +85,7 @@ def _dates(table: Table, column: Column, values: np.ndarray) -> Dates | None:
         return Dates(day_first=max(first) > 12)
     if found[0][2] != ".":  # Points go with the day first everywhere.
         said = f"{found[0][0]!r} is read with the month first; write dates as 2024-12-31 to be sure"
-        doubt(f"{table.path.name}, {table.title(column)}: {said}")
+        note_and_warn(f"{table.path.name}, {table.title(column)}: {said}")
     return Dates(day_first=found[0][2] == ".")
 
 

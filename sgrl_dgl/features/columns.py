@@ -29,7 +29,7 @@ DATE = re.compile(
 )
 
 
-class Encoder(abc.ABC):
+class ColumnEncoder(abc.ABC):
     """Turns the cells of one column into features."""
 
     KIND: ClassVar[str]  # Its name in stored models.
@@ -49,13 +49,13 @@ class Encoder(abc.ABC):
         return {"kind": self.KIND, **fitted}
 
     @staticmethod
-    def from_state_dict(state: dict[str, Any]) -> "Encoder":
+    def from_state_dict(state: dict[str, Any]) -> "ColumnEncoder":
         kind = {kind.KIND: kind for kind in _KINDS}[state["kind"]]
         return kind(**{field: state[key] for key, field in kind.STORED_FIELDS.items()})
 
 
 @dataclass(frozen=True)
-class Unused(Encoder):
+class Unused(ColumnEncoder):
     KIND = "Unused"
     STORED_FIELDS: ClassVar = {"reason": "reason"}
 
@@ -72,7 +72,7 @@ class Unused(Encoder):
 
 
 @dataclass(frozen=True)
-class Numbers(Encoder):
+class Numbers(ColumnEncoder):
     KIND = "Numbers"
     EMPTY_MAY_MEAN_ZERO = True
 
@@ -89,7 +89,7 @@ class Numbers(Encoder):
 
 
 @dataclass(frozen=True)
-class Dates(Encoder):
+class Dates(ColumnEncoder):
     KIND = "Dates"
     STORED_FIELDS: ClassVar = {"day_first": "day_first"}
 
@@ -121,7 +121,7 @@ class Dates(Encoder):
 
 
 @dataclass(frozen=True)
-class Vectors(Encoder):
+class Vectors(ColumnEncoder):
     KIND = "Vectors"
     STORED_FIELDS: ClassVar = {"width": "width"}
 
@@ -153,7 +153,7 @@ class Vectors(Encoder):
 
 
 @dataclass(frozen=True)
-class Categories(Encoder):
+class Categories(ColumnEncoder):
     KIND = "Categories"
     STORED_FIELDS: ClassVar = {"values": "values"}
 
@@ -193,7 +193,7 @@ class Tags(Categories):
 
 
 @dataclass(frozen=True)
-class Text(Encoder):
+class Text(ColumnEncoder):
     KIND = "Text"
     STORED_FIELDS: ClassVar = {"words": "words", "idf": "idf"}
 
@@ -212,7 +212,7 @@ class Text(Encoder):
         return sp.csr_array(fitted.transform(column.values))[column.codes]
 
 
-_KINDS: tuple[type[Encoder], ...] = Unused, Numbers, Dates, Vectors, Categories, Tags, Text
+_KINDS: tuple[type[ColumnEncoder], ...] = Unused, Numbers, Dates, Vectors, Categories, Tags, Text
 
 
 def warn_unseen(names: list[str]) -> None:

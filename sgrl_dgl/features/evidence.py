@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import scipy.sparse as sp
 
-from sgrl_dgl.matrices import FeatureMatrix, sample, to_dense
+from sgrl_dgl.matrices import FeatureMatrix, sample_indices, to_dense
 
 AGREEMENT_EDGES, PATTERN_ROWS, PATTERN_COLUMNS = 20_000, 4096, 256
 MOST_SAMPLES, CERTAIN = 16, 0.95
@@ -53,7 +53,7 @@ def pattern(x: FeatureMatrix, seed: int) -> float:
 
     Negative correlations don't count, since the columns of any category have them.
     """
-    x = x[sample(x.shape[0], PATTERN_ROWS, seed)]
+    x = x[sample_indices(x.shape[0], PATTERN_ROWS, seed)]
     x = to_dense(x[:, np.argsort(-(x * x).sum(axis=0), kind="stable")[:PATTERN_COLUMNS]])
     x = x[:, x.std(axis=0) > 1e-9]
     x = (x - x.mean(axis=0)) / x.std(axis=0)

@@ -12,7 +12,7 @@ from torch import Tensor
 from sgrl_dgl.data.convert import Inputs
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.known import KnownNodes
-from sgrl_dgl.matrices import sample
+from sgrl_dgl.matrices import sample_indices
 from sgrl_dgl.messages import note
 from sgrl_dgl.nn.neighbourhood import Neighbourhood
 from sgrl_dgl.ops import dense
@@ -49,7 +49,7 @@ class Position(KnownNodes):
         seed: int,
     ) -> "Position":
         share, linked = graph.share, np.flatnonzero(graph.degrees)
-        some = linked[sample(len(linked), SAMPLE, seed)]
+        some = linked[sample_indices(len(linked), SAMPLE, seed)]
         places = torch.zeros(share.size, near + far, dtype=torch.float16)
         if len(some):
             degrees = torch.from_numpy(graph.degrees[share.mine] + 1).float()[:, None]

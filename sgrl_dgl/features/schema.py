@@ -13,11 +13,11 @@ import scipy.sparse as sp
 from sgrl_dgl.data.convert import Inputs
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.assembly import Part, Provenance, assemble
-from sgrl_dgl.features.columns import Categories, Encoder, Numbers, Unused, warn_unseen
+from sgrl_dgl.features.columns import Categories, ColumnEncoder, Numbers, Unused, warn_unseen
 from sgrl_dgl.io.node_features import NodeTable
 from sgrl_dgl.io.table import listing
 from sgrl_dgl.matrices import FeatureMatrix
-from sgrl_dgl.messages import collected_notes
+from sgrl_dgl.messages import collect_notes
 
 MANY_ROWLESS = 0.05
 
@@ -78,7 +78,7 @@ class Schema:
             parts.append(part)
             for column in part.source.table.columns if isinstance(part.source, NodeTable) else []:
                 if (title := f"{part.prefix}{column.name}") in stored:
-                    encoders[title] = Encoder.from_state_dict(stored[title])
+                    encoders[title] = ColumnEncoder.from_state_dict(stored[title])
                 elif title in features or self.names is None:
                     encoders[title] = Numbers()
                 elif values := [
@@ -90,7 +90,7 @@ class Schema:
                     unseen.append(title)
         fills = dict(zip(known, self.fill, strict=True))
         # Whoever fitted it has made these notes already.
-        with collected_notes() if provenance.encoders is not None else contextlib.nullcontext():
+        with collect_notes() if provenance.encoders is not None else contextlib.nullcontext():
             x, names, _ = assemble(dataclasses.replace(provenance, parts=parts), encoders, fills)
         if not names:
             raise _none_known(unseen or list(encoders), known)

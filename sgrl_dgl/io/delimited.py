@@ -16,7 +16,7 @@ import pandas as pd
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.io import names
 from sgrl_dgl.io.table import Column, Table
-from sgrl_dgl.messages import doubt, note
+from sgrl_dgl.messages import note, note_and_warn
 
 SEPARATORS = "\t;,|"  # Of two that fit equally the first wins: commas may be decimal ones.
 SPACES = " "
@@ -70,7 +70,7 @@ def _doubt_comments(table: Table, text: str, comments: list[re.Match], top: int)
         if len(cells) == len(table.columns) and (i >= top or cells[1] in table.columns[1].values):
             line = text.count("\n", 0, comment.start()) + 1
             said = f"{comment[0][:40]!r} is skipped as a comment; if it is a row, quote its id"
-            return doubt(f"{table.path.name}, line {line}: {said}")
+            return note_and_warn(f"{table.path.name}, line {line}: {said}")
 
 
 def _cells(
@@ -127,7 +127,7 @@ def _cells(
             if separator == "\t":  # Tab-separated files often leave quotes as they are.
                 return _cells(path, text, separator, width, above, quotes=False)
             said = f"a quoted cell holds {breaks[row]} more line(s) that look like rows"
-            doubt(f"{path.name}, {table.place(row)}: {said}; look for a stray quote")
+            note_and_warn(f"{path.name}, {table.place(row)}: {said}; look for a stray quote")
     return table
 
 

@@ -17,8 +17,8 @@ from sgrl_dgl.io.ids import numbered
 from sgrl_dgl.io.numbers import is_numeric, numbers_in, parsed
 from sgrl_dgl.io.table import Column, Table, listing
 from sgrl_dgl.io.times import times_in
-from sgrl_dgl.matrices import validated
-from sgrl_dgl.messages import arg, doubt, note
+from sgrl_dgl.matrices import checked_csr
+from sgrl_dgl.messages import arg, note, note_and_warn
 
 Choice = str | int | None
 _KONECT = re.compile(r"% *(sym|asym|bip)\s+\w+")
@@ -67,7 +67,7 @@ def _column_of_integers(ids: np.ndarray) -> Column:
 
 def edges_of_matrix(matrix: Any, first: int = 0) -> Edges:
     """Rows and columns are numbered from `first`, and are two kinds unless they are as many."""
-    links = validated(
+    links = checked_csr(
         sp.csr_array(matrix) if isinstance(matrix, np.ndarray) else matrix, "the matrix"
     )
     links.eliminate_zeros()
@@ -188,7 +188,7 @@ def _without_counts(table: Table) -> Table:
         return table
     if ids.issuperset(first[:2]):
         cure = f"if it counts the nodes and the edges, set {arg('header', True)}"
-        doubt(f"{table.path.name}: {table.place(0)} is read as an edge; {cure}")
+        note_and_warn(f"{table.path.name}: {table.place(0)} is read as an edge; {cure}")
         return table
     note(f"{table.path.name}: skipped {table.place(0)}, which counts the nodes and the edges")
     return body
@@ -217,7 +217,7 @@ def _unclear(table: Table, columns: list[Column]) -> bool:
         if not is_numeric(columns[2]):
             return True
         cure = f"if they are not, set {arg('source_column')} and {arg('target_column')}"
-        doubt(f"{table.path.name}: the first two columns are taken as the ends; {cure}")
+        note_and_warn(f"{table.path.name}: the first two columns are taken as the ends; {cure}")
     return False
 
 
@@ -242,7 +242,7 @@ def _are_times(table: Table, column: Column) -> bool:
     if times or (len(values) > 1 and np.isin(values, range(1900, 2100)).all()):
         taken = "is not used" if times else "is taken as weights"
         said = f"looks like times, and {taken}; {arg('weight_column')} settles it"
-        doubt(f"{table.path.name}: {table.title(column)} {said}")
+        note_and_warn(f"{table.path.name}: {table.title(column)} {said}")
     return times
 
 
@@ -274,7 +274,7 @@ def with_kinds(edges: Edges, path: Path, kinds: tuple[str, str] | None) -> Edges
     stems = [names.stem(source.name), names.stem(target.name)]
     differ = stems[0] != stems[1] and not any(re.fullmatch(names.ROLE, stem) for stem in stems)
     if differ and (shared := [v for v in set(source.values) & set(target.values) if v.isdecimal()]):
-        doubt(
+        note_and_warn(
             f"{path.name}: {source.name!r} and {target.name!r} share {len(shared):,} id(s), each "
             f"taken as one node; if they are different things, set {arg('kinds', tuple(stems))}"
         )

@@ -17,7 +17,7 @@ import charset_normalizer
 
 from sgrl_dgl import memory
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.messages import arg, doubt
+from sgrl_dgl.messages import arg, note_and_warn
 
 PARSED_BYTES_PER_BYTE = 8  # Cells as Python strings take at least this much more than their text.
 MOST_RATIO, ANY_RATIO_BELOW = 400, 2**29  # Of the unpacked to the packed size; in bytes.
@@ -74,7 +74,7 @@ class File:
         if best is None:
             raise InputError(f"{self.path} is not text in UTF-8; set {arg('encoding')}")
         if best.encoding == "cp1252" and not self.content.isascii():
-            doubt(
+            note_and_warn(
                 f"{self.path.name}: not UTF-8, so read as Windows-1252; {arg('encoding')} overrides"
             )
         return str(best)

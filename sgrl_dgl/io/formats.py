@@ -21,7 +21,7 @@ from sgrl_dgl.io.delimited import parse_text
 from sgrl_dgl.io.files import ZIP, File, check_unpacked, read_file, reading
 from sgrl_dgl.io.matrix_graphs import MatrixGraph
 from sgrl_dgl.io.table import Column, Table
-from sgrl_dgl.messages import doubt, note
+from sgrl_dgl.messages import note, note_and_warn
 
 # What a file holds. JSON that is neither a graph nor a table comes as its `File`.
 Contents: TypeAlias = Table | np.ndarray | sp.sparray | MatrixGraph | networks.Network | File
@@ -229,7 +229,7 @@ def _workbook(file: File, archive: zipfile.ZipFile, role: str, header: bool | No
     named = [name for name in filled if re.search(pattern, name, re.IGNORECASE)]
     chosen = [*sorted(named, key=lambda name: role[:-1] not in name.lower()), *filled][0]
     if len(filled) > 1:
-        (note if named else doubt)(
+        (note if named else note_and_warn)(
             f"{file.path.name}: {role} from the sheet {chosen!r} of {filled}"
         )
     sheet = sheets[chosen].loc[:, (sheets[chosen] != "").any()]

@@ -13,7 +13,7 @@ import pandas as pd
 
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.io.table import as_text
-from sgrl_dgl.messages import doubt, note
+from sgrl_dgl.messages import note, note_and_warn
 
 _INTEGER = re.compile(r"0|[1-9][0-9]{0,30}")
 
@@ -108,7 +108,7 @@ def note_lookalikes(values: Sequence[str], what: str) -> None:
     seen = dict(zip(values, values, strict=True)) if changed else {}
     pairs = [(first, v) for loose, v in changed if (first := seen.setdefault(loose, v)) != v]
     if pairs:
-        (doubt if any(v.endswith(".0") for _, v in pairs) else note)(
+        (note_and_warn if any(v.endswith(".0") for _, v in pairs) else note)(
             f"{len(pairs):,} {what} differ from another only in case, accents' encoding or a final "
             f"point, and are kept apart: {pairs[0][0]!a} and {pairs[0][1]!a}"
         )

@@ -18,7 +18,7 @@ from sgrl_dgl.io.edges import Edges, edges_of_matrix
 from sgrl_dgl.io.files import File, reading
 from sgrl_dgl.io.ids import numbered
 from sgrl_dgl.io.table import Column, listing
-from sgrl_dgl.matrices import as_features, from_torch, validated
+from sgrl_dgl.matrices import as_features, checked_csr, from_torch
 from sgrl_dgl.messages import note
 
 DGL = (0xDD2E4FF046B4A13F).to_bytes(8, "little")
@@ -54,7 +54,7 @@ def read_npz(archive: arrays.Archive) -> MatrixGraph:
 
     def csr(key: str) -> sp.csr_array:
         parts = tuple(archive[f"{key}_{part}"] for part in ("data", "indices", "indptr"))
-        return validated(sp.csr_array(parts, shape=archive.shape(f"{key}_shape")), key)
+        return checked_csr(sp.csr_array(parts, shape=archive.shape(f"{key}_shape")), key)
 
     features, labels = (
         next((archive[k] for k in keys if k in archive), None) for keys in (_FEATURES, _LABELS)

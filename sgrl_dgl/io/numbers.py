@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sgrl_dgl.io.table import Column, Table
-from sgrl_dgl.messages import doubt
+from sgrl_dgl.messages import note_and_warn
 
 MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", ".", "\\n"])
 _TRUTH = {"true": "1", "false": "0"}
@@ -91,4 +91,4 @@ def _check_marks(table: Table, column: Column, numbers: np.ndarray) -> None:
     if points.any() and grouped[points].all() and (padded or table.separator == ";"):
         value = column.values[points][0]
         said = f"{value!r} is read as {float(value):g}; if the point marks thousands, remove it"
-        doubt(f"{table.path.name}, {table.title(column)}: {said}")
+        note_and_warn(f"{table.path.name}, {table.title(column)}: {said}")

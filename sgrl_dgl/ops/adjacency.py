@@ -8,7 +8,7 @@ import scipy.sparse as sp
 import torch
 
 from sgrl_dgl import graphs
-from sgrl_dgl.matrices import validated
+from sgrl_dgl.matrices import checked_csr
 from sgrl_dgl.ops import self_check
 from sgrl_dgl.ops.backend import backend_name
 from sgrl_dgl.ops.ordering import locality_order
@@ -23,7 +23,7 @@ class Adjacency:
     """
 
     def __init__(self, matrix: sp.sparray | sp.spmatrix) -> None:
-        matrix = validated(matrix, "the sparse matrix")
+        matrix = checked_csr(matrix, "the sparse matrix")
         scale = _symmetric_scale(matrix)
         self._lay_out(
             matrix, None if scale is None else (scale, scale), graphs.is_symmetric(matrix)

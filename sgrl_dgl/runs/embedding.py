@@ -6,7 +6,7 @@ from sgrl_dgl import runs, storage
 from sgrl_dgl.data import GraphData
 from sgrl_dgl.data.convert import as_inputs
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.messages import collected_notes
+from sgrl_dgl.messages import collect_notes
 from sgrl_dgl.model import Model
 from sgrl_dgl.runs import outputs, parts
 from sgrl_dgl.runs.folder import RunFolder
@@ -33,7 +33,7 @@ def embed_into(
         names += [runs.CLUSTERS] * bool(model.communities)
         folder.check_room(names, overwrite)
         folder.discard_progress()
-        with collected_notes() as notes:
+        with collect_notes() as notes:
             graph = model.place(as_inputs(data), batch_size, ranks)
         parts.settle(graph, folder)
         for line in notes:

@@ -12,7 +12,7 @@ from sgrl_dgl.data import GraphData
 from sgrl_dgl.data.convert import Inputs
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.evaluation import scores
-from sgrl_dgl.evaluation.splits import Protocol
+from sgrl_dgl.evaluation.splits import SplitProtocol
 from sgrl_dgl.io.ids import as_json
 from sgrl_dgl.matrices import fingerprint
 from sgrl_dgl.messages import arg
@@ -23,7 +23,7 @@ UNUSED = "unused"
 
 
 def fingerprints(
-    data: GraphData, inputs: Inputs, protocol: Protocol | None, predictions: bool
+    data: GraphData, inputs: Inputs, protocol: SplitProtocol | None, predictions: bool
 ) -> dict[str, str]:
     labelled = protocol or predictions
     found = {
@@ -44,7 +44,7 @@ def fingerprints(
     return found
 
 
-def described(protocol: Protocol, data: GraphData) -> dict[str, Any]:
+def described(protocol: SplitProtocol, data: GraphData) -> dict[str, Any]:
     """Raises if the labels can't be scored, which is better learned before training."""
     try:
         labels = protocol.split(data, seed=0)
@@ -62,7 +62,7 @@ def described(protocol: Protocol, data: GraphData) -> dict[str, Any]:
 def same_run(path: Path, identity: dict[str, Any]) -> dict[str, Any]:
     """The record at `path`, if it was written under this identity."""
     stored = storage.read_record(path)
-    with storage.understanding(path):
+    with storage.corrupt_file_errors(path):
         used = {k: v for k, v in identity["inputs"].items() if v != UNUSED}
         if other := [k for k, v in used.items() if stored["inputs"].get(k, v) not in (v, UNUSED)]:
             raise InputError(
@@ -75,7 +75,7 @@ def same_run(path: Path, identity: dict[str, Any]) -> dict[str, Any]:
 
 def check_against_files(folder: Path, data: GraphData) -> None:
     """For a finished run whose record has no digest of its column names or its labels."""
-    with storage.understanding(folder):
+    with storage.corrupt_file_errors(folder):
         source = storage.read_header(folder / storage.MODEL)["source"]
         same = source.get("names") == data.feature_names
         if data.class_names and data.labels is not None and (file := folder / PREDICTIONS).exists():

@@ -12,10 +12,10 @@ import scipy.sparse as sp
 
 from sgrl_dgl import runs, storage
 from sgrl_dgl.disk import OnDisk
-from sgrl_dgl.errors import InputError, whole_number
-from sgrl_dgl.inference import index
-from sgrl_dgl.inference.recommendations import asking, ranking_for
+from sgrl_dgl.errors import InputError, check_integer
 from sgrl_dgl.sides import Sides
+from sgrl_dgl.tasks import index
+from sgrl_dgl.tasks.recommendations import asking, ranking_for
 
 MOST_COMPARED = 200_000  # Of the names that a hint is looked for in.
 
@@ -27,7 +27,7 @@ class StoredEmbeddings:
         if not (folder / runs.STAMP).is_file():
             raise InputError(f"{folder} has no {runs.STAMP}; name the --out of train or embed")
         self.folder, stamp = folder, storage.read_record(folder / runs.STAMP)
-        with storage.understanding(folder / runs.STAMP, "embed the graph again"):
+        with storage.corrupt_file_errors(folder / runs.STAMP, "embed the graph again"):
             self.model_id, self._digests = stamp["model_id"], dict(stamp["sha256"])
             self.kinds = stamp.get("kinds")
             parts = {part["file"]: part["sha256"] for part in stamp.get("parts", ())}
@@ -54,8 +54,8 @@ class StoredEmbeddings:
             )
         self._digests |= parts
         files = [OnDisk.of_npy(self._checked(name)) for name in parts]
-        rows = (piece for file in files for piece in storage.pieces(file))
-        return storage.spilled(rows, sum(map(len, files)), None)
+        rows = (piece for file in files for piece in storage.iter_chunks(file))
+        return storage.spill_to_disk(rows, sum(map(len, files)), None)
 
     def _checked(self, name: str) -> Path:
         path = self.folder / name
@@ -99,7 +99,7 @@ class StoredEmbeddings:
             a = sp.csr_array(sp.load_npz(path)) if links else None
         ranking = ranking_for(self.z, a, sides, kind)
         nodes = asking(nodes, ranking, sides, kind)
-        return map(self._named, index.best(ranking, nodes, whole_number("top", top, 1), exact))
+        return map(self._named, index.best(ranking, nodes, check_integer("top", top, 1), exact))
 
     def _named(self, found: dict) -> dict:
         ends = {end: found[end] for end in ("node", "other")}

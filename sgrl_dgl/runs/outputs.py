@@ -22,10 +22,10 @@ from sgrl_dgl.shares import Share, Spread, own, share_of
 
 if TYPE_CHECKING:  # `similar` writes CSV too, and needs none of these.
     from sgrl_dgl.data import GraphData, Split
-    from sgrl_dgl.inference.communities import Communities
-    from sgrl_dgl.inference.predictor import Predictor
     from sgrl_dgl.model import Model
     from sgrl_dgl.runs.parts import Manifest
+    from sgrl_dgl.tasks.communities import Communities
+    from sgrl_dgl.tasks.predict import Classifier
 
 TABLE_VALUES = 2**22  # Of the embeddings, for one piece of a table.
 Columns = Callable[[np.ndarray, slice], pd.DataFrame]  # From some embeddings, and their rows.
@@ -44,7 +44,7 @@ def write_beside(
 ) -> None:
     """What goes with the embeddings `z`: their ids, their graph, their stamp and any table."""
     a, sides, ids = data.adjacency, data.sides, data.node_ids
-    with storage.atomic(folder / NODE_IDS) as temporary, temporary.open("wb") as file:
+    with storage.atomic_write(folder / NODE_IDS) as temporary, temporary.open("wb") as file:
         file.writelines(itertools.chain(as_json(ids), [b"\n"]))
     graph = {"data": np.broadcast_to(True, a.nnz), "indices": a.indices, "indptr": a.indptr}
     marks = {"shape": a.shape, "format": b"csr", "_is_array": True}  # As SciPy's.
@@ -69,7 +69,7 @@ def _vectors(z: np.ndarray, rows: slice) -> pd.DataFrame:
 
 def _write_parquet(path: Path, tables: Iterator[pd.DataFrame]) -> None:
     arrow, parquet = (require(name, "Parquet files") for name in ("pyarrow", "pyarrow.parquet"))
-    with storage.atomic(path) as temporary, contextlib.ExitStack() as stack:
+    with storage.atomic_write(path) as temporary, contextlib.ExitStack() as stack:
         for i, table in enumerate(arrow.Table.from_pandas(t, preserve_index=False) for t in tables):
             if i == 0:
                 writer = stack.enter_context(parquet.ParquetWriter(temporary, table.schema))
@@ -91,9 +91,9 @@ def _write_by_node(
     if not isinstance(z, Spread):
         return write_csv(path, _tables(z, ids, columns), is_ascii)
     text = z.share.ranks.together(_text_of_share, z, ids, columns)
-    with storage.atomic(path) as temporary, temporary.open("wb") as file:
+    with storage.atomic_write(path) as temporary, temporary.open("wb") as file:
         file.write(b"" if is_ascii else codecs.BOM_UTF8)
-        file.writelines(piece.data for piece in storage.pieces(text))
+        file.writelines(piece.data for piece in storage.iter_chunks(text))
 
 
 def _text_of_share(z: Spread, ids: Sequence[str], columns: Columns) -> Spread:
@@ -108,11 +108,11 @@ def losses(model: "Model") -> pd.DataFrame:
 
 
 def write_losses(folder: Path, model: "Model") -> None:
-    with storage.atomic(folder / LOSSES) as temporary:
+    with storage.atomic_write(folder / LOSSES) as temporary:
         losses(model).to_csv(temporary, index_label="epoch")
 
 
-def write_predictions(folder: Path, fitted: "Predictor", z: Any, data: "GraphData") -> None:
+def write_predictions(folder: Path, fitted: "Classifier", z: Any, data: "GraphData") -> None:
     labels = share_of(z).scattered(data.labels)
     columns = functools.partial(_predictions, fitted, labels, data.class_names)
     is_ascii = "".join(map(str, [*fitted.names, *(data.class_names or ())])).isascii()
@@ -121,7 +121,7 @@ def write_predictions(folder: Path, fitted: "Predictor", z: Any, data: "GraphDat
 
 
 def _predictions(
-    fitted: "Predictor", labels: Any, names: list[str] | None, z: np.ndarray, rows: slice
+    fitted: "Classifier", labels: Any, names: list[str] | None, z: np.ndarray, rows: slice
 ) -> pd.DataFrame:
     table = fitted.predict([z])
     if fitted.task == "multilabel":
@@ -165,7 +165,7 @@ def write_splits(folder: Path, splits: list["Split"], ids: Sequence[str]) -> Non
 def write_csv(path: Path, tables: Iterable[pd.DataFrame | dict], is_ascii: bool) -> None:
     encoding = "utf-8" if is_ascii else "utf-8-sig"  # Without a BOM, Excel garbles other scripts.
     with (
-        storage.atomic(path) as temporary,
+        storage.atomic_write(path) as temporary,
         temporary.open("w", encoding=encoding, newline="") as file,
     ):
         print_csv(file, tables)

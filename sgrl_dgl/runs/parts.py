@@ -56,7 +56,7 @@ def write_vectors(
     ranks, path = graph.ranks, folder.staged / EMBEDDINGS["npy"]
     shape = graph.inputs.sizes[0], model.settings.hidden_dim
     if _is_shared(folder, ranks):
-        with storage.atomic(path) as temporary:
+        with storage.atomic_write(path) as temporary:
             with temporary.open("wb") as file:
                 storage.write_npy_header(file, shape)
                 header = file.tell()
@@ -68,7 +68,7 @@ def write_vectors(
     if parts:
         log.info("the hosts share no folder, so each rank's rows are in its own %s/", PARTS)
     if not parts or (join and shutil.disk_usage(folder.work).free > 2 * 4 * z.size):
-        storage.write_rows(path, storage.pieces(z), shape)
+        storage.write_rows(path, storage.iter_chunks(z), shape)
     elif join:
         log.info("rank 0 has too little room to join them into %s", path.name)
     return z, parts

@@ -13,21 +13,18 @@ from typing import Any
 
 import torch
 
-from sgrl_dgl import _dgl, memory, ops, report, runs, storage
+from sgrl_dgl import _dgl, memory, ops, runs, storage
 from sgrl_dgl.data import GraphData
 from sgrl_dgl.data.convert import as_inputs
 from sgrl_dgl.data.targets import task_of
 from sgrl_dgl.disk import OnDisk
-from sgrl_dgl.errors import InputError, whole_number
+from sgrl_dgl.errors import InputError, check_integer
 from sgrl_dgl.evaluation import controls, links
 from sgrl_dgl.evaluation.communities import community_scores
 from sgrl_dgl.evaluation.scores import pooled
-from sgrl_dgl.evaluation.splits import Protocol
+from sgrl_dgl.evaluation.splits import SplitProtocol
 from sgrl_dgl.features.spectral import Spectral
-from sgrl_dgl.inference import communities
-from sgrl_dgl.inference.predictor import Examples, Predictor
 from sgrl_dgl.model import Model, begin, load_model
-from sgrl_dgl.report.summary import summaries
 from sgrl_dgl.runs import (
     CLUSTERS,
     METRICS,
@@ -38,10 +35,14 @@ from sgrl_dgl.runs import (
     outputs,
     parts,
     progress,
+    report,
 )
 from sgrl_dgl.runs.folder import RunFolder
 from sgrl_dgl.runs.lookup import StoredEmbeddings
+from sgrl_dgl.runs.report.summary import summaries
 from sgrl_dgl.shares import ALONE, Ranks
+from sgrl_dgl.tasks import communities
+from sgrl_dgl.tasks.predict import Classifier, Examples
 from sgrl_dgl.training import recipes
 from sgrl_dgl.training.budget import BATCH_SIZE, check_memory, needs_batches
 from sgrl_dgl.training.checkpoint import State, read_checkpoint
@@ -59,7 +60,7 @@ class TrainingRun:
 
     data: GraphData
     chosen: dict[str, Any]  # `SGRL`'s arguments.
-    protocol: Protocol | None = None  # Without one, no labels are scored.
+    protocol: SplitProtocol | None = None  # Without one, no labels are scored.
     seeds: int = 1
     form: str = "npy"
     eval_links: bool = False
@@ -105,7 +106,7 @@ class TrainingRun:
             "dataset": data.name,
             "inputs": digests,
             "settings": dataclasses.asdict(self.settings),
-            "runs": whole_number("runs", self.seeds, 1),
+            "runs": check_integer("runs", self.seeds, 1),
             "format": self.form,
             "in_batches_by_itself": self.in_batches_by_itself,
             "protocol": self.protocol and identity.described(self.protocol, data),
@@ -149,7 +150,7 @@ class TrainingRun:
         model, trainer = self.ranks.together(_trained, *how, checkpoint=checkpoint)
         result: Record = {"train_seconds": trainer.seconds, "model_id": model.id}
 
-        with trainer.answerable():
+        with trainer.report_divergence():
             if held:
                 log.info("scoring links")
                 with _timed(result, "links"):
@@ -202,7 +203,7 @@ class TrainingRun:
                 warnings.warn(f"no predictions are written: {error}", stacklevel=2)
             else:
                 log.info("fitting the classifier on %s labels", f"{len(examples.nodes):,}")
-                classifier = Predictor.fit(z[examples.nodes], examples, model_id)
+                classifier = Classifier.fit(z[examples.nodes], examples, model_id)
                 classifier.save(folder.staged)
                 outputs.write_predictions(folder.staged, classifier, z, data)
         groups = None
@@ -215,7 +216,7 @@ class TrainingRun:
             groups = fitted.assign([z])
             metrics["clusters"] = community_scores(a, groups, data.labels, self.clusters, seed)
         if REPORT in names:
-            from sgrl_dgl.report import page
+            from sgrl_dgl.runs.report import page
 
             log.info("drawing the report")
             model, nodes = self._loaded(source), page.shown_nodes(data)
@@ -248,7 +249,7 @@ class TrainingRun:
     def _keep_earlier_choices(self, folder: RunFolder) -> None:
         """A run goes on as it began. If its record is damaged, resuming will say so."""
         path = folder.ledger if folder.ledger.exists() else folder.path / METRICS
-        with contextlib.suppress(InputError), storage.understanding(path):
+        with contextlib.suppress(InputError), storage.corrupt_file_errors(path):
             stored = storage.read_record(path)
             if stored.get("in_batches_by_itself") and self.settings.batch_size is None:
                 self._go_in_batches()
@@ -262,7 +263,7 @@ class TrainingRun:
         """The ledger to go on from. One without progress counts only if it is this run's."""
         with contextlib.suppress(*[] if folder.has_progress() else [InputError]):
             ledger = self._same_run(folder.ledger)
-            with storage.understanding(folder.ledger):
+            with storage.corrupt_file_errors(folder.ledger):
                 if list(ledger["finished"]):
                     summaries(self._metrics(ledger["finished"]))
             return ledger
@@ -271,7 +272,7 @@ class TrainingRun:
     def _finished_run(self, folder: RunFolder) -> Record:
         """Adds the extras that it lacks."""
         metrics = self._same_run(path := folder.path / METRICS)
-        with storage.understanding(path):
+        with storage.corrupt_file_errors(path):
             summaries(metrics), f"{metrics['epochs']:d} {metrics['train_seconds']:f}"
             had = [n for n in metrics.get("sha256", self.extras) if (folder.path / n).exists()]
         if "sha256" not in metrics:

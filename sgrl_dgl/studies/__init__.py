@@ -3,7 +3,7 @@
 import pkgutil
 from typing import TYPE_CHECKING
 
-from sgrl_dgl.report import require_matplotlib
+from sgrl_dgl.runs.report import require_matplotlib
 
 if TYPE_CHECKING:
     from sgrl_dgl.studies.study import Study

@@ -11,8 +11,7 @@ import torch
 from sgrl_dgl import memory
 from sgrl_dgl.data.convert import Inputs, as_inputs
 from sgrl_dgl.evaluation import scores
-from sgrl_dgl.evaluation.splits import Protocol
-from sgrl_dgl.inference.probe import l2_normalised
+from sgrl_dgl.evaluation.splits import SplitProtocol
 from sgrl_dgl.matrices import FeatureMatrix
 from sgrl_dgl.model import begin
 from sgrl_dgl.runs import EMBEDDINGS
@@ -20,6 +19,7 @@ from sgrl_dgl.runs.folder import RunFolder
 from sgrl_dgl.runs.training import TrainingRun
 from sgrl_dgl.studies.results import Result
 from sgrl_dgl.studies.study import Cell
+from sgrl_dgl.tasks.probe import l2_normalised
 from sgrl_dgl.training.devices import DeviceGraph, choose_device
 from sgrl_dgl.training.settings import Settings
 
@@ -35,12 +35,12 @@ def embeddings(cell: Cell, variant: dict[str, Any]) -> tuple[np.ndarray, Setting
 
 def accuracy(cell: Cell, z: FeatureMatrix, percent: int = 20) -> list[float]:
     """On splits that are the same for every variant of a data set and seed."""
-    labels = Protocol(percent / 100, cell.options["splits"]).split(cell.data, cell.seed)
+    labels = SplitProtocol(percent / 100, cell.options["splits"]).split(cell.data, cell.seed)
     return scores.probed(l2_normalised(z[labels.nodes]), labels)["accuracy"]
 
 
 def all_scores(cell: Cell, z: FeatureMatrix) -> Result:
-    labels = Protocol(0.2, cell.options["splits"]).split(cell.data, cell.seed)
+    labels = SplitProtocol(0.2, cell.options["splits"]).split(cell.data, cell.seed)
     found = scores.score(z[labels.nodes], labels, cell.seed)
     accuracies = {"accuracy_10": accuracy(cell, z, 10), "accuracy_20": found["accuracy"]}
     return accuracies | {name: found[name] for name in ("nmi", "homogeneity")}

@@ -13,14 +13,14 @@ from torch import Tensor
 from sgrl_dgl import storage
 from sgrl_dgl.data.convert import as_inputs
 from sgrl_dgl.evaluation.diagnostics import spread, tsne
-from sgrl_dgl.matrices import sample
+from sgrl_dgl.matrices import sample_indices
 from sgrl_dgl.methods.dgi import DGI
 from sgrl_dgl.methods.grace import GRACE, negative_term
 from sgrl_dgl.model import Model, begin
 from sgrl_dgl.nn.draws import seeded
-from sgrl_dgl.report import plots
 from sgrl_dgl.runs.identity import require_same_settings
 from sgrl_dgl.runs.progress import resume, train_with_checkpoints
+from sgrl_dgl.runs.report import plots
 from sgrl_dgl.studies import markdown, measures, published
 from sgrl_dgl.studies.results import Result
 from sgrl_dgl.studies.study import CHECKPOINT, CURVE, Cell, Study
@@ -51,13 +51,13 @@ def measure(cell: Cell) -> Result:
     settings = recipes.resolve(cell.chosen(METHODS[cell.variant]), graph.inputs.sizes)
     model, trainer = begin(settings, graph)
     untrained = measures.accuracy(cell, model.embeddings(graph))
-    with trainer.answerable():
+    with trainer.report_divergence():
         curve = _train_observed(model, trainer, graph, cell.work)
         z = model.embeddings(graph)
     result: Result = {"settings": recipes.in_use(settings), "untrained": untrained, "curve": curve}
     result["accuracy_20"] = measures.accuracy(cell, z)
     if cell.seed == 0:
-        nodes = sample(len(z), MAPPED)
+        nodes = sample_indices(len(z), MAPPED)
         result["map"] = _map(z[nodes], np.asarray(cell.data.labels)[nodes])
         if isinstance(model.method, DGI):
             with seeded(model.device, cell.seed), torch.no_grad():
@@ -83,7 +83,7 @@ def _train_observed(model: Model, trainer: Trainer, graph: DeviceGraph, work: Pa
 
     if state := read_checkpoint(checkpoint):
         stored = storage.read_record(points)
-        with storage.understanding(points):
+        with storage.corrupt_file_errors(points):
             require_same_settings(work, vars(recipes.restored(stored["settings"])), vars(settings))
             resume(trainer, state)
             curve += [point for point in stored["curve"] if point["epoch"] <= trainer.epoch]

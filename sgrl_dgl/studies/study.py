@@ -12,11 +12,11 @@ from matplotlib.figure import Figure
 
 from sgrl_dgl import ops, storage
 from sgrl_dgl.data import GraphData
-from sgrl_dgl.errors import whole_number
+from sgrl_dgl.errors import check_integer
 from sgrl_dgl.evaluation.splits import MOST_SPLITS
-from sgrl_dgl.report import plots
 from sgrl_dgl.runs import ownership
 from sgrl_dgl.runs.folder import RunFolder, locked, remove_if_empty
+from sgrl_dgl.runs.report import plots
 from sgrl_dgl.studies.results import Result, key, read_results, rounded, write_results
 from sgrl_dgl.training.devices import choose_device
 
@@ -60,8 +60,8 @@ class Study:
         overwrite: bool = False,
     ) -> str:
         """Measures the cells that `out` lacks, and returns the Markdown that it wrote."""
-        whole_number("runs", runs, 1)
-        whole_number("splits", options["splits"], 1, MOST_SPLITS)
+        check_integer("runs", runs, 1)
+        check_integer("splits", options["splits"], 1, MOST_SPLITS)
         backend = ops.backend_name(choose_device(device))
         work, path = out / f"{self.name}.work", out / f"{self.name}.json"
         with locked(out / f".{self.name}.lock", out):
@@ -111,7 +111,7 @@ class Study:
     def _earlier(self, path: Path, options: Options) -> list[Result]:
         results = read_results(path, options, self.variants)
         for number, result in enumerate(results, 1):
-            with storage.understanding(f"{path}: result {number}", "remove it"):
+            with storage.corrupt_file_errors(f"{path}: result {number}", "remove it"):
                 self.tables([result])  # Now, rather than after hours of training.
         return results
 

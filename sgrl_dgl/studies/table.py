@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from sgrl_dgl.data.convert import as_inputs
 from sgrl_dgl.evaluation.controls import raw_rows
-from sgrl_dgl.report import plots
+from sgrl_dgl.runs.report import plots
 from sgrl_dgl.studies import markdown, measures, published
 from sgrl_dgl.studies.results import Result
 from sgrl_dgl.studies.study import Cell, Study

@@ -6,7 +6,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from sgrl_dgl.evaluation.diagnostics import spread
-from sgrl_dgl.report import plots
+from sgrl_dgl.runs.report import plots
 from sgrl_dgl.studies import markdown, measures, published
 from sgrl_dgl.studies.results import Result
 from sgrl_dgl.studies.study import Cell, Study

@@ -12,7 +12,7 @@ from sgrl_dgl import memory
 from sgrl_dgl.data.convert import Inputs
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.spectral import WIDTH
-from sgrl_dgl.matrices import CHUNK_VALUES, density, is_sparse, sample
+from sgrl_dgl.matrices import CHUNK_VALUES, density, is_sparse, sample_indices
 from sgrl_dgl.messages import arg
 from sgrl_dgl.shares import own
 from sgrl_dgl.training.recipes import FANOUT, method_of
@@ -32,7 +32,9 @@ def estimate(settings: Settings, inputs: Inputs, training: bool = True) -> tuple
     filled = 0.0
     if x is not None:
         some = (
-            x[sample(n, max(256, CHUNK_VALUES // x.shape[1]))] if isinstance(x, np.ndarray) else x
+            x[sample_indices(n, max(256, CHUNK_VALUES // x.shape[1]))]
+            if isinstance(x, np.ndarray)
+            else x
         )
         columns, dense = x.shape[1], method.dense_columns(some)
         filled = density(some) if dense < columns else 0

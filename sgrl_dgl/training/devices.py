@@ -81,7 +81,7 @@ class DeviceGraph:
                 x = sp.vstack(list(parts), "csr", np.float32)
             else:
                 dense = (part if isinstance(part, np.ndarray) else part.toarray() for part in parts)
-                x = storage.spilled(dense, raw.shape[0], self.scratch)
+                x = storage.spill_to_disk(dense, raw.shape[0], self.scratch)
             self._stored[preprocessor] = self.share.spread(x)
         return self._stored[preprocessor]
 

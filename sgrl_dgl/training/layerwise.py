@@ -92,7 +92,7 @@ class Layerwise:
 
     def _spilled(self, chunks: Iterator[Tensor]) -> np.ndarray:
         arrays = (chunk.cpu().numpy() for chunk in chunks)
-        return storage.spilled(arrays, self.graph.share.size, self.scratch)
+        return storage.spill_to_disk(arrays, self.graph.share.size, self.scratch)
 
     def _ranges(self, nodes: np.ndarray, h: FeatureMatrix) -> list[np.ndarray]:
         is_dense = isinstance(h, np.ndarray)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 import torch
 from torch import Tensor, nn
 
-from sgrl_dgl.errors import InputError, NotFinite, TrainingError
+from sgrl_dgl.errors import InputError, NonFiniteEmbeddings, TrainingError
 from sgrl_dgl.messages import arg
 from sgrl_dgl.methods.base import Method
 from sgrl_dgl.nn.batch import Batch
@@ -126,11 +126,11 @@ class Trainer:
             self.history.append(values)
 
     @contextlib.contextmanager
-    def answerable(self) -> Iterator[None]:
+    def report_divergence(self) -> Iterator[None]:
         """For embedding after the last step, which no loss has checked."""
         try:
             yield
-        except NotFinite as error:
+        except NonFiniteEmbeddings as error:
             raise self.diverged("the embeddings are not finite") from error
 
     def diverged(self, symptom: str) -> TrainingError:

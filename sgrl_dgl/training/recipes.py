@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from sgrl_dgl import methods
-from sgrl_dgl.errors import InputError, one_of
+from sgrl_dgl.errors import InputError, check_choice
 from sgrl_dgl.messages import arg
 from sgrl_dgl.methods.base import Method, Sizes
 from sgrl_dgl.training.settings import Settings, checked
@@ -28,7 +28,7 @@ def resolve(chosen: dict[str, Any], sizes: Sizes, retired: bool = False) -> Sett
     method = _method(given.get("method", "sgrl"), given.pop("recipe", "auto"), sizes, retired)
     parts = {part: key for key in methods.REGISTRY for part in methods.find(*key).WITHOUT}
     for part in given["without"]:
-        one_of("without", part, parts)
+        check_choice("without", part, parts)
     given["without"] = tuple(sorted(set(given["without"])))
     for name in *given, *given["without"]:
         if (owners := _owners(name)) and name not in (*method.READS, *method.WITHOUT):
@@ -43,7 +43,7 @@ def resolve(chosen: dict[str, Any], sizes: Sizes, retired: bool = False) -> Sett
             if given.setdefault(name, value) != value:
                 raise InputError(f"leaving out {part} means {arg(name, value)}, not {given[name]}")
     settings = dataclasses.replace(method.defaults(sizes), **given)
-    one_of("precision", settings.precision, methods.PRECISIONS)
+    check_choice("precision", settings.precision, methods.PRECISIONS)
     if settings.precision not in method.PRECISIONS:
         paper = f"sgrl with {arg('recipe', 'paper')}"
         raise InputError(f"{arg('precision', settings.precision)} is for {paper}")
@@ -64,8 +64,8 @@ def resolve(chosen: dict[str, Any], sizes: Sizes, retired: bool = False) -> Sett
 
 
 def _method(name: str, recipe: str, sizes: Sizes, retired: bool) -> type[Method]:
-    one_of("recipe", recipe, methods.RECIPES)
-    one_of("method", name, methods.NAMES)
+    check_choice("recipe", recipe, methods.RECIPES)
+    check_choice("method", name, methods.NAMES)
     own = {key[1]: methods.find(*key, retired) for key in methods.REGISTRY if key[0] == name}
     if recipe == "auto":
         return next((m for m in own.values() if sizes in m.TUNED), [*own.values()][-1])

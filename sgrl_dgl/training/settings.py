@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import nn
 
-from sgrl_dgl.errors import InputError, one_of, whole_number
+from sgrl_dgl.errors import InputError, check_choice, check_integer
 from sgrl_dgl.messages import arg
 from sgrl_dgl.nn.encoders import LAYERS
 
@@ -52,7 +52,7 @@ def checked(chosen: dict[str, Any]) -> dict[str, Any]:
     _check_encoder(given)
     least = {"hidden_dim": 1, "layers": 1, "epochs": 0, "hops": 0, "seed": 0, "batch_size": 2}
     for name in least.keys() & given.keys():
-        given[name] = whole_number(name, given[name], least[name], LIMITS.get(name, math.inf))
+        given[name] = check_integer(name, given[name], least[name], LIMITS.get(name, math.inf))
     most = {"online_lr": math.inf, "target_lr": math.inf, "temperature": math.inf, "momentum": 1}
     for name in most.keys() & given.keys():
         given[name] = _number(name, given[name], most[name])
@@ -64,7 +64,7 @@ def checked(chosen: dict[str, Any]) -> dict[str, Any]:
             raise InputError(f"{arg(name)} takes one rate, or one for each of the two views")
         given[name] = (rates * 2)[:2]
     if "fanout" in given:
-        given["fanout"] = tuple(whole_number("fanout", n, -1) for n in _several(given["fanout"]))
+        given["fanout"] = tuple(check_integer("fanout", n, -1) for n in _several(given["fanout"]))
         if 0 in given["fanout"]:
             raise InputError(f"{arg('fanout')} must be 1 or more, or -1 for every neighbour; got 0")
     given["without"] = _several(given.get("without", ()))
@@ -76,7 +76,7 @@ def _check_encoder(given: dict[str, Any]) -> None:
     if isinstance(encoder, nn.Module):
         raise InputError("encoder must be a factory, (in_dim, hidden_dim) -> module: we build two")
     if not callable(encoder):
-        one_of("encoder", encoder, LAYERS)
+        check_choice("encoder", encoder, LAYERS)
         return
     if given.setdefault("layers", 1) != 1:
         raise InputError("layers is the depth of a built-in encoder; your own sets its own")

@@ -15,7 +15,7 @@ import pandas as pd
 import pytest
 
 from sgrl_dgl import SGRL, InputError, load_dataset, ops, train
-from sgrl_dgl.evaluation.splits import Protocol
+from sgrl_dgl.evaluation.splits import SplitProtocol
 from sgrl_dgl.runs import progress
 from sgrl_dgl.runs.folder import RunFolder
 from sgrl_dgl.runs.training import TrainingRun
@@ -143,7 +143,7 @@ def test_a_stopped_run_resumes_to_the_same_bits(tmp_path, capsys, number):
 def test_resuming_keeps_finished_runs_and_refuses_other_inputs(tmp_path, monkeypatch):
     def run(data, folder, resume=False):
         chosen = {"recipe": "paper", "hidden_dim": 8, "epochs": 4}
-        three = TrainingRun(data, chosen, Protocol(splits=1), seeds=3)
+        three = TrainingRun(data, chosen, SplitProtocol(splits=1), seeds=3)
         return three.lead(RunFolder(tmp_path / folder), resume)
 
     def stop_in_second_run(trainer, path):

@@ -237,7 +237,9 @@ def test_a_failed_write_names_its_file(capsys, limit, named):
     assert f"error: new/checkpoint/{named}: " in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("write", [storage.write_rows, lambda p, c, s: storage.spilled(c, 1, p)])
+@pytest.mark.parametrize(
+    "write", [storage.write_rows, lambda p, c, s: storage.spill_to_disk(c, 1, p)]
+)
 def test_a_full_disk_names_the_place(write):
     def chunks():
         raise OSError(errno.ENOSPC, "No space left on device")

@@ -13,7 +13,7 @@ from sgrl_dgl.data import datasets
 from sgrl_dgl.data.convert import as_inputs
 from sgrl_dgl.data.datasets import RemoteFile
 from sgrl_dgl.evaluation.scores import score
-from sgrl_dgl.evaluation.splits import Protocol
+from sgrl_dgl.evaluation.splits import SplitProtocol
 from sgrl_dgl.features.paper import fit_preprocessor
 from sgrl_dgl.runs.identity import described
 from sgrl_dgl.training import recipes
@@ -67,10 +67,11 @@ def test_downloads_once_and_reads_wikics(server):
     assert data.features.tolist() == WIKI["features"]
     assert [part.tolist() for part in data.splits[1]] == [[0, 1], [4, 5], [2, 3]]
     assert (
-        "2 given splits, C chosen on the validation" in described(Protocol(), data)["description"]
+        "2 given splits, C chosen on the validation"
+        in described(SplitProtocol(), data)["description"]
     )
-    assert score(np.eye(2)[data.labels], Protocol().split(data, 0), 0)["accuracy"] == [1, 1]
-    assert described(Protocol(0.5), data)["splits"] == 10
+    assert score(np.eye(2)[data.labels], SplitProtocol().split(data, 0), 0)["accuracy"] == [1, 1]
+    assert described(SplitProtocol(0.5), data)["splits"] == 10
 
 
 @pytest.mark.parametrize("fault", [{"status": 404}, {"body": BODY[:-9]}], ids=["404", "truncated"])

@@ -5,7 +5,7 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 from sgrl_dgl import SGRL, InputError, load_dataset
-from sgrl_dgl.inference import probe
+from sgrl_dgl.tasks import probe
 from tests.support import logistic_regression, small_graph
 
 DATA = small_graph()

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from sgrl_dgl import SGRL, InputError, embed, graphs, load_graph, train
-from sgrl_dgl.inference.communities import Communities, links_between, modularity
+from sgrl_dgl.tasks.communities import Communities, links_between, modularity
 from tests.support import small_graph
 
 

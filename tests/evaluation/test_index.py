@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sgrl_dgl import graphs, most_similar, suggest_links
-from sgrl_dgl.inference import index
+from sgrl_dgl.tasks import index
 
 N, RNG = 3000, np.random.default_rng(0)
 Z = RNG.normal(size=(N // 30, 24)).repeat(30, axis=0) + 0.7 * RNG.normal(size=(N, 24))

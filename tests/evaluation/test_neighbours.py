@@ -10,9 +10,9 @@ from sklearn.metrics.pairwise import cosine_similarity
 from sgrl_dgl import SGRL, InputError, evaluate_links, most_similar, suggest_links
 from sgrl_dgl.data.convert import Inputs
 from sgrl_dgl.evaluation import links
-from sgrl_dgl.inference import ranking
 from sgrl_dgl.runs.folder import RunFolder
 from sgrl_dgl.runs.training import TrainingRun
+from sgrl_dgl.tasks import ranking
 from tests.support import small_graph
 
 DATA = small_graph()

@@ -20,9 +20,9 @@ from sgrl_dgl import (
 )
 from sgrl_dgl.data.convert import as_inputs
 from sgrl_dgl.evaluation.links import held_out
-from sgrl_dgl.inference import index
-from sgrl_dgl.inference.recommendations import link_ranking
 from sgrl_dgl.sides import Sides
+from sgrl_dgl.tasks import index
+from sgrl_dgl.tasks.recommendations import link_ranking
 from tests.support import small_graph
 
 RNG = np.random.default_rng(0)

@@ -8,7 +8,7 @@ from sgrl_dgl import InputError, evaluate
 from sgrl_dgl.evaluation import scores
 from sgrl_dgl.evaluation.propagation import label_propagation
 from sgrl_dgl.evaluation.splits import random_splits, split_labels
-from sgrl_dgl.inference import probe
+from sgrl_dgl.tasks import probe
 from tests.support import logistic_regression, small_graph
 
 Y = np.arange(600) % 3

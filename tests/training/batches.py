@@ -85,7 +85,8 @@ def first_step_in_threads(recipe, ranks):
             return method.loss(batches[rank])
 
     with ThreadPoolExecutor(ranks) as pool:
-        return gradients(method, list(pool.map(losses, range(ranks)))[0])
+        first, *_ = pool.map(losses, range(ranks))
+    return gradients(method, first)
 
 
 if __name__ == "__main__":

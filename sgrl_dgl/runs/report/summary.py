@@ -1,10 +1,10 @@
 """The scores of metrics.json as tables of text, for the terminal and for the report."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sgrl_dgl.score_names import LABEL_SCORES, LINK_SCORES, PERCENT
+from sgrl_dgl.evaluation.score_names import LABEL_SCORES, LINK_SCORES, PERCENT
+from sgrl_dgl.text_tables import aligned
 
 UNTRAINED, MOST_SIZES = "untrained encoder", 12
 
@@ -17,11 +17,6 @@ class Summary:
 
     def __str__(self) -> str:
         return f"{aligned(self.rows)}\nprotocol: {self.protocol}"
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) + 3 for column in zip(*rows, strict=True)]
-    return "\n".join("".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def summaries(metrics: dict[str, Any]) -> list[Summary]:

@@ -14,9 +14,9 @@ from threadpoolctl import threadpool_limits
 from sgrl_dgl import storage
 from sgrl_dgl.data.targets import CLASSES, NUMBERS, TAGS, as_targets, is_known, task_of
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.inference.probe import Probe, chosen, fit_probe, l2_normalised
-from sgrl_dgl.inference.regression import fit_regression
-from sgrl_dgl.matrices import row_slices, sample
+from sgrl_dgl.matrices import row_slices, sample_indices
+from sgrl_dgl.tasks.probe import Probe, chosen, fit_probe, l2_normalised
+from sgrl_dgl.tasks.regression import fit_regression
 
 MOST_VALUES = 2**27  # Of the labelled rows, which are all in memory.
 MANY_VALUES = 2**23  # With fewer, BLAS's threads don't pay.
@@ -47,7 +47,7 @@ class Examples:
         if len(labelled) > (most := max(MOST_TUNED_ON, MOST_VALUES // width)):
             taken = f"a sample of {most:,} of the {len(labelled):,} labels"
             warnings.warn(f"the classifier takes {taken}, to bound its memory", stacklevel=3)
-            labelled = labelled[sample(len(labelled), most)]
+            labelled = labelled[sample_indices(len(labelled), most)]
             labelled = np.union1d(labelled, firsts) if task_of(y) == CLASSES else labelled
         return cls(labelled, y[labelled], [names[i] if names else _plain(i) for i in found])
 
@@ -59,19 +59,19 @@ def _plain(label: Any) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Predictor:
+class Classifier:
     probe: Probe
     names: list[Any]
     model_id: str
     task: str = CLASSES
 
     @classmethod
-    def fit(cls, rows: np.ndarray, examples: Examples, model_id: str) -> "Predictor":
+    def fit(cls, rows: np.ndarray, examples: Examples, model_id: str) -> "Classifier":
         """`rows` are the embeddings of the examples' nodes."""
         rows, y = l2_normalised(rows), examples.y
         with threadpool_limits(None if rows.size > MANY_VALUES else 1, "blas"):
             fit = fit_regression if task_of(y) == NUMBERS else fit_probe
-            probe = fit(rows, y, tune_on=sample(len(rows), MOST_TUNED_ON))
+            probe = fit(rows, y, tune_on=sample_indices(len(rows), MOST_TUNED_ON))
         return cls(probe, examples.names, model_id, task_of(y))
 
     def check(self, model_id: str) -> None:
@@ -127,7 +127,7 @@ class Predictor:
         return state
 
     @classmethod
-    def from_state_dict(cls, state: storage.State) -> "Predictor":
+    def from_state_dict(cls, state: storage.State) -> "Classifier":
         rule = state.get("rule", {"threshold": 0, "least": 0})
         arrays = state["weights"], state["intercept"], state["classes"]
         probe = Probe(*arrays, rule["threshold"], rule["least"])
@@ -138,6 +138,6 @@ class Predictor:
         storage.write_arrays(folder / storage.CLASSIFIER, "classifier", record, arrays)
 
     @classmethod
-    def load(cls, folder: Path, model_id: str) -> "Predictor | None":
+    def load(cls, folder: Path, model_id: str) -> "Classifier | None":
         found = storage.read_companion(folder / storage.CLASSIFIER, model_id)
         return None if found is None else cls.from_state_dict(found[0] | found[1])

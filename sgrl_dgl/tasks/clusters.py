@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.cluster import KMeans
 
-from sgrl_dgl.matrices import FeatureMatrix, sample
+from sgrl_dgl.matrices import FeatureMatrix, sample_indices
 
 KMEANS_STARTS, LEAST_AXES, AXES_PER_CLUSTER = 5, 64, 4
 
@@ -16,7 +16,7 @@ def clusters(rows: FeatureMatrix, count: int, seed: int) -> np.ndarray:
     )
     if not isinstance(rows, np.ndarray) or 2 * rank > rows.shape[1] or len(rows) < rows.shape[1]:
         return search.fit_predict(rows)
-    some = rows[sample(len(rows), 8192)]
+    some = rows[sample_indices(len(rows), 8192)]
     some -= (centre := some.mean(axis=0))
     axes = np.linalg.eigh(some.T @ some)[1][:, -rank:]
     start = search.fit(rows @ axes - centre @ axes).cluster_centers_ @ axes.T + centre

@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.linear_model import Ridge, RidgeCV
 
-from sgrl_dgl.inference.probe import Probe
 from sgrl_dgl.matrices import FeatureMatrix, to_dense
+from sgrl_dgl.tasks.probe import Probe
 
 PENALTIES = np.logspace(-4, 3, 15)
 MOST_DENSE = 2**25  # Values of a sparse matrix that is worth filling in.

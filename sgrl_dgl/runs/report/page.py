@@ -12,12 +12,12 @@ from matplotlib.figure import Figure
 from sgrl_dgl.data import GraphData
 from sgrl_dgl.data.targets import NUMBERS, TAGS, is_known, task_of
 from sgrl_dgl.evaluation.diagnostics import MOST_ROWS, spread, tsne
-from sgrl_dgl.inference.clusters import clusters
-from sgrl_dgl.inference.probe import l2_normalised
 from sgrl_dgl.io.ids import numbered
-from sgrl_dgl.matrices import sample
-from sgrl_dgl.report import plots
-from sgrl_dgl.report.summary import summaries
+from sgrl_dgl.matrices import sample_indices
+from sgrl_dgl.runs.report import plots
+from sgrl_dgl.runs.report.summary import summaries
+from sgrl_dgl.tasks.clusters import clusters
+from sgrl_dgl.tasks.probe import l2_normalised
 
 CLUSTERS, QUANTILES = 8, 5
 HIGH_CENTRE_NORM, LOW_RANK = 0.99, 2
@@ -40,7 +40,7 @@ th, td { text-align: left; padding: .2rem 1.4rem .2rem 0; border-bottom: 1px sol
 
 
 def shown_nodes(data: GraphData) -> np.ndarray:
-    return sample(len(data.node_ids), MOST_ROWS)
+    return sample_indices(len(data.node_ids), MOST_ROWS)
 
 
 def render(

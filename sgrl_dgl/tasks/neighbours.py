@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from sgrl_dgl.data.convert import as_inputs, of_graph
-from sgrl_dgl.errors import InputError, whole_number
-from sgrl_dgl.inference import index
-from sgrl_dgl.inference.recommendations import asking, ranking_for
+from sgrl_dgl.errors import InputError, check_integer
 from sgrl_dgl.io.ids import places
 from sgrl_dgl.matrices import as_features, from_torch
 from sgrl_dgl.sides import Sides
+from sgrl_dgl.tasks import index
+from sgrl_dgl.tasks.recommendations import asking, ranking_for
 
 
 def most_similar(
@@ -100,6 +100,6 @@ def _table(
         )
     ranking = ranking_for(z, a, sides, kind)
     rows = asking(None if nodes is None else rows, ranking, sides, kind)
-    found = index.best(ranking, rows, whole_number("top", top, 1), exact)
+    found = index.best(ranking, rows, check_integer("top", top, 1), exact)
     table = pd.concat(map(pd.DataFrame, found), ignore_index=True)
     return table.assign(node=ids[table["node"]], other=ids[table["other"]])

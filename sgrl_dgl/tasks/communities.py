@@ -9,12 +9,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from sgrl_dgl import storage
-from sgrl_dgl.errors import InputError, whole_number
-from sgrl_dgl.inference.clusters import clusters
-from sgrl_dgl.inference.probe import l2_normalised
-from sgrl_dgl.matrices import row_slices, sample
+from sgrl_dgl.errors import InputError, check_integer
+from sgrl_dgl.matrices import row_slices, sample_indices
 from sgrl_dgl.messages import arg
 from sgrl_dgl.shares import own, share_of
+from sgrl_dgl.tasks.clusters import clusters
+from sgrl_dgl.tasks.probe import l2_normalised
 
 AUTO, MOST_CLUSTERS, MOST_FITTED_ON = "auto", 1000, 50_000
 SPARE = 0.25  # More parts than were asked for, so that a large community may take several.
@@ -28,7 +28,7 @@ def checked(count: Any, nodes: int) -> int | str:
             raise InputError(f"{arg('clusters')} must be a whole number or auto; got {count!r}")
         return count
     count = int(count) if isinstance(count, str) else count
-    return whole_number("clusters", count, 1, min(nodes, MOST_CLUSTERS))
+    return check_integer("clusters", count, 1, min(nodes, MOST_CLUSTERS))
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ class Communities:
     def fit(
         cls, z: Any, a: sp.csr_array, count: int | str, seed: int, model_id: str
     ) -> "Communities":
-        rows = l2_normalised(z[sample(z.shape[0], MOST_FITTED_ON, seed)])
+        rows = l2_normalised(z[sample_indices(z.shape[0], MOST_FITTED_ON, seed)])
         distinct = len(np.unique((rows @ np.random.default_rng(0).random(rows.shape[1])).round(5)))
 
         def tried(parts: int, wanted: int | None) -> tuple[float, "Communities"]:

@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.preprocessing import normalize
 
-from sgrl_dgl.inference.logistic import Regressions, chances
 from sgrl_dgl.matrices import FeatureMatrix, is_sparse
+from sgrl_dgl.tasks.logistic import Regressions, chances
 
 FOLDS = 5
 FOLD_ERROR = 0.3  # Looser than the last fit's, since the folds only choose C.

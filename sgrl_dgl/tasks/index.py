@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from sgrl_dgl.inference.ranking import Ranking
-from sgrl_dgl.matrices import sample
+from sgrl_dgl.matrices import sample_indices
 from sgrl_dgl.messages import arg, note
+from sgrl_dgl.tasks.ranking import Ranking
 
 LEAST_QUERIES = 20_000  # Fewer are answered exactly.
 LEAST_RECALL, PROBES, EFFORTS = 0.96, 300, (2, 3, 5, 10, 20)
@@ -32,7 +32,7 @@ def _best(
 ) -> Iterator[Columns]:
     if exact or min(len(nodes), len(offered)) < LEAST_QUERIES or 100 * top > len(offered):
         return ranking.best(nodes, top)
-    index, probes = _Index(ranking, offered), np.unique(nodes[sample(len(nodes), PROBES)])
+    index, probes = _Index(ranking, offered), np.unique(nodes[sample_indices(len(nodes), PROBES)])
     wanted = [(part["node"], part["score"]) for part in ranking.best(probes, top)]
     least = np.full(len(ranking.z), np.inf)  # A tie with the last of the exact ones is as good.
     for node, score in wanted:

@@ -4,9 +4,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.inference.ranking import COSINE_WEIGHT, Ranking
 from sgrl_dgl.messages import arg
 from sgrl_dgl.sides import Sides
+from sgrl_dgl.tasks.ranking import COSINE_WEIGHT, Ranking
 
 # Chosen on the earlier ratings of MovieLens, and on two other graphs; see docs/results.md.
 RANK, HALF_RANK, DAMPING, PATH_WEIGHTS = 128, 32, 0.25, (0, 2)
