@@ -16,7 +16,7 @@ from sgrl_dgl.data.convert import Inputs
 from sgrl_dgl.evaluation.links import held_out
 from sgrl_dgl.studies import markdown
 from sgrl_dgl.tasks.probe import fit_probe, l2_normalised
-from sgrl_dgl.tasks.ranking import Ranking
+from sgrl_dgl.tasks.scorer import Scorer
 
 SAMPLED_ON, LINKED_ON = ("photo", "physics"), ("photo", "cs", "cora")
 LINK_ROWS = {
@@ -40,7 +40,7 @@ def large(seed):
     """Of com-dblp at width 256: micro-F1, and recall by cosine on held-out edges."""
     data, y = labelled_graph("com-dblp")
     model, held = SGRL(hidden_dim=256, seed=seed), held_out(Inputs(data.adjacency, None), seed)
-    recall = held.scores(Ranking(model.fit_transform(held.rest), held.rest))["recall"][0]
+    recall = held.scores(Scorer(model.fit_transform(held.rest), held.rest))["recall"][0]
     return [scores(model.fit_transform(data), y, "micro-F1", seed, 1)[0], round(100 * recall, 2)]
 
 

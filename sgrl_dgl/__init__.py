@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from sgrl_dgl import ops
     from sgrl_dgl.data import GraphData, load_dataset, load_graph
     from sgrl_dgl.estimator import SGRL, evaluate_links
-    from sgrl_dgl.evaluation import evaluate, most_similar, suggest_links
+    from sgrl_dgl.evaluation.scores import evaluate
+    from sgrl_dgl.tasks.neighbours import most_similar, suggest_links
 
 __all__ = [
     "SGRL", "GraphData", "InputError", "TrainingError", "evaluate", "evaluate_links",
@@ -23,7 +24,8 @@ __all__ = [
 _HOMES = {
     "data": ("GraphData", "load_dataset", "load_graph"),
     "estimator": ("SGRL", "evaluate_links"),
-    "evaluation": ("evaluate", "most_similar", "suggest_links"),
+    "evaluation.scores": ("evaluate",),
+    "tasks.neighbours": ("most_similar", "suggest_links"),
     "nn": (),
     "ops": (),
 }

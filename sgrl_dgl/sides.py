@@ -10,68 +10,109 @@ from sgrl_dgl.errors import InputError
 from sgrl_dgl.messages import arg
 
 # A small graph may have two sides by chance, and a tree always has.
-LEAST_EDGES, LEAST_NODES, LEAST_CYCLES = 20, 3, 10
+MIN_EDGES = 20
+MIN_NODES_PER_SIDE = 3
+MIN_CYCLES = 10
+
+QUICK_CHECK_EDGES = 10_000  # The first edges rule most graphs out.
 
 
 @dataclass(frozen=True, eq=False)
 class Sides:
-    of: np.ndarray  # [N] int8: 0 for the edges' sources, 1 for their targets, -1 if unknown.
-    kinds: tuple[str, ...] | None = None  # If they were declared.
+    """Says which side of a bipartite graph each node is on."""
 
-    def number(self, kind: str) -> int:
-        if kind not in (self.kinds or ()):
-            known = (
-                f"the kinds are {' and '.join(self.kinds)}" if self.kinds else "none was declared"
-            )
-            raise InputError(f"{arg('kind', kind)}, but {known}")
-        return (self.kinds or ()).index(kind)
+    of: np.ndarray  # [N] int8: 0 for the edges' sources, 1 for their targets, -1 if unknown.
+    kinds: tuple[str, ...] | None = None  # The name of each side, if the user declared them.
+
+    def nodes(self, side: int) -> np.ndarray:
+        """Return the nodes of side 0 or of side 1, sorted."""
+        return np.flatnonzero(self.of == side)
 
     @classmethod
     def of_ends(cls, n: int, source: np.ndarray, target: np.ndarray) -> "Sides | None":
-        """If no source is ever a target."""
-        if np.isin(target[:10_000], source[:10_000]).any():
+        """Return the sides of directed edges among `n` nodes, if no source is ever a target."""
+        if np.isin(target[:QUICK_CHECK_EDGES], source[:QUICK_CHECK_EDGES]).any():
             return None
-        roles = np.zeros((2, n), bool)
-        roles[0, source] = roles[1, target] = True
-        return cls.of_roles(roles[0], roles[1], len(source))
+        is_source = np.zeros(n, bool)
+        is_source[source] = True
+        is_target = np.zeros(n, bool)
+        is_target[target] = True
+        return cls.of_roles(is_source, is_target, len(source))
 
     @classmethod
     def of_roles(cls, is_source: np.ndarray, is_target: np.ndarray, edges: int) -> "Sides | None":
-        is_small = edges < LEAST_EDGES or min(is_source.sum(), is_target.sum()) < LEAST_NODES
+        """Return the sides that two masks give, unless they overlap or the graph is too small."""
+        is_small = edges < MIN_EDGES or min(is_source.sum(), is_target.sum()) < MIN_NODES_PER_SIDE
         if is_small or (is_source & is_target).any():
             return None
-        return cls(_by_order((is_source + 2 * is_target - 1).astype(np.int8)))
+        side = np.full(len(is_source), -1, np.int8)
+        side[is_source] = 0
+        side[is_target] = 1
+        return cls(_fill_in_by_order(side))
 
     @classmethod
     def of_graph(cls, a: sp.csr_array) -> "Sides | None":
-        """Where the edges' direction tells nothing. Of the component with the largest hub,
-        side 0 is that of its first node."""
-        degrees = np.diff(a.indptr)
-        if not a.nnz or (of := _colours(a, degrees.argmax()[None])) is None:
+        """Return the sides of an undirected graph, if it is bipartite and has enough cycles.
+
+        Only the component with the largest hub is placed by its edges, since nothing tells which
+        way round the others go. Its first node is on side 0.
+        """
+        if not a.nnz:
             return None
-        count, component = connected_components(a, directed=False)
-        if a.nnz // 2 - len(of) + count < LEAST_CYCLES:
+        hub = np.diff(a.indptr).argmax()
+        hub_colours = _two_colouring(a, np.array([hub]))
+        if hub_colours is None:
             return None
-        if (whole := _colours(a, np.unique(component, return_index=True)[1])) is None:
+
+        num_components, component = connected_components(a, directed=False)
+        num_cycles = a.nnz // 2 - a.shape[0] + num_components
+        if num_cycles < MIN_CYCLES:
             return None
-        return cls(_by_order(np.where(of >= 0, whole, -1).astype(np.int8)))
+        _, first_nodes = np.unique(component, return_index=True)
+        colours = _two_colouring(a, first_nodes)
+        if colours is None:
+            return None
+        side = np.where(hub_colours >= 0, colours, -1).astype(np.int8)
+        return cls(_fill_in_by_order(side))
 
 
-def _colours(a: sp.csr_array, roots: np.ndarray) -> np.ndarray | None:
-    """The parity of each node's distance from a root, or None on meeting an odd cycle."""
-    of, front, colour = np.full(a.shape[0], -1, np.int8), roots, 0
-    while len(front):
-        of[front] = colour
-        reached = a[front].indices
-        if (of[reached] == colour).any():
+def kind_number(sides: Sides | None, kind: str) -> int:
+    """Return the side that was declared as `kind`, or raise if none was."""
+    if sides is None or not sides.kinds:
+        raise InputError(f"{arg('kind', kind)}, but none was declared")
+    if kind not in sides.kinds:
+        raise InputError(f"{arg('kind', kind)}, but the kinds are {' and '.join(sides.kinds)}")
+    return sides.kinds.index(kind)
+
+
+def _two_colouring(a: sp.csr_array, roots: np.ndarray) -> np.ndarray | None:
+    """Return the parity of each node's distance from a root, or None on meeting an odd cycle.
+
+    A node that no root reaches gets -1.
+    """
+    colours = np.full(a.shape[0], -1, np.int8)
+    frontier = roots
+    colour = 0
+    while len(frontier):
+        colours[frontier] = colour
+        neighbours = a[frontier].indices
+        if (colours[neighbours] == colour).any():
             return None
-        front, colour = np.unique(reached[of[reached] < 0]), 1 - colour
-    return of
+        frontier = np.unique(neighbours[colours[neighbours] < 0])
+        colour = 1 - colour
+    return colours
 
 
-def _by_order(of: np.ndarray) -> np.ndarray:
-    """Ids kept apart by a prefix or an offset sort into two runs, which place the rest."""
-    first, second = sorted((np.flatnonzero(of == side) for side in (0, 1)), key=lambda n: n[0])
-    if first[-1] < second[0]:
-        of[: first[-1]], of[second[0] :] = of[first[0]], of[second[0]]
-    return of
+def _fill_in_by_order(side: np.ndarray) -> np.ndarray:
+    """Place nodes of unknown side by their numbers, if one side wholly precedes the other.
+
+    Ids that were kept apart by a prefix or an offset sort into two such runs.
+    """
+    earlier = np.flatnonzero(side == 0)
+    later = np.flatnonzero(side == 1)
+    if later[0] < earlier[0]:
+        earlier, later = later, earlier
+    if earlier[-1] < later[0]:
+        side[: earlier[-1]] = side[earlier[0]]
+        side[later[0] :] = side[later[0]]
+    return side

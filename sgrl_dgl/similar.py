@@ -1,17 +1,30 @@
 """Lists the nodes most like a node, or suggests links for it."""
 
+# All but the lightest imports lie in the functions, so that `--help` loads no library, and a
+# look-up of one node doesn't load pandas, which would double its time.
+
 import argparse
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sgrl_dgl import cli
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.messages import collect_notes
-from sgrl_dgl.text_tables import aligned
+from sgrl_dgl.text_tables import format_table
+
+if TYPE_CHECKING:
+    from sgrl_dgl.runs.lookup import MatchColumns, StoredEmbeddings
+
+# The first line of a CSV file that this command wrote.
+CSV_HEADER = re.compile(r'"node","rank","other","score",(.*_name",)?"model_id"\n')
+MAX_HEADER_LENGTH = 200
 
 
 def make_parser() -> argparse.ArgumentParser:
+    """Return the parser of the command's flags."""
     parser = cli.parser_of("similar", __doc__)
     add = parser.add_argument
     add("run", type=Path, metavar="RUN", help="the --out of train or embed")
@@ -25,76 +38,112 @@ def make_parser() -> argparse.ArgumentParser:
     add("--exact", action="store_true", help="use no index, even for 20,000 nodes or more")
     add("--out", type=Path, metavar="FILE", help="write CSV to this file")
     add("--overwrite", action="store_true", help="replace --out")
+
     names = parser.add_argument_group("names", "C is a name, or a position from 1.")
-    add = names.add_argument
-    add("--names", type=Path, metavar="FILE", help="a table of ids and names")
-    add("--name-column", metavar="C")
-    add("--id-column", metavar="C")
+    names.add_argument("--names", type=Path, metavar="FILE", help="a table of ids and names")
+    names.add_argument("--name-column", metavar="C")
+    names.add_argument("--id-column", metavar="C")
     cli.add_text_flags(names)
     return parser
 
 
 def similar(args: argparse.Namespace) -> None:
-    from sgrl_dgl.runs import ownership
+    """Run the command: print one node's list, or write the lists as CSV."""
     from sgrl_dgl.runs.lookup import StoredEmbeddings
 
     if args.names is None and {args.name_column, args.id_column, args.header} != {None}:
         raise InputError("--name-column, --id-column and --header go with --names")
-    if args.out and args.out.exists() and not args.overwrite:
-        raise InputError(f"{args.out} exists; change --out, or pass --overwrite to replace it")
-    if args.out and (args.out.is_dir() or not args.out.parent.is_dir()):
-        raise InputError(f"--out must be a file in a folder that exists, got {args.out}")
     if args.out:
-        ownership.check_replaceable(args.out, _is_listing(args.out), cli.input_files(args))
+        _check_out(args)
     stored = StoredEmbeddings(args.run)
     if args.names:
-        from sgrl_dgl.io.node_files import read_names
+        _read_names(args, stored)
 
-        with collect_notes() as notes:
-            how = args.id_column, args.name_column, cli.header(args), args.encoding
-            stored.names = read_names(args.names, list(stored.ids), *how, stored.kinds)
-        cli.print_notes(notes, sys.stderr)
     with collect_notes() as notes:
-        found = stored.nearest(args.node, args.top, args.suggest_links, args.exact, args.kind)
+        batches = stored.nearest(args.node, args.top, args.suggest_links, args.exact, args.kind)
     cli.print_notes(notes, sys.stderr)
     if args.node is not None and not args.out:
-        return print_list(next(found))
-
-    from sgrl_dgl.runs import outputs  # It takes pandas, which doubles the time of a look-up.
-
-    if not args.out:
-        return outputs.print_csv(sys.stdout, found)
-    texts = *stored.ids, *(() if stored.names is None else stored.names)
-    outputs.write_csv(args.out, found, all(map(str.isascii, texts)))
-    print(f"The table is in {args.out}")
+        _print_list(next(batches))
+    else:
+        _write_csv(args.out, batches, stored)
 
 
-def _is_listing(path: Path) -> bool:
-    """Whether the file is empty, or a table that this command wrote."""
+def _check_out(args: argparse.Namespace) -> None:
+    """Raise unless `--out` can be written without destroying a file of the user's."""
+    from sgrl_dgl.runs import ownership
+
+    if args.out.exists() and not args.overwrite:
+        raise InputError(f"{args.out} exists; change --out, or pass --overwrite to replace it")
+    if args.out.is_dir() or not args.out.parent.is_dir():
+        raise InputError(f"--out must be a file in a folder that exists, got {args.out}")
+    ownership.check_replaceable(args.out, _is_earlier_output(args.out), cli.input_files(args))
+
+
+def _is_earlier_output(path: Path) -> bool:
+    """Return whether the file is empty, or a table that this command wrote."""
     if not path.is_file():
         return False
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        header = file.readline(200)
-    ours = r'"node","rank","other","score",(.*_name",)?"model_id"\n'
-    return not header or re.fullmatch(ours, header) is not None
+        header = file.readline(MAX_HEADER_LENGTH)
+    return not header or CSV_HEADER.fullmatch(header) is not None
 
 
-def print_list(table: dict) -> None:
-    if not len(table["rank"]):
+def _read_names(args: argparse.Namespace, stored: "StoredEmbeddings") -> None:
+    """Give the stored nodes their names from the `--names` table."""
+    from sgrl_dgl.io.node_files import read_names
+
+    with collect_notes() as notes:
+        stored.names = read_names(
+            args.names,
+            list(stored.ids),
+            args.id_column,
+            args.name_column,
+            cli.header(args),
+            args.encoding,
+            stored.kinds,
+        )
+    cli.print_notes(notes, sys.stderr)
+
+
+def _print_list(matches: "MatchColumns") -> None:
+    """Print one node's matches as a table."""
+    if not len(matches["rank"]):
         print("There is no other node to list.")
         return
-    columns = {"rank": "rank", "score": "score", "other": "id", "other_name": "name"}
-    table = table | {"score": map("{:.4f}".format, table["score"])}
-    # A control character in a name would be run by the terminal.
-    cells = [
-        [title, *(str(v) if str(v).isprintable() else ascii(v) for v in table[name])]
-        for name, title in columns.items()
-        if name in table
-    ]
-    print(aligned(list(zip(*cells, strict=True))))
+    columns = {
+        "rank": list(matches["rank"]),
+        "score": [f"{score:.4f}" for score in matches["score"]],
+        "id": [_escape(node_id) for node_id in matches["other"]],
+    }
+    if "other_name" in matches:
+        columns["name"] = [_escape(name) for name in matches["other_name"]]
+    print(format_table(list(columns), zip(*columns.values(), strict=True)))
+
+
+def _escape(value: object) -> str:
+    """Return the value as text without control characters, which a terminal would act on."""
+    text = str(value)
+    return text if text.isprintable() else ascii(value)
+
+
+def _write_csv(
+    path: Path | None, batches: Iterator["MatchColumns"], stored: "StoredEmbeddings"
+) -> None:
+    """Write the matches as CSV, to `path` or else to the standard output."""
+    from sgrl_dgl.runs import outputs
+
+    if path is None:
+        outputs.print_csv(sys.stdout, batches)
+        return
+    texts = list(stored.ids)
+    if stored.names is not None:
+        texts.extend(stored.names)
+    outputs.write_csv(path, batches, all(text.isascii() for text in texts))
+    print(f"The table is in {path}")
 
 
 def main(argv: list[str] | None = None) -> int:
+    """Run the command on these arguments, and return its exit status."""
     return cli.run_command(similar, make_parser().parse_intermixed_args(argv))
 
 

@@ -9,132 +9,184 @@ from sklearn.metrics import roc_auc_score
 from sgrl_dgl.data.convert import Inputs
 from sgrl_dgl.data.graph_data import Timeline
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.evaluation.recommendations import baselines
+from sgrl_dgl.evaluation import link_baselines
+from sgrl_dgl.evaluation.score_names import Values
 from sgrl_dgl.matrices import sample_indices
 from sgrl_dgl.sides import Sides
-from sgrl_dgl.tasks.ranking import Ranking
-from sgrl_dgl.tasks.recommendations import across, link_ranking
+from sgrl_dgl.tasks.queries import link_scorer
+from sgrl_dgl.tasks.scorer import Candidates, Matches, Scorer
+from sgrl_dgl.tasks.search import search
 
-HELD_SHARE, LATEST_SHARE, TOP = 0.1, 0.2, 10
-MOST_QUERIES, MOST_PAIRS = 4000, 20_000
+RANDOM_FRACTION = 0.1  # Of all edges, held out if they have no times.
+LATEST_FRACTION = 0.2  # Of each source's edges, held out if they have times.
+TOP = 10  # The length of the lists that recall and NDCG are measured on.
+MAX_QUERIES = 4000
+MAX_AUC_PAIRS = 20_000
+MIN_DRAWN_PAIRS = 1000  # In each round of looking for unlinked pairs.
+MAX_DENSITY = 0.99  # A denser graph has too few unlinked pairs to draw from.
 
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
+    """A graph that is split into hidden edges and the rest, to score suggested links on."""
+
     rest: sp.csr_array  # All that training, embedding and scoring may see.
     hidden: sp.csr_array  # Both directions of each edge.
     seed: int
     sides: Sides | None = None  # With two, only the sources are asked, and only about the targets.
 
-    def score_embeddings(
-        self, trained: np.ndarray, control: np.ndarray
-    ) -> dict[str, dict[str, list[float]]]:
+    def score_embeddings(self, trained: np.ndarray, control: np.ndarray) -> dict[str, Values]:
         """Return the scores of our suggestions, and of each alternative, by their names."""
-        rankings = {
-            "suggested": link_ranking(trained, self.rest, self.sides),
-            "trained": Ranking(trained, self.rest),
-            "untrained": Ranking(control, self.rest),
-            "resource_allocation": self.allocation(),
+        candidates = Candidates.across(self.sides) if self.sides else None
+        scorers = {
+            "suggested": link_scorer(trained, self.rest, self.sides),
+            "trained": Scorer(trained, self.rest, candidates=candidates),
+            "untrained": Scorer(control, self.rest, candidates=candidates),
+            "resource_allocation": link_baselines.resource_allocation(
+                self.rest, self.sides, self.seed
+            ),
         }
-        rankings |= baselines(self.rest, self.sides) if self.sides else {}
-        return {name: self.scores(ranking) for name, ranking in rankings.items()}
-
-    def scores(self, ranking: Ranking) -> dict[str, list[float]]:
-        """Recall is the share of a node's hidden edges among its TOP, averaged over the nodes."""
-        lost = np.diff(self.hidden.indptr)
         if self.sides:
-            lost, ranking = lost * (self.sides.of == 0), across(ranking, self.sides)
-        nodes = np.flatnonzero(lost)
-        nodes = nodes[sample_indices(len(nodes), MOST_QUERIES, self.seed)]
-        found = [(best["node"], best["other"], best["rank"]) for best in ranking.best(nodes, TOP)]
-        node, other, rank = np.hstack(found)
-        hits, gains = self.hidden[node, other] != 0, 1 / np.log2(np.arange(TOP) + 2)
-        shares = {"recall": hits / lost[node]}
-        if self.sides:
-            shares["ndcg"] = hits * gains[rank - 1] / gains.cumsum()[lost[node].clip(max=TOP) - 1]
+            scorers |= link_baselines.recommenders(self.rest, self.sides)
+        return {name: self.scores(scorer) for name, scorer in scorers.items()}
 
+    def scores(self, scorer: Scorer) -> Values:
+        """Return the recall, the AUC and, with two sides, the NDCG of a scorer built on `rest`."""
+        return self._list_scores(scorer) | {"auc": [self._auc(scorer)]}
+
+    def _list_scores(self, scorer: Scorer) -> Values:
+        """Return the recall and NDCG of the TOP lists, averaged over nodes that lost an edge.
+
+        A node's recall is the fraction of its hidden edges that its list holds.
+        """
+        num_hidden = np.diff(self.hidden.indptr)
+        is_query = num_hidden > 0
+        if self.sides:
+            is_query &= self.sides.of == 0
+        nodes = np.flatnonzero(is_query)
+        nodes = nodes[sample_indices(len(nodes), MAX_QUERIES, self.seed)]
+
+        matches = Matches.concatenate(search(scorer, nodes, TOP, exact=True))
+        is_hit = self.hidden[matches.node, matches.other] != 0
+        recall_terms = is_hit / num_hidden[matches.node]
+        scores = {"recall": [float(recall_terms.sum() / len(nodes))]}
+        if self.sides:
+            discounts = 1 / np.log2(np.arange(TOP) + 2)
+            ideal_dcg = discounts.cumsum()[num_hidden[matches.node].clip(max=TOP) - 1]
+            ndcg_terms = is_hit * discounts[matches.rank - 1] / ideal_dcg
+            scores["ndcg"] = [float(ndcg_terms.sum() / len(nodes))]
+        return scores
+
+    def _auc(self, scorer: Scorer) -> float:
+        """Return the AUC of a sample of the hidden edges against as many unlinked pairs."""
         edges = sp.triu(self.hidden, format="coo")
-        some = sample_indices(edges.nnz, MOST_PAIRS, self.seed)
-        ends = np.array([edges.row[some], edges.col[some]])
-        ends = np.where(self.sides.of[ends[0]] == 0, ends, ends[::-1]) if self.sides else ends
-        real, fake = ranking.pairs(*ends), ranking.pairs(*self._unlinked_pairs(len(some)))
+        sample = sample_indices(edges.nnz, MAX_AUC_PAIRS, self.seed)
+        pairs = np.array([edges.row[sample], edges.col[sample]])
+        if self.sides:  # The source comes first.
+            pairs = np.where(self.sides.of[pairs[0]] == 0, pairs, pairs[::-1])
+        positives = scorer.score_pairs(*pairs)
+        negatives = scorer.score_pairs(*self._unlinked_pairs(len(sample)))
         # Rounded, so that what only breaks a tie leaves it one.
-        auc = roc_auc_score(np.repeat([1, 0], len(some)), np.concatenate([real, fake]).round(6))
-        return {k: [float(v.sum() / len(nodes))] for k, v in shares.items()} | {"auc": [float(auc)]}
-
-    def allocation(self) -> Ranking:
-        """Resource allocation alone, with its many ties broken at random. Across two sides, the
-        shortest paths have three steps."""
-        noise = np.random.default_rng(self.seed).standard_normal((self.rest.shape[0], 8))
-        return Ranking(
-            noise, self.rest, cosine_weight=4e-7, path_weights=(0, 1) if self.sides else (1,)
-        )
+        scores = np.concatenate([positives, negatives]).round(6)
+        return float(roc_auc_score(np.repeat([1, 0], len(sample)), scores))
 
     def _unlinked_pairs(self, count: int) -> np.ndarray:
-        rng, pairs = np.random.default_rng(self.seed), np.empty((2, 0), int)
-        ends = [np.flatnonzero(self.sides.of == s) for s in (0, 1)] if self.sides else []
+        """Return [2, count] random pairs that no edge joins, whether it is hidden or not."""
+        rng = np.random.default_rng(self.seed)
+        batch_size = max(count, MIN_DRAWN_PAIRS)
+        pairs = np.empty((2, 0), int)
         while pairs.shape[1] < count:
-            drawn = rng.integers(self.rest.shape[0], size=(2, max(count, 1000)))
-            i, j = drawn = (
-                np.array([rng.choice(e, drawn.shape[1]) for e in ends]) if ends else drawn
-            )
-            free = (i != j) & (self.rest[i, j] == 0) & (self.hidden[i, j] == 0)
-            pairs = np.hstack([pairs, drawn[:, free]])
+            # This is drawn even where sides replace it: a seed's scores depend on the sequence.
+            drawn = rng.integers(self.rest.shape[0], size=(2, batch_size))
+            if self.sides:
+                drawn[0] = rng.choice(self.sides.nodes(0), batch_size)
+                drawn[1] = rng.choice(self.sides.nodes(1), batch_size)
+            i, j = drawn
+            is_unlinked = (i != j) & (self.rest[i, j] == 0) & (self.hidden[i, j] == 0)
+            pairs = np.hstack([pairs, drawn[:, is_unlinked]])
         return pairs[:, :count]
 
 
 def described(inputs: Inputs) -> str:
-    held = f"{100 * HELD_SHARE:g}% of the edges held out"
+    """Return the protocol by which this graph's links are scored, in words."""
+    edges = f"{100 * RANDOM_FRACTION:g}% of the edges"
     if inputs.timeline:
-        held = f"the latest {100 * LATEST_SHARE:g}% of each source's edges held out"
-    asked = (
-        "sources that lost one, ranking the other side" if _sides(inputs) else "nodes that lost one"
+        edges = f"the latest {100 * LATEST_FRACTION:g}% of each source's edges"
+    queries = "nodes that lost one"
+    if _find_sides(inputs):
+        queries = "sources that lost one, ranking the other side"
+    return (
+        f"{edges} held out; recall@{TOP} over at most {MAX_QUERIES:,} {queries}, "
+        "AUC against as many unlinked pairs"
     )
-    recall = f"recall@{TOP} over at most {MOST_QUERIES:,} {asked}"
-    return f"{held}; {recall}, AUC against as many unlinked pairs"
 
 
 def check_links(inputs: Inputs) -> None:
-    (n, edges, _), sides = inputs.sizes, _sides(inputs)
-    pairs = np.sum(sides.of == 0) * np.sum(sides.of == 1) if sides else n * (n - 1) / 2
-    if HELD_SHARE * edges < 1 or edges > 0.99 * pairs:
+    """Raise unless the graph has edges to hold out, and unlinked pairs to compare them with."""
+    num_nodes = inputs.matrix.shape[0]
+    num_edges = inputs.matrix.nnz // 2
+    num_pairs = num_nodes * (num_nodes - 1) / 2
+    sides = _find_sides(inputs)
+    if sides:
+        num_pairs = len(sides.nodes(0)) * len(sides.nodes(1))
+    if RANDOM_FRACTION * num_edges < 1 or num_edges > MAX_DENSITY * num_pairs:
         raise InputError(
-            f"scoring links needs {1 / HELD_SHARE:g} edges or more, and pairs that are not linked; "
-            f"this graph has {edges} edges among {n} nodes"
+            f"scoring links needs {1 / RANDOM_FRACTION:g} edges or more, and pairs that are not "
+            f"linked; this graph has {num_edges} edges among {num_nodes} nodes"
         )
-    if inputs.timeline and not len(_latest(inputs.matrix, inputs.timeline, 0)[0]):
-        raise InputError("no source has three edges or more, so none can spare its latest")
+    if inputs.timeline:
+        sources, _ = _latest_edges(inputs.matrix, inputs.timeline, seed=0)
+        if not len(sources):
+            raise InputError("no source has three edges or more, so none can spare its latest")
 
 
 def held_out(inputs: Inputs, seed: int) -> HeldOut:
+    """Hide each source's latest edges or, if the edges have no times, some at random."""
     check_links(inputs)
-    a = inputs.matrix
+    adjacency = inputs.matrix
     if inputs.timeline:
-        row, column = _latest(a, inputs.timeline, seed)
+        rows, columns = _latest_edges(adjacency, inputs.timeline, seed)
     else:
-        edges = sp.triu(a, format="coo")
-        order = np.random.default_rng([seed, edges.nnz]).permutation(edges.nnz)
-        row, column = (end[order[: round(HELD_SHARE * edges.nnz)]] for end in edges.coords)
-    hidden = sp.csr_array((a[row, column], (row, column)), a.shape)
-    hidden = sp.csr_array(hidden + hidden.T)
-    return HeldOut(a - hidden, hidden, seed, _sides(inputs))
+        rows, columns = _random_edges(adjacency, seed)
+    one_way = sp.csr_array((adjacency[rows, columns], (rows, columns)), adjacency.shape)
+    hidden = sp.csr_array(one_way + one_way.T)
+    return HeldOut(adjacency - hidden, hidden, seed, _find_sides(inputs))
 
 
-def _sides(inputs: Inputs) -> Sides | None:
+def _find_sides(inputs: Inputs) -> Sides | None:
+    """Return the sides that the graph was loaded with, or else any that its edges show."""
     return inputs.sides or Sides.of_graph(inputs.matrix)
 
 
-def _latest(a: sp.csr_array, timeline: Timeline, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """An edge counts from when its pair was first linked. Chance breaks ties, since a file's order
-    may follow the targets' ids."""
-    ties = np.random.default_rng(seed).random(len(timeline.time))
-    source, target = (end[np.lexsort((ties, timeline.time))] for end in timeline[:2])
-    pairs = np.minimum(source, target).astype(np.int64) * a.shape[0] + np.maximum(source, target)
-    firsts = np.sort(np.unique(pairs, return_index=True)[1])
-    firsts = firsts[a[source[firsts], target[firsts]] != 0]  # No loop, and no weight of 0.
-    firsts = firsts[np.argsort(source[firsts], kind="stable")]
-    source, target = source[firsts], target[firsts]
-    counts = np.bincount(source)
-    later = counts.cumsum()[source] - np.arange(len(source)) - 1
-    held = later < np.round(LATEST_SHARE * counts)[source]
-    return source[held], target[held]
+def _random_edges(adjacency: sp.csr_array, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return both ends of RANDOM_FRACTION of the edges."""
+    edges = sp.triu(adjacency, format="coo")
+    order = np.random.default_rng([seed, edges.nnz]).permutation(edges.nnz)
+    sample = order[: round(RANDOM_FRACTION * edges.nnz)]
+    return edges.row[sample], edges.col[sample]
+
+
+def _latest_edges(
+    adjacency: sp.csr_array, timeline: Timeline, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sources and targets of the latest LATEST_FRACTION of each source's edges."""
+    # Chance breaks ties in time, since a file's order may follow the targets' ids.
+    tie_breaks = np.random.default_rng(seed).random(len(timeline.time))
+    by_time = np.lexsort((tie_breaks, timeline.time))
+    source = timeline.source[by_time]
+    target = timeline.target[by_time]
+
+    # An edge counts from when its pair was first linked.
+    pair_keys = np.minimum(source, target).astype(np.int64) * adjacency.shape[0]
+    pair_keys += np.maximum(source, target)
+    _, kept = np.unique(pair_keys, return_index=True)
+    kept = np.sort(kept)
+    kept = kept[adjacency[source[kept], target[kept]] != 0]  # No loop, and no weight of 0.
+    kept = kept[np.argsort(source[kept], kind="stable")]
+    source = source[kept]
+    target = target[kept]
+
+    degrees = np.bincount(source)
+    num_later_edges = degrees.cumsum()[source] - np.arange(len(source)) - 1
+    is_latest = num_later_edges < np.round(LATEST_FRACTION * degrees)[source]
+    return source[is_latest], target[is_latest]

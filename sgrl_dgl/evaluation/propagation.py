@@ -5,38 +5,56 @@ import scipy.sparse as sp
 import torch
 
 from sgrl_dgl import graphs, ops
-from sgrl_dgl.data.targets import CLASSES, NUMBERS
-from sgrl_dgl.evaluation.scores import Values, by_name
+from sgrl_dgl.data.graph_data import Split
+from sgrl_dgl.data.targets import CLASSES, TAGS
+from sgrl_dgl.evaluation.metrics import SplitPredictions, score_predictions
+from sgrl_dgl.evaluation.score_names import Values
+from sgrl_dgl.evaluation.scores import collect_by_name
 from sgrl_dgl.evaluation.splits import LabelSplits
-from sgrl_dgl.evaluation.targets import Guess, graded
+from sgrl_dgl.tasks.probe import min_labels_of
 
-ALPHA, STEPS = 0.9, 50
+ALPHA = 0.9
+STEPS = 50
 MOST_EDGES = 2_000_000  # It takes STEPS passes over the whole graph for each split.
 
 
 def label_propagation(a: sp.csr_array, labels: LabelSplits) -> Values:
-    """F ← α S F + (1 - α) Y, with S = D^-1/2 A D^-1/2 (Zhou et al., NeurIPS 2003).
+    """Return the scores of label propagation on the graph `a`, for each split.
 
-    A node gets the mean of the labels that reach it, or else that of all.
+    It iterates F ← α S F + (1 - α) Y, with S = D^-1/2 A D^-1/2 (Zhou et al., NeurIPS 2003).
     """
     degrees = a.sum(axis=1)
     scale = np.where(degrees > 0, degrees, 1) ** -0.5
-    spread = ops.Adjacency(graphs.scaled(a, ALPHA * scale, scale))
-    found = []
+    alpha_s = ops.Adjacency(graphs.scaled(a, ALPHA * scale, scale))
+    split_scores = []
     for split in labels.splits:
-        known, classes = labels.y[split.train], None
-        if labels.task == CLASSES:
-            known = known[:, None] == (classes := np.unique(known))
-        known = np.column_stack([known, np.ones(len(known))])  # The last sums the weights.
-        f = seeds = torch.zeros(a.shape[0], known.shape[1], dtype=torch.float64)
-        seeds[labels.nodes[split.train]] = torch.from_numpy((1 - ALPHA) * known)
-        for _ in range(STEPS):
-            f = ops.propagate(spread, f).add_(seeds)
-        mass = f.numpy()[labels.nodes[split.test]]
-        mass[mass[:, -1] == 0] = known.mean(axis=0)
-        guess = Guess(mass[:, :-1] / mass[:, -1:], classes)
-        if labels.task not in (CLASSES, NUMBERS):  # As many labels as the training nodes have.
-            threshold = np.quantile(guess.logits, 1 - known[:, :-1].mean())
-            guess = Guess(guess.logits, None, threshold, int(known[:, :-1].any(axis=1).all()))
-        found.append(graded(guess, labels.y, split.test))
-    return by_name(found)
+        predictions = _predict(alpha_s, labels, split)
+        split_scores.append(score_predictions(predictions, labels.y, split.test))
+    return collect_by_name(split_scores)
+
+
+def _predict(alpha_s: ops.Adjacency, labels: LabelSplits, split: Split) -> SplitPredictions:
+    """Give each test node the weighted mean of the labels that reach it, or else that of all."""
+    train_y = labels.y[split.train]
+    classes = None
+    if labels.task == CLASSES:
+        classes = np.unique(train_y)
+        train_y = train_y[:, None] == classes
+    # A last column of ones sums the weights that reach each node.
+    sources = np.column_stack([train_y, np.ones(len(train_y))])
+
+    seeds = torch.zeros(alpha_s.shape[0], sources.shape[1], dtype=torch.float64)
+    seeds[labels.nodes[split.train]] = torch.from_numpy((1 - ALPHA) * sources)
+    f = seeds
+    for _ in range(STEPS):
+        f = ops.propagate(alpha_s, f).add_(seeds)
+
+    sums = f.numpy()[labels.nodes[split.test]]
+    is_unreached = sums[:, -1] == 0
+    sums[is_unreached] = sources.mean(axis=0)
+    means = sums[:, :-1] / sums[:, -1:]
+    if labels.task != TAGS:
+        return SplitPredictions(means, classes)
+    # The test nodes get as many labels, on average, as the training nodes have.
+    threshold = np.quantile(means, 1 - sources[:, :-1].mean())
+    return SplitPredictions(means, None, threshold, min_labels_of(train_y))

@@ -1,33 +1,54 @@
 """What each score is called, and how it is shown."""
 
 import statistics
+from typing import NamedTuple, TypeAlias
 
-PERCENT, FRACTION = (100, 2), (1, 4)  # A factor, and the decimals shown.
+Values: TypeAlias = dict[str, list[float]]  # For each score's name, its value on each split.
+
+
+class ScoreFormat(NamedTuple):
+    """The title of a score, and whether it is shown in percent."""
+
+    title: str
+    in_percent: bool = False
+
+    def format(self, value: float, deviation: float | None = None) -> str:
+        """Return the value, and any deviation after a "±", without the unit."""
+        if deviation is not None:
+            return f"{self.format(value)} ± {self.format(deviation)}"
+        if self.in_percent:
+            return f"{100 * value:.2f}"
+        return f"{value:.4f}"
+
+
 LABEL_SCORES = {
-    "accuracy": ("accuracy", PERCENT),
-    "micro_f1": ("micro-F1", PERCENT),
-    "macro_f1": ("macro-F1", PERCENT),
-    "micro_f1_told": ("micro-F1 told the count", PERCENT),
-    "auc": ("AUC", FRACTION),
-    "average_precision": ("average precision", FRACTION),
-    "r2": ("R²", FRACTION),
-    "mae": ("mean absolute error", FRACTION),
-    "nmi": ("NMI", FRACTION),
-    "homogeneity": ("homogeneity", FRACTION),
+    "accuracy": ScoreFormat("accuracy", in_percent=True),
+    "micro_f1": ScoreFormat("micro-F1", in_percent=True),
+    "macro_f1": ScoreFormat("macro-F1", in_percent=True),
+    "micro_f1_told": ScoreFormat("micro-F1 told the count", in_percent=True),
+    "auc": ScoreFormat("AUC"),
+    "average_precision": ScoreFormat("average precision"),
+    "r2": ScoreFormat("R²"),
+    "mae": ScoreFormat("mean absolute error"),
+    "nmi": ScoreFormat("NMI"),
+    "homogeneity": ScoreFormat("homogeneity"),
 }
 LINK_SCORES = {
-    "ndcg": ("NDCG@10", FRACTION),
-    "recall": ("recall@10", FRACTION),
-    "auc": ("AUC", FRACTION),
+    "ndcg": ScoreFormat("NDCG@10"),
+    "recall": ScoreFormat("recall@10"),
+    "auc": ScoreFormat("AUC"),
 }
 
 
-def in_words(values: dict[str, list[float]]) -> str:
-    """Each label score's mean over the splits and, of the accuracy, its deviation."""
-    parts = []
-    for name, (title, (factor, decimals)) in LABEL_SCORES.items():
-        if name in values:
-            shown = [statistics.fmean(values[name]), statistics.pstdev(values[name])]
-            figures = (f"{factor * v:.{decimals}f}" for v in shown[: 1 + (name == "accuracy")])
-            parts.append(f"{title} {' ± '.join(figures)}" + " %" * (factor == 100))
-    return ", ".join(parts)
+def in_words(values: Values) -> str:
+    """Return one line with each label score's mean over the splits and the accuracy's deviation."""
+    phrases = []
+    for name, score in LABEL_SCORES.items():
+        if name not in values:
+            continue
+        deviation = statistics.pstdev(values[name]) if name == "accuracy" else None
+        phrase = f"{score.title} {score.format(statistics.fmean(values[name]), deviation)}"
+        if score.in_percent:
+            phrase += " %"
+        phrases.append(phrase)
+    return ", ".join(phrases)

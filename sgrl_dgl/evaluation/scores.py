@@ -1,4 +1,4 @@
-"""Node classification and clustering, under one fixed protocol."""
+"""Scores embeddings against labels, by a linear probe and by k-means, under one fixed protocol."""
 
 import logging
 import sys
@@ -6,9 +6,10 @@ import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+import numpy.typing as npt
+import pandas as pd
 import torch
 from sklearn.metrics import homogeneity_score, normalized_mutual_info_score
 from threadpoolctl import threadpool_limits
@@ -18,9 +19,9 @@ from sgrl_dgl.data.convert import ids_of, labels_of
 from sgrl_dgl.data.graph_data import Split
 from sgrl_dgl.data.targets import CLASSES, NUMBERS, TAGS, as_targets, task_of
 from sgrl_dgl.errors import InputError, check_integer
-from sgrl_dgl.evaluation.score_names import LABEL_SCORES, in_words
+from sgrl_dgl.evaluation.metrics import SplitPredictions, score_predictions
+from sgrl_dgl.evaluation.score_names import LABEL_SCORES, Values, in_words
 from sgrl_dgl.evaluation.splits import LabelSplits, split_labels
-from sgrl_dgl.evaluation.targets import Guess, graded
 from sgrl_dgl.matrices import FeatureMatrix, as_features
 from sgrl_dgl.tasks.clusters import KMEANS_STARTS, clusters
 from sgrl_dgl.tasks.probe import fit_probe, l2_normalised
@@ -28,14 +29,51 @@ from sgrl_dgl.tasks.regression import fit_regression
 
 log = logging.getLogger(__name__)
 
-Values = dict[str, list[float]]  # Each score, for each split.
-
 
 @dataclass(frozen=True, kw_only=True)
 class Scores:
-    """Means over the splits. One that the task lacks is None, and docs/scoring.md defines all."""
+    """The result of `evaluate`. Printing it gives all of its scores, and the protocol.
 
-    accuracies: tuple[float, ...]  # One a split.
+    A score is the mean over the splits, or None if the task has no such score. All but `r2` and
+    `mae` lie between 0 and 1.
+
+    Attributes
+    ----------
+    accuracy, accuracy_std : float or None
+        For classes: the fraction of test nodes that are right, and its deviation over the splits.
+    macro_f1 : float or None
+        For classes or several labels: F1, averaged over those that the test nodes have.
+    accuracies, macro_f1s : tuple of float
+        Those two scores on each split, or empty.
+    nmi, homogeneity : float or None
+        For classes: how well k-means clusters of the embeddings agree with them.
+    auc, average_precision : float or None
+        For two classes, with the rarer as the positive one.
+    micro_f1, micro_f1_told : float or None
+        For several labels a node: F1 over all of them, and the same if each node is given as many
+        labels as it truly has.
+    r2, mae : float or None
+        For numbers: R², and the mean absolute error in the labels' own units.
+    protocol : str
+        How the scores were measured, in words.
+    splits : list of Split
+        The node numbers in each split. Pass them to `evaluate` to score other embeddings alike.
+    values : dict of str to list of float
+        Each score on each split. `nmi` and `homogeneity` have one value.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sgrl_dgl import evaluate
+    >>> labels = np.arange(30) % 3
+    >>> scores = evaluate(np.eye(3)[labels], labels, splits=2)
+    >>> scores.accuracy, scores.accuracies, scores.r2
+    (1.0, (1.0, 1.0), None)
+    >>> len(scores.splits[0].train), len(scores.splits[0].test)
+    (3, 27)
+    """
+
+    accuracies: tuple[float, ...]
     macro_f1s: tuple[float, ...]
     nmi: float | None
     homogeneity: float | None
@@ -51,25 +89,33 @@ class Scores:
 
     @property
     def accuracy(self) -> float | None:
-        return float(np.mean(self.accuracies)) if self.accuracies else None
+        """The mean accuracy over the splits."""
+        return _mean(self.accuracies)
 
     @property
     def accuracy_std(self) -> float | None:
+        """The standard deviation of the accuracy over the splits."""
         return float(np.std(self.accuracies)) if self.accuracies else None
 
     @property
     def macro_f1(self) -> float | None:
-        return float(np.mean(self.macro_f1s)) if self.macro_f1s else None
+        """The mean macro-F1 over the splits."""
+        return _mean(self.macro_f1s)
 
     def __str__(self) -> str:
-        given = {name: [getattr(self, name)] for name in LABEL_SCORES}
-        given |= {"accuracy": list(self.accuracies)} if self.accuracies else {}
-        return f"{in_words({k: v for k, v in given.items() if v != [None]})} ({self.protocol})"
+        values: Values = {}
+        for name in LABEL_SCORES:
+            mean = getattr(self, name)
+            if mean is not None:
+                values[name] = [mean]
+        if self.accuracies:  # Its deviation is shown too.
+            values["accuracy"] = list(self.accuracies)
+        return f"{in_words(values)} ({self.protocol})"
 
 
 def evaluate(
-    embeddings: Any,
-    labels: Any,
+    embeddings: npt.ArrayLike | pd.DataFrame,
+    labels: npt.ArrayLike | pd.Series | pd.DataFrame,
     train_fraction: float | None = None,
     *,
     labels_per_class: int | None = None,
@@ -77,102 +123,188 @@ def evaluate(
     seed: int = 0,
     task: str | None = None,
 ) -> Scores:
-    """Scores L2-normalised embeddings with a linear probe and, on classes, with k-means.
+    """Score any embeddings by how well a linear model predicts the labels from them.
 
-    `splits` is a number of random splits, each training on `train_fraction` of every class (0.1 by
-    default) or on `labels_per_class` nodes of it; or a list of given ones. A label of None or NaN,
-    or the class -1, leaves its node out. A Series of labels is joined by its index. `task` is
-    "classification", "regression" or "multilabel".
+    The rows are L2-normalised. On each split, a logistic or ridge regression is fitted on the
+    training nodes, with its penalty chosen without the test nodes. Classes are also compared with
+    k-means clusters. Of more than 50,000 labelled nodes, a sample is scored.
+
+    Parameters
+    ----------
+    embeddings : array, tensor, sparse matrix or DataFrame of shape [N, d]
+        A row for each node.
+    labels : array, list, Series or DataFrame
+        For each node a class (a number or a text), a number, or several labels as a list or as a
+        row of 0 and 1. None, NaN or the class -1 leaves a node out. A Series or a DataFrame is
+        joined to the embeddings by its index.
+    train_fraction : float, optional
+        The fraction of the labelled nodes, and of each class, that a split trains on. It is 0.1
+        unless `labels_per_class` or a list of `splits` is given.
+    labels_per_class : int, optional
+        Train on so many nodes of each class instead.
+    splits : int or list, default 10
+        The number of random splits. Or the splits themselves, each `(train, test)` or
+        `(train, test, validation)`, as node numbers or masks.
+    seed : int, default 0
+        The seed of the splits and of k-means.
+    task : {"classification", "regression", "multilabel"}, optional
+        What the labels are. By default they are classes.
+
+    Returns
+    -------
+    Scores
+        The scores that the task has, the protocol in words, and the splits that were used.
+
+    Raises
+    ------
+    InputError
+        If the labels don't match the embeddings or the task, or are too few to split.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sgrl_dgl import evaluate
+    >>> embeddings = np.repeat([[1.0, 0.1], [0.1, 1.0]], 20, axis=0)
+    >>> labels = ["cat"] * 20 + ["dog"] * 20
+    >>> scores = evaluate(embeddings, labels, train_fraction=0.5, splits=3)
+    >>> scores.accuracy, scores.auc
+    (1.0, 1.0)
     """
     z = as_features(embeddings, "embeddings")
-    y = as_targets(labels_of(labels, ids_of(embeddings), z.shape[0], task), task)[0]
-    if z.shape[0] != len(y):
-        raise InputError(f"there are {z.shape[0]} embeddings, but {len(y)} labels")
-    if task == NUMBERS and getattr(labels, "dtype", None) == np.intp and _count_from_0(labels):
-        said = "the labels may be class numbers; if load_graph read them, give it the task too"
-        warnings.warn(said, stacklevel=2)
+    num_nodes = z.shape[0]
+    y, _ = as_targets(labels_of(labels, ids_of(embeddings), num_nodes, task), task)
+    if num_nodes != len(y):
+        raise InputError(f"there are {num_nodes} embeddings, but {len(y)} labels")
+    if task == NUMBERS and _looks_like_class_numbers(labels):
+        message = "the labels may be class numbers; if load_graph read them, give it the task too"
+        warnings.warn(message, stacklevel=2)
     seed = check_integer("seed", seed, 0)
-    chosen = split_labels(y, train_fraction, labels_per_class, splits, seed)
-    found = score(z[chosen.nodes], chosen, seed)
-    means: dict[str, Any] = {"nmi": None, "homogeneity": None}
-    means |= {k: float(np.mean(v)) for k, v in found.items() if k in Scores.__annotations__}
+
+    label_splits = split_labels(y, train_fraction, labels_per_class, splits, seed)
+    values = score(z[label_splits.nodes], label_splits, seed)
     return Scores(
-        accuracies=tuple(found.get("accuracy", ())),
-        macro_f1s=tuple(found.get("macro_f1", ())),
-        protocol=describe(chosen),
-        splits=chosen.node_splits(),
-        values=found,
-        **means,
+        accuracies=tuple(values.get("accuracy", ())),
+        macro_f1s=tuple(values.get("macro_f1", ())),
+        nmi=_mean(values.get("nmi")),
+        homogeneity=_mean(values.get("homogeneity")),
+        auc=_mean(values.get("auc")),
+        average_precision=_mean(values.get("average_precision")),
+        micro_f1=_mean(values.get("micro_f1")),
+        micro_f1_told=_mean(values.get("micro_f1_told")),
+        r2=_mean(values.get("r2")),
+        mae=_mean(values.get("mae")),
+        protocol=describe(label_splits),
+        splits=label_splits.node_splits(),
+        values=values,
     )
 
 
-def _count_from_0(labels: Any) -> bool:
-    return bool(
-        isinstance(labels, np.ndarray)
-        and labels.min() in (-1, 0)
-        and np.bincount(labels + 1)[1:].all()
-    )
+def _mean(values: Sequence[float] | None) -> float | None:
+    """Return the mean, or None if there are no values."""
+    return float(np.mean(values)) if values else None
+
+
+def _looks_like_class_numbers(labels: object) -> bool:
+    """Return whether the labels count from 0 without a gap, as `load_graph` numbers classes."""
+    if not isinstance(labels, np.ndarray) or labels.dtype != np.intp:
+        return False
+    if labels.min() not in (-1, 0):
+        return False
+    class_sizes = np.bincount(labels + 1)[1:]
+    return bool(class_sizes.all())
 
 
 def describe(labels: LabelSplits) -> str:
+    """Return the protocol by which these labels are scored, in words."""
     if labels.task == NUMBERS:
         return f"ridge regression on L2-normalised embeddings, {labels.description}"
-    said = f"logistic regression on L2-normalised embeddings, {labels.description}"
+    protocol = f"logistic regression on L2-normalised embeddings, {labels.description}"
     if labels.task == TAGS:
-        return f"{said}, as is the threshold"
-    classes = len(np.unique(labels.y))
-    said += "; the rarer class is the positive one" * (classes == 2)
-    return f"{said}; k-means with k = {classes}, best of {KMEANS_STARTS} starts"
+        return f"{protocol}, as is the threshold"
+    num_classes = len(np.unique(labels.y))
+    if num_classes == 2:
+        protocol += "; the rarer class is the positive one"
+    return f"{protocol}; k-means with k = {num_classes}, best of {KMEANS_STARTS} starts"
 
 
 def score(rows: FeatureMatrix, labels: LabelSplits, seed: int, title: str | None = None) -> Values:
-    """`rows` are the embeddings of the scored nodes. With a `title`, a terminal shows a bar."""
-    found = probed(rows := l2_normalised(rows), labels, title)
-    return found | clustering(rows, labels.y, seed) if labels.task == CLASSES else found
+    """Return all scores of `rows`, the embeddings of the scored nodes.
 
-
-def pooled(runs: list[Values]) -> dict[str, Any]:
-    """Each score's mean and standard deviation, over all splits of all runs."""
-    summary: dict[str, Any] = {}
-    for name in (name for name in runs[0] if all(name in run for run in runs)):
-        values = [value for run in runs for value in run[name]]
-        summary |= {name: float(np.mean(values)), f"{name}_std": float(np.std(values))}
-        summary[f"{name}_values"] = values
-    return summary
+    With a `title`, a terminal shows a progress bar.
+    """
+    rows = l2_normalised(rows)
+    values = probed(rows, labels, title)
+    if labels.task == CLASSES:
+        values |= clustering(rows, labels.y, seed)
+    return values
 
 
 def probed(rows: FeatureMatrix, labels: LabelSplits, title: str | None = None) -> Values:
-    """`rows` are the unit rows of the scored nodes."""
-    return over_splits(lambda split: probe_guess(rows, labels.y, split), labels, title)
+    """Return the linear probe's scores on `rows`, the L2-normalised rows of the scored nodes."""
+    return score_splits(lambda split: predict_by_probe(rows, labels.y, split), labels, title)
 
 
-def probe_guess(z: FeatureMatrix, y: np.ndarray, split: Split) -> Guess:
+def predict_by_probe(z: FeatureMatrix, y: np.ndarray, split: Split) -> SplitPredictions:
+    """Fit the linear probe on a split's training nodes, and predict its test nodes."""
     if task_of(y) == NUMBERS:
         probe = fit_regression(z[split.train], y[split.train])
     else:
-        held = None if split.validation is None else (z[split.validation], y[split.validation])
-        probe = fit_probe(z[split.train], y[split.train], held)
-    return Guess(probe.logits(z)[split.test], probe.classes, probe.threshold, probe.least)
+        validation = None
+        if split.validation is not None:
+            validation = z[split.validation], y[split.validation]
+        probe = fit_probe(z[split.train], y[split.train], validation)
+    logits = probe.logits(z)[split.test]
+    return SplitPredictions(logits, probe.classes, probe.threshold, probe.min_labels)
 
 
-def over_splits(guess: Callable[[Split], Guess], labels: LabelSplits, title: str | None) -> Values:
-    """The products are too small for BLAS's threads to pay, so each thread takes whole splits."""
+def score_splits(
+    predict: Callable[[Split], SplitPredictions], labels: LabelSplits, title: str | None
+) -> Values:
+    """Return the scores of a learner on each split. With a `title`, a terminal shows a bar."""
+
+    def score_split(split: Split) -> dict[str, float]:
+        return score_predictions(predict(split), labels.y, split.test)
+
+    show_bar = bool(title) and log.isEnabledFor(logging.INFO) and sys.stdout.isatty()
+    # The products are too small for BLAS's threads to pay, so each thread takes whole splits.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        found = pool.map(lambda s: graded(guess(s), labels.y, s.test), labels.splits)
-        hidden = not (title and log.isEnabledFor(logging.INFO) and sys.stdout.isatty())
-        bar = tqdm(
-            found, title, len(labels.splits), False, sys.stdout, disable=hidden, unit="split"
+        split_scores = tqdm(
+            pool.map(score_split, labels.splits),
+            desc=title,
+            total=len(labels.splits),
+            unit="split",
+            leave=False,
+            file=sys.stdout,
+            disable=not show_bar,
         )
-        return by_name(list(bar))
+        return collect_by_name(list(split_scores))
 
 
-def by_name(splits: list[dict[str, float]]) -> Values:
-    """The scores that every split has."""
-    names = [name for name in splits[0] if all(name in split for split in splits)]
-    return {name: [split[name] for split in splits] for name in names}
+def collect_by_name(split_scores: list[dict[str, float]]) -> Values:
+    """Return the values of each score that every split has."""
+    values = {}
+    for name in split_scores[0]:
+        if all(name in scores for scores in split_scores):
+            values[name] = [scores[name] for scores in split_scores]
+    return values
 
 
 def clustering(rows: FeatureMatrix, y: np.ndarray, seed: int) -> Values:
-    found = clusters(rows, len(np.unique(y)), seed)
-    metrics = {"nmi": normalized_mutual_info_score, "homogeneity": homogeneity_score}
-    return {name: [float(metric(y, found))] for name, metric in metrics.items()}
+    """Return how well k-means on `rows`, with a cluster for each class, agrees with the classes."""
+    assignments = clusters(rows, len(np.unique(y)), seed)
+    return {
+        "nmi": [float(normalized_mutual_info_score(y, assignments))],
+        "homogeneity": [float(homogeneity_score(y, assignments))],
+    }
+
+
+def pooled(runs: list[Values]) -> dict[str, float | list[float]]:
+    """Return the mean, deviation and values over all runs of each score that every run has."""
+    summary: dict[str, float | list[float]] = {}
+    for name in runs[0]:
+        if all(name in run for run in runs):
+            values = [value for run in runs for value in run[name]]
+            summary[name] = float(np.mean(values))
+            summary[f"{name}_std"] = float(np.std(values))
+            summary[f"{name}_values"] = values
+    return summary

@@ -6,58 +6,72 @@ import unicodedata
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 
 from sgrl_dgl import runs, storage
 from sgrl_dgl.disk import OnDisk
-from sgrl_dgl.errors import InputError, check_integer
+from sgrl_dgl.errors import InputError
 from sgrl_dgl.sides import Sides
-from sgrl_dgl.tasks import index
-from sgrl_dgl.tasks.recommendations import asking, ranking_for
+from sgrl_dgl.tasks.queries import find_matches
+from sgrl_dgl.tasks.scorer import Matches
 
-MOST_COMPARED = 200_000  # Of the names that a hint is looked for in.
+MAX_HINT_CANDIDATES = 200_000  # A "did you mean" is looked for among so many ids or names.
+
+# Some rows of the `similar` command's table, by column. The model's id is one text for all rows.
+MatchColumns: TypeAlias = dict[str, np.ndarray | str]
 
 
 class StoredEmbeddings:
-    """Checked against their stamp, and against any model beside them."""
+    """The embeddings of a run, checked against their stamp and against any model beside them."""
 
     def __init__(self, folder: Path) -> None:
         if not (folder / runs.STAMP).is_file():
             raise InputError(f"{folder} has no {runs.STAMP}; name the --out of train or embed")
-        self.folder, stamp = folder, storage.read_record(folder / runs.STAMP)
+        self.folder = folder
+        stamp = storage.read_record(folder / runs.STAMP)
         with storage.corrupt_file_errors(folder / runs.STAMP, "embed the graph again"):
-            self.model_id, self._digests = stamp["model_id"], dict(stamp["sha256"])
+            self.model_id = stamp["model_id"]
             self.kinds = stamp.get("kinds")
-            parts = {part["file"]: part["sha256"] for part in stamp.get("parts", ())}
-        if (folder / storage.MODEL).exists():
-            beside = storage.read_header(folder / storage.MODEL).get("model_id")
-            if beside != self.model_id:
-                raise InputError(
-                    f"the vectors in {folder} are from model {self.model_id}, but the model there "
-                    f"is {beside}; embed the graph again with it"
-                )
-        if parts and runs.EMBEDDINGS["npy"] not in self._digests:
-            self.z = self._joined(parts)
+            self._digests = dict(stamp["sha256"])
+            shard_digests = {shard["file"]: shard["sha256"] for shard in stamp.get("parts", ())}
+        self._check_model()
+
+        if shard_digests and runs.EMBEDDINGS["npy"] not in self._digests:
+            self._digests |= shard_digests
+            self.z = self._join_shards(list(shard_digests))
         else:
-            self.z = np.load(self._checked(runs.EMBEDDINGS["npy"]), mmap_mode="r")
-        self.ids = np.array(json.loads(self._checked(runs.NODE_IDS).read_bytes()), object)
-        self.names: np.ndarray | None = None
+            self.z = np.load(self._verified_path(runs.EMBEDDINGS["npy"]), mmap_mode="r")
+        self.ids = np.array(json.loads(self._verified_path(runs.NODE_IDS).read_bytes()), object)
+        self.names: np.ndarray | None = None  # A name for each id, if the caller has them.
 
-    def _joined(self, parts: dict[str, str]) -> np.ndarray:
-        """In a temporary file."""
-        if absent := [name for name in parts if not (self.folder / name).is_file()]:
+    def _check_model(self) -> None:
+        """Raise if the folder holds another model than the one that made the embeddings."""
+        if not (self.folder / storage.MODEL).exists():
+            return
+        model_id = storage.read_header(self.folder / storage.MODEL).get("model_id")
+        if model_id != self.model_id:
             raise InputError(
-                f"{len(absent)} of the {len(parts)} parts of the embeddings are not here, such as "
-                f"{absent[0]}; copy each host's {runs.PARTS}/ into {self.folder}"
+                f"the vectors in {self.folder} are from model {self.model_id}, but the model there "
+                f"is {model_id}; embed the graph again with it"
             )
-        self._digests |= parts
-        files = [OnDisk.of_npy(self._checked(name)) for name in parts]
-        rows = (piece for file in files for piece in storage.iter_chunks(file))
-        return storage.spill_to_disk(rows, sum(map(len, files)), None)
 
-    def _checked(self, name: str) -> Path:
+    def _join_shards(self, names: list[str]) -> np.ndarray:
+        """Return the embeddings that several ranks wrote, joined in a temporary file."""
+        missing = [name for name in names if not (self.folder / name).is_file()]
+        if missing:
+            raise InputError(
+                f"{len(missing)} of the {len(names)} parts of the embeddings are not here, such as "
+                f"{missing[0]}; copy each host's {runs.PARTS}/ into {self.folder}"
+            )
+        shards = [OnDisk.of_npy(self._verified_path(name)) for name in names]
+        chunks = (chunk for shard in shards for chunk in storage.iter_chunks(shard))
+        return storage.spill_to_disk(chunks, sum(map(len, shards)), None)
+
+    def _verified_path(self, name: str) -> Path:
+        """Return the path of one of the run's files, or raise if it differs from the stamp."""
         path = self.folder / name
         if not path.is_file() or storage.file_digest(path) != self._digests.get(name):
             raise InputError(
@@ -67,43 +81,79 @@ class StoredEmbeddings:
         return path
 
     def find(self, text: str) -> int:
-        """The node of that id, or else the only one of that name."""
-        by_id = np.flatnonzero(self.ids == text)
-        name = unicodedata.normalize("NFC", text)  # As the names are.
-        by_name = np.flatnonzero(self.names == name) if text else by_id[:0]
-        namesakes = ", ".join(repr(self.ids[i]) for i in by_name if i not in by_id)
-        if len(by_id) and namesakes:
-            said = f"{text!r} is taken as an id; it is also the name of {namesakes}"
-            warnings.warn(said, stacklevel=2)
-        if len(by_id) or len(by_name) == 1:
-            return int([*by_id, *by_name][0])
-        if len(by_name):
-            cure = f"ask by one of their ids: {namesakes}"
-            raise InputError(f"{len(by_name):,} nodes are named {text!r}; {cure}")
-        if spelled := [f"{k}:{text}" for k in self.kinds or () if f"{k}:{text}" in self.ids]:
-            raise InputError(f"each id starts with its kind; ask for {' or '.join(spelled)}")
-        known, what = self.ids, f"id {text!r} (to ask by name, pass --names)"
-        if self.names is not None:
-            known, what = self.names, f"id or name {text!r}"
-        close = " or ".join(map(repr, difflib.get_close_matches(text, set(known[:MOST_COMPARED]))))
-        raise InputError(f"no node has the {what}" + f"; did you mean {close}?" * bool(close))
+        """Return the row of the node with this id, or else of the only node with this name."""
+        by_id = np.flatnonzero(self.ids == text).tolist()
+        by_name = []
+        if text and self.names is not None:
+            name = unicodedata.normalize("NFC", text)  # The names are in this form.
+            by_name = np.flatnonzero(self.names == name).tolist()
+        namesakes = ", ".join(repr(self.ids[row]) for row in by_name if row not in by_id)
+
+        if by_id:
+            if namesakes:
+                message = f"{text!r} is taken as an id; it is also the name of {namesakes}"
+                warnings.warn(message, stacklevel=2)
+            return by_id[0]
+        if len(by_name) == 1:
+            return by_name[0]
+        if by_name:
+            raise InputError(
+                f"{len(by_name):,} nodes are named {text!r}; ask by one of their ids: {namesakes}"
+            )
+        raise InputError(self._unknown_node_message(text))
+
+    def _unknown_node_message(self, text: str) -> str:
+        """Return the message for an id or a name that no node has, with a hint if there is one."""
+        prefixed = [f"{kind}:{text}" for kind in self.kinds or ()]
+        prefixed = [node_id for node_id in prefixed if node_id in self.ids]
+        if prefixed:
+            return f"each id starts with its kind; ask for {' or '.join(prefixed)}"
+
+        if self.names is None:
+            message = f"no node has the id {text!r} (to ask by name, pass --names)"
+            known = self.ids
+        else:
+            message = f"no node has the id or name {text!r}"
+            known = self.names
+        close_matches = difflib.get_close_matches(text, set(known[:MAX_HINT_CANDIDATES]))
+        if close_matches:
+            message += f"; did you mean {' or '.join(map(repr, close_matches))}?"
+        return message
 
     def nearest(
         self, text: str | None, top: int, links: bool, exact: bool, kind: str | None = None
-    ) -> Iterator[dict]:
-        """The columns of `similar`'s table, for one node, or for all of them in chunks."""
-        nodes, a, sides = None if text is None else np.array([self.find(text)]), None, None
-        if links or self.kinds:
-            with np.load(path := self._checked(runs.GRAPH)) as graph:
-                sides = Sides(graph["sides"], self.kinds) if "sides" in graph else None
-            a = sp.csr_array(sp.load_npz(path)) if links else None
-        ranking = ranking_for(self.z, a, sides, kind)
-        nodes = asking(nodes, ranking, sides, kind)
-        return map(self._named, index.best(ranking, nodes, check_integer("top", top, 1), exact))
+    ) -> Iterator[MatchColumns]:
+        """Return the most similar nodes, or with `links` the likeliest new links, in batches.
 
-    def _named(self, found: dict) -> dict:
-        ends = {end: found[end] for end in ("node", "other")}
-        found |= {end: self.ids[rows] for end, rows in ends.items()}
+        They are those of the node with the id or name `text` or, if that is None, of all nodes.
+        """
+        nodes = None
+        if text is not None:
+            nodes = np.array([self.find(text)])
+
+        adjacency = None
+        sides = None
+        if links or self.kinds:
+            path = self._verified_path(runs.GRAPH)
+            with np.load(path) as arrays:
+                if "sides" in arrays:
+                    sides = Sides(arrays["sides"], self.kinds)
+            if links:
+                adjacency = sp.csr_array(sp.load_npz(path))
+
+        batches = find_matches(self.z, adjacency, sides, nodes, top=top, exact=exact, kind=kind)
+        return map(self._to_columns, batches)
+
+    def _to_columns(self, matches: Matches) -> MatchColumns:
+        """Return the matches with ids and names in place of row numbers."""
+        columns: MatchColumns = {
+            "node": self.ids[matches.node],
+            "rank": matches.rank,
+            "other": self.ids[matches.other],
+            "score": matches.score.astype(float).round(4),
+        }
         if self.names is not None:
-            found |= {f"{end}_name": self.names[rows] for end, rows in ends.items()}
-        return found | {"score": found["score"].astype(float).round(4), "model_id": self.model_id}
+            columns["node_name"] = self.names[matches.node]
+            columns["other_name"] = self.names[matches.other]
+        columns["model_id"] = self.model_id
+        return columns

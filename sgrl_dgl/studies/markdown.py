@@ -1,66 +1,79 @@
-"""From a study's cells to Markdown."""
+"""The pieces that the studies build their Markdown from."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from sgrl_dgl.studies.results import Result
+from sgrl_dgl.text_tables import format_table
 
 HEADER = "graph", "", "width, epochs", "20% of labels"
 
 
-def table(header: Sequence[Any], rows: Sequence[Sequence[Any]]) -> str:
-    cells = [[str(cell) for cell in row] for row in [header, *rows]]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    cells.insert(1, ["-" * width for width in widths])
-    return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells)
+def table(header: Sequence[object], rows: Sequence[Sequence[object]]) -> str:
+    """Return a Markdown table."""
+    return format_table(header, rows, markdown=True)
 
 
 def grouped(results: list[Result]) -> dict[str, dict[str, list[Result]]]:
-    """The runs of each variant of each data set."""
+    """Return the runs by data set, and within that by variant."""
     groups: dict[str, dict[str, list[Result]]] = {}
     for result in results:
-        groups.setdefault(result["dataset"], {}).setdefault(result["variant"], []).append(result)
+        variants = groups.setdefault(result["dataset"], {})
+        variants.setdefault(result["variant"], []).append(result)
     return groups
 
 
 def percents(runs: list[Result], key: str) -> list[float]:
-    """Of every split of every run."""
+    """Return a score of every split of every run, in percent."""
     return [100 * value for run in runs for value in run[key]]
 
 
 def mean(runs: list[Result], key: str) -> float:
+    """Return the mean of a figure that each run has once."""
     return float(np.mean([run[key] for run in runs]))
 
 
 def mean_and_deviation(runs: list[Result], key: str) -> str:
+    """Return a score over all splits of all runs, as "mean ± deviation" in percent."""
     values = percents(runs, key)
     return f"{np.mean(values):.2f} ± {np.std(values):.2f}"
 
 
 def shape(run: Result) -> str:
-    """What was trained, in short."""
+    """Return the run's width and epochs, or an empty cell if it trained nothing."""
     settings = run["settings"]
-    return f"{settings['hidden_dim']}, {settings['epochs']}" if settings else ""
+    if not settings:
+        return ""
+    return f"{settings['hidden_dim']}, {settings['epochs']}"
 
 
 def opening(runs: list[Result]) -> list[str]:
-    """The cells under HEADER."""
+    """Return the cells under HEADER, for the runs of one variant."""
     accuracy = mean_and_deviation(runs, "accuracy_20")
     return [runs[0]["dataset"], runs[0]["variant"], shape(runs[0]), accuracy]
 
 
 def caption(results: list[Result]) -> str:
-    graphs: dict[str, list[str]] = {}  # By their number of runs.
+    """Return the sentence that says how many runs and splits a table's accuracies are of."""
+    datasets_by_runs: dict[str, list[str]] = {}
     for dataset, variants in grouped(results).items():
         counts = [len(runs) for runs in variants.values()]
-        span = " to ".join(map(str, sorted({min(counts), max(counts)})))
-        graphs.setdefault(f"{span} run{'s' * (span != '1')}", []).append(dataset)
-    runs = " or ".join(
-        span + f" ({', '.join(names)})" * (len(graphs) > 1) for span, names in graphs.items()
-    )
+        datasets_by_runs.setdefault(_describe_run_counts(counts), []).append(dataset)
+
+    phrases = list(datasets_by_runs)
+    if len(phrases) > 1:
+        phrases = [f"{runs} ({', '.join(names)})" for runs, names in datasets_by_runs.items()]
     return (
-        f"Accuracy in %: the mean and deviation over {runs} of "
+        f"Accuracy in %: the mean and deviation over {' or '.join(phrases)} of "
         f"{len(results[0]['accuracy_20'])} splits. Published figures used 20% of the labels."
     )
+
+
+def _describe_run_counts(counts: list[int]) -> str:
+    """Return the range of the counts, such as "1 run", "3 runs" or "2 to 5 runs"."""
+    if min(counts) < max(counts):
+        return f"{min(counts)} to {max(counts)} runs"
+    if counts[0] == 1:
+        return "1 run"
+    return f"{counts[0]} runs"

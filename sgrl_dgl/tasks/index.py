@@ -1,120 +1,83 @@
-"""A ranking for very many nodes, which scores only likely candidates.
+"""The approximate form of the search, for very many nodes."""
 
-They come from a nearest-neighbour index, and from the paths that carry the most.
-"""
-
-import itertools
-import warnings
+import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from sgrl_dgl.matrices import sample_indices
-from sgrl_dgl.messages import arg, note
-from sgrl_dgl.tasks.ranking import Ranking
+from sgrl_dgl.tasks.scorer import Matches, Pruning, Scorer, indicator_rows, largest_per_row
 
-LEAST_QUERIES = 20_000  # Fewer are answered exactly.
-LEAST_RECALL, PROBES, EFFORTS = 0.96, 300, (2, 3, 5, 10, 20)
-HUB_DEGREE, QUERIES = 100, 4096  # The degree is for each unit of effort.
-Columns = dict[str, np.ndarray]
+BATCH_SIZE = 4096  # Of the vectors that are added at once, and of the queries at an effort of 1.
 
-
-def best(ranking: Ranking, nodes: np.ndarray, top: int, exact: bool) -> Iterator[Columns]:
-    """`ranking.best`, with the least effort that finds LEAST_RECALL of it on a sample."""
-    runs = [_best(ranking, *run, top, exact) for run in ranking.by_candidates(nodes)]
-    return itertools.chain(*runs)
+# Each of these is multiplied by the effort.
+MIN_SHORTLIST = 10
+MAX_PATH_DEGREE = 100
 
 
-def _best(
-    ranking: Ranking, nodes: np.ndarray, offered: np.ndarray, top: int, exact: bool
-) -> Iterator[Columns]:
-    if exact or min(len(nodes), len(offered)) < LEAST_QUERIES or 100 * top > len(offered):
-        return ranking.best(nodes, top)
-    index, probes = _Index(ranking, offered), np.unique(nodes[sample_indices(len(nodes), PROBES)])
-    wanted = [(part["node"], part["score"]) for part in ranking.best(probes, top)]
-    least = np.full(len(ranking.z), np.inf)  # A tie with the last of the exact ones is as good.
-    for node, score in wanted:
-        np.minimum.at(least, node, score - 1e-5)
-    for effort in EFFORTS:
-        found = index.best(probes, top, effort)
-        hits = np.sum(ranking.pairs(found["node"], found["other"]) >= least[found["node"]])
-        if (recall := hits / max(1, sum(len(node) for node, _ in wanted))) >= LEAST_RECALL:
-            found_in = f"{recall:.1%} of the exact lists of {len(probes)} sampled nodes"
-            note(f"an index found {found_in}; {arg('exact')} finds all")
-            parts = np.array_split(nodes, -(-len(nodes) * effort // QUERIES))
-            return (index.best(part, top, effort) for part in parts)
-    said = f"an index found only {recall:.1%} of the best, so all nodes are compared"
-    warnings.warn(f"{said}, which is slow", stacklevel=2)
-    return ranking.best(nodes, top)
+class IndexedSearch:
+    """Scores each query node against a shortlist of the `offered` nodes.
 
+    The shortlist holds the nearest vectors in a nearest-neighbour index, and the ends of the paths
+    that carry the most. A higher `effort` makes it longer.
+    """
 
-class _Index:
-    def __init__(self, ranking: Ranking, offered: np.ndarray) -> None:
-        from usearch.index import Index
+    def __init__(self, scorer: Scorer, offered: np.ndarray, effort: int = 1) -> None:
+        from usearch.index import Index  # Most look-ups never need it.
 
-        self.ranking, self.offered, width = ranking, offered, ranking.keys(offered[:1]).shape[1]
-        self.index: Any = Index(ndim=width, metric="cos", dtype="i8", expansion_add=64)
-        for start in range(0, len(offered), QUERIES):
-            keys = ranking.keys(offered[start : start + QUERIES])
-            self.index.add(start + np.arange(len(keys)), _bytes(keys))
+        self.scorer = scorer
+        self.offered = offered
+        self.effort = effort
+        width = scorer.key_vectors(offered[:1]).shape[1]
+        self._index = Index(ndim=width, metric="cos", dtype="i8", expansion_add=64)
+        for start in range(0, len(offered), BATCH_SIZE):
+            keys = scorer.key_vectors(offered[start : start + BATCH_SIZE])
+            self._index.add(start + np.arange(len(keys)), _quantise(keys))
 
-    def best(self, nodes: np.ndarray, top: int, effort: int) -> Columns:
-        ranking, count = self.ranking, max(top, 10) * effort
-        barred = ranking.links[nodes] + _one_each(nodes[:, None], len(ranking.z))
-        paths = _without(self._paths(nodes, count, HUB_DEGREE * effort), barred)
-        self.index.expansion_search = count
-        near = self.index.search(_bytes(ranking.queries(nodes)), count).keys.reshape(len(nodes), -1)
-        near = _one_each(self.offered[near.clip(max=len(self.offered) - 1)], len(ranking.z))
+    def best(self, nodes: np.ndarray, top: int) -> Iterator[Matches]:
+        """Yield up to `top` matches for each of `nodes`, a batch of nodes at a time."""
+        num_batches = math.ceil(len(nodes) * self.effort / BATCH_SIZE)
+        for batch in np.array_split(nodes, num_batches):
+            yield self._search_batch(batch, top)
 
-        # Each gets 1, so that none is dropped for a score of 0.
-        pairs = _largest(paths, count) + _without(near, barred)
-        pairs.data[:] = 1
-        pairs = (pairs + pairs.multiply(paths)).tocoo()
-        scores = pairs.data - 1 + ranking.likeness(nodes[pairs.row], pairs.col)
+    def _search_batch(self, nodes: np.ndarray, top: int) -> Matches:
+        """Return the best of each node's shortlist."""
+        scorer = self.scorer
+        count = max(top, MIN_SHORTLIST) * self.effort
+        excluded = scorer.excluded(nodes)
+        pruning = Pruning(max_degree=MAX_PATH_DEGREE * self.effort, max_ends=2 * count)
+        path_scores = _without(scorer.path_scores(nodes, pruning), excluded)
+        nearest = _without(self._nearest_vectors(nodes, count), excluded)
+
+        # Each pair holds its path score plus 1, since a sparse sum would drop a score of 0.
+        shortlist = largest_per_row(path_scores, count) + nearest
+        shortlist.data[:] = 1
+        pairs = (shortlist + shortlist.multiply(path_scores)).tocoo()
+        scores = pairs.data - 1 + scorer.vector_scores(nodes[pairs.row], pairs.col)
+
         order = np.lexsort((-scores, pairs.row))
-        rank = np.arange(len(order)) - np.searchsorted(pairs.row[order], pairs.row[order])
-        kept = order[rank < top]
-        found = {"rank": rank[rank < top] + 1, "other": pairs.col[kept], "score": scores[kept]}
-        return {"node": nodes[pairs.row[kept]], **found}
+        sorted_rows = pairs.row[order]
+        ranks = np.arange(len(order)) - np.searchsorted(sorted_rows, sorted_rows) + 1
+        is_top = ranks <= top
+        kept = order[is_top]
+        return Matches(nodes[pairs.row[kept]], ranks[is_top], pairs.col[kept], scores[kept])
 
-    def _paths(self, nodes: np.ndarray, count: int, hub: int) -> sp.csr_array:
-        """Not through a hub, and after two steps only on from the ends that carry the most."""
-        ranking = self.ranking
-        flow = ranking.ends[nodes]
-        total = sp.csr_array(flow.shape, dtype=np.float32)
-        for length, weight in enumerate(ranking.path_weights):
-            shares = ranking.shares[flow.indices]
-            flow.data *= np.where(shares * hub < 1, 0, shares)
-            flow.eliminate_zeros()
-            flow = ranking.step(_largest(flow, 2 * count) if length else flow, length)
-            total += weight * flow
-        return total
+    def _nearest_vectors(self, nodes: np.ndarray, count: int) -> sp.csr_array:
+        """Return [len(nodes), N], with a 1 at the `count` nodes that the index finds for each."""
+        self._index.expansion_search = count  # type: ignore[misc]  # It does have a setter.
+        queries = _quantise(self.scorer.query_vectors(nodes))
+        positions = self._index.search(queries, count).keys.reshape(len(nodes), -1)
+        # Where the index finds fewer than `count`, the remaining keys may be out of range.
+        positions = positions.clip(max=len(self.offered) - 1)
+        return indicator_rows(self.offered[positions], self.scorer.num_nodes)
 
 
-def _bytes(rows: np.ndarray) -> np.ndarray:
-    """Each row fills the range of a byte, since a cosine ignores its length."""
+def _quantise(rows: np.ndarray) -> np.ndarray:
+    """Return the rows as int8. Each fills that range, since a cosine ignores its length."""
     largest = np.abs(rows).max(axis=1, keepdims=True).clip(1e-20)
     return np.rint(rows * (127 / largest)).astype(np.int8)
 
 
-def _one_each(columns: np.ndarray, width: int) -> sp.csr_array:
-    starts = np.arange(len(columns) + 1) * columns.shape[1]
-    return sp.csr_array(
-        (np.ones(columns.size, np.float32), columns.ravel(), starts), (len(columns), width)
-    )
-
-
-def _without(matrix: sp.csr_array, barred: sp.csr_array) -> sp.csr_array:
-    return matrix - matrix.multiply(barred != 0)
-
-
-def _largest(matrix: sp.csr_array, count: int) -> sp.csr_array:
-    """Of each row of positive float32 entries."""
-    lengths = np.diff(matrix.indptr)
-    rows = np.repeat(np.arange(len(lengths)), lengths)
-    order = np.argsort((rows << 32) - matrix.data.view(np.int32))
-    kept = order[np.arange(len(order)) - matrix.indptr[rows] < count]
-    starts = np.concatenate([[0], lengths.clip(max=count).cumsum()])
-    return sp.csr_array((matrix.data[kept], matrix.indices[kept], starts), matrix.shape)
+def _without(matrix: sp.csr_array, excluded: sp.csr_array) -> sp.csr_array:
+    """Return `matrix` without the entries at which `excluded` has one."""
+    return matrix - matrix.multiply(excluded != 0)

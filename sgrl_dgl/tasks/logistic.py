@@ -1,10 +1,16 @@
 """Many logistic regressions on the same rows at once: every fold, with every penalty.
 
-Each minimises scikit-learn's objective, Σ loss_i + |W|² / 2C. Solved together, they share two
-matrix products an iteration, where one alone would wait for memory.
+Each minimises scikit-learn's objective, Σ loss_i + |W|² / 2C, by L-BFGS (Nocedal and Wright,
+Numerical Optimization, section 7.2). Solved together, they share two matrix products an iteration,
+where one alone would wait for memory.
+
+Shapes name B problems, K classes or labels, n rows, d columns and r principal axes.
 """
 
 from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,151 +18,252 @@ from scipy.special import expit
 
 from sgrl_dgl.matrices import FeatureMatrix
 
-LOGIT_ERROR = 0.03  # It stops when the weights are about this near to the optimum.
-MOST_ITERATIONS, REMEMBERED = 1000, 8
-MOST_ROTATED = 2048  # Rows or columns. Beyond it, finding the axes costs more than it saves.
-MOST_VALUES = 2**21  # Of the weights or the logits that are worked on together.
-ABSENT = -1e4  # The logit of a class without examples.
+TOLERANCE = 0.03  # A problem is solved when its weights are about this near to the optimum.
+MAX_ITERATIONS = 1000
+MAX_LINE_SEARCH_STEPS = 30
+HISTORY_SIZE = 8
+MAX_PCA_SIZE = 2048  # Rows or columns. Beyond it, finding the axes costs more than it saves.
+MAX_BATCH_VALUES = 2**21  # Of the weights or the logits that are worked on together.
+ABSENT_CLASS_LOGIT = -1e4  # For a class without examples.
 
 
-class Regressions:
-    """`targets` is [K, n], of 0 and 1. Its rows are `exclusive` classes, or independent labels.
+class _CurvaturePair(NamedTuple):
+    """What L-BFGS remembers of one iteration, for each problem."""
 
-    Weights are [B, K, r + 1], along the rows' principal axes and with the intercept last.
+    s: np.ndarray  # [B, K, r + 1]: the change in the weights.
+    y: np.ndarray  # [B, K, r + 1]: the change in the gradient.
+    rho: np.ndarray  # [B, 1, 1]: 1 / (s · y), or 0 where the pair is unusable.
+
+
+@dataclass
+class _Unsolved:
+    """The state of L-BFGS on the problems that have not converged yet."""
+
+    positions: np.ndarray  # [B]: where each is among the problems that were started together.
+    row_mask: np.ndarray  # [B, 1, n]: 1 at the rows that it fits.
+    c: np.ndarray  # [B]
+    penalty: np.ndarray  # [B, 1, r + 1]: 1 / C, and 0 for the intercept.
+    weights: np.ndarray  # [B, K, r + 1]
+    logits: np.ndarray  # [B, K, n]
+    gradient: np.ndarray  # [B, K, r + 1]
+    history: deque[_CurvaturePair]
+
+    def select(self, keep: np.ndarray) -> "_Unsolved":
+        """Return the state of the problems at which the mask `keep` is true."""
+        pairs = (_CurvaturePair(s[keep], y[keep], rho[keep]) for s, y, rho in self.history)
+        return _Unsolved(
+            self.positions[keep],
+            self.row_mask[keep],
+            self.c[keep],
+            self.penalty[keep],
+            self.weights[keep],
+            self.logits[keep],
+            self.gradient[keep],
+            deque(pairs, HISTORY_SIZE),
+        )
+
+
+class LogisticSolver:
+    """Solves logistic regressions of `targets` on the rows `x`, which differ in C and in rows used.
+
+    `targets` is [K, n], of 0 and 1. If `multinomial`, its rows are classes under one softmax, and
+    otherwise independent labels. Weights are [B, K, r + 1], along the principal axes of `x` and
+    with the intercept last; `to_columns` turns them into ordinary ones.
     """
 
-    def __init__(self, x: FeatureMatrix, targets: np.ndarray, exclusive: bool) -> None:
-        self.targets, self.exclusive = targets.astype(np.float32), exclusive
-        self.centre, self.axes, self.x = _rotated(x)
-        self.spread = np.append((self.x * self.x).sum(axis=0), x.shape[0]).astype(np.float32)
-        self.shape = len(targets), len(self.spread)
+    def __init__(self, x: FeatureMatrix, targets: np.ndarray, multinomial: bool) -> None:
+        self.targets = targets.astype(np.float32)
+        self.multinomial = multinomial
+        self.num_rows = x.shape[0]
+        self._mean, self._axes, self._x = _principal_coordinates(x)
+        # The diagonal of XᵀX, with a column of ones for the intercept.
+        squares = (self._x * self._x).sum(axis=0)
+        self._gram_diagonal = np.append(squares, self.num_rows).astype(np.float32)
+        self._weight_shape = len(targets), len(self._gram_diagonal)
 
     def solve(
         self,
-        used: np.ndarray,
+        row_masks: np.ndarray,
         c: np.ndarray,
         start: np.ndarray | None = None,
-        error: float = LOGIT_ERROR,
+        tolerance: float = TOLERANCE,
     ) -> np.ndarray:
-        """Problem b fits the rows `used[b]`, with the inverse penalty `c[b]`."""
-        w = np.zeros((len(c), *self.shape), np.float32) if start is None else start.copy()
-        step = max(1, MOST_VALUES // (self.shape[0] * max(self.x.shape)))
-        for b in (slice(first, first + step) for first in range(0, len(c), step)):
-            self._descend(w[b], used[b, None].astype(np.float32), c[b].astype(np.float32), error)
-        return w
+        """Return the weights of each problem b, which fits the rows `row_masks[b]` with `c[b]`."""
+        if start is None:
+            weights = np.zeros((len(c), *self._weight_shape), np.float32)
+        else:
+            weights = start.copy()
+        batch_size = max(1, MAX_BATCH_VALUES // (len(self.targets) * max(self._x.shape)))
+        for first in range(0, len(c), batch_size):
+            batch = slice(first, first + batch_size)
+            row_mask = row_masks[batch, None].astype(np.float32)
+            self._minimise(weights[batch], row_mask, c[batch].astype(np.float32), tolerance)
+        return weights
 
-    def logits(self, w: np.ndarray) -> np.ndarray:
-        """[B, K, n]"""
-        flat = w.reshape(-1, w.shape[2])
-        out = np.ascontiguousarray(flat[:, :-1] @ self.x.T)
-        out += flat[:, -1:]
-        return out.reshape(*w.shape[:2], -1)
+    def logits(self, weights: np.ndarray) -> np.ndarray:
+        """Return the logits of all rows, as [B, K, n]."""
+        flat = weights.reshape(-1, weights.shape[2])
+        logits = np.ascontiguousarray(flat[:, :-1] @ self._x.T)
+        logits += flat[:, -1:]
+        return logits.reshape(*weights.shape[:2], -1)
 
-    def in_columns(self, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """One problem's weights for the given columns, [d, K], and its intercepts."""
-        weights = self.axes @ w[:, :-1].T
-        return weights, w[:, -1].astype(np.float64) - self.centre @ weights
+    def to_columns(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return one problem's weights for the original columns, as [d, K], and its intercepts."""
+        coefficients = self._axes @ weights[:, :-1].T
+        intercepts = weights[:, -1].astype(np.float64) - self._mean @ coefficients
+        return coefficients, intercepts
 
-    def _descend(self, out: np.ndarray, used: np.ndarray, c: np.ndarray, error: float) -> None:
-        """L-BFGS, on each problem until it has converged."""
-        penalty = np.ones((len(c), 1, self.shape[1]), np.float32) / c[:, None, None]
+    def _minimise(
+        self, weights: np.ndarray, row_mask: np.ndarray, c: np.ndarray, tolerance: float
+    ) -> None:
+        """Run L-BFGS on each problem until it has converged, and update `weights` in place."""
+        penalty = np.ones((len(c), 1, weights.shape[2]), np.float32) / c[:, None, None]
         penalty[..., -1] = 0
-        if self.exclusive:
-            out[..., -1][(self.targets * used).sum(axis=2) == 0] = ABSENT
-        active, w, logits = np.arange(len(c)), out.copy(), self.logits(out)
-        errors = self._errors(logits, used)
-        gradient = self._pulled_back(errors) + penalty * w
-        pairs: deque[tuple[np.ndarray, np.ndarray, np.ndarray]] = deque(maxlen=REMEMBERED)
-        for _ in range(MOST_ITERATIONS):
-            curvature = np.abs(errors).mean(axis=2, keepdims=True) / 2 + 1e-5  # About p (1 - p).
-            direction = _direction(gradient, 1 / (curvature * self.spread + penalty), pairs)
-            slope = _dot(gradient, direction)
-            if not (going := -slope.ravel() * c > error**2).all():
-                out[active] = w
-                if not going.any():
+        if self.multinomial:
+            is_absent = (self.targets * row_mask).sum(axis=2) == 0
+            weights[is_absent, -1] = ABSENT_CLASS_LOGIT
+        logits = self.logits(weights)
+        residuals = self._residuals(logits, row_mask)
+        state = _Unsolved(
+            positions=np.arange(len(c)),
+            row_mask=row_mask,
+            c=c,
+            penalty=penalty,
+            weights=weights.copy(),
+            logits=logits,
+            gradient=self._gradient(residuals) + penalty * weights,
+            history=deque(maxlen=HISTORY_SIZE),
+        )
+
+        for _ in range(MAX_ITERATIONS):
+            curvature = np.abs(residuals).mean(axis=2, keepdims=True) / 2 + 1e-5  # About p (1 - p).
+            inverse_hessian = 1 / (curvature * self._gram_diagonal + state.penalty)
+            direction = _search_direction(state.gradient, inverse_hessian, state.history)
+            slope = _dot(state.gradient, direction)
+
+            # The Hessian is at least 1 / C, so -slope · C bounds the squared distance left to go.
+            is_unsolved = -slope.ravel() * state.c > tolerance**2
+            if not is_unsolved.all():
+                weights[state.positions] = state.weights
+                if not is_unsolved.any():
                     return
-                state = active, w, logits, gradient, direction, slope, used, c, penalty
-                active, w, logits, gradient, direction, slope, used, c, penalty = (
-                    each[going] for each in state
-                )
-                pairs = deque(((s[going], y[going], r[going]) for s, y, r in pairs), REMEMBERED)
+                state = state.select(is_unsolved)
+                direction = direction[is_unsolved]
+                slope = slope[is_unsolved]
 
-            # The objective is convex, so its slope tells how far a step has overshot.
-            change, length = self.logits(direction), np.ones_like(slope)
-            for _ in range(30):
-                step, moved = length * direction, logits + length * change
-                errors = self._errors(moved, used)
-                there = _dot(errors, change) + _dot(penalty * (w + step), direction)
-                if not (too_far := there > -0.5 * slope).any():
-                    break
-                length[too_far] *= (slope[too_far] / (slope - there)[too_far]).clip(0.1, 0.5)
-            w, logits, before = w + step, moved, gradient
-            gradient = self._pulled_back(errors) + penalty * w
-            turn = gradient - before
-            bend = _dot(step, turn)
-            pairs.append((step, turn, (bend > 1e-20) / bend.clip(1e-20)))
-        out[active] = w
+            s, state.logits, residuals = self._line_search(state, direction, slope)
+            state.weights = state.weights + s
+            gradient = self._gradient(residuals) + state.penalty * state.weights
+            y = gradient - state.gradient
+            state.gradient = gradient
+            s_dot_y = _dot(s, y)
+            rho = (s_dot_y > 1e-20) / s_dot_y.clip(1e-20)
+            state.history.append(_CurvaturePair(s, y, rho))
+        weights[state.positions] = state.weights
 
-    def _errors(self, logits: np.ndarray, used: np.ndarray) -> np.ndarray:
-        """The losses' derivatives by the logits."""
-        errors = chances(logits, self.exclusive)
-        errors -= self.targets
-        errors *= used
-        return errors
+    def _line_search(
+        self, state: _Unsolved, direction: np.ndarray, slope: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Backtrack along `direction`, and return the step with the logits and residuals after it.
 
-    def _pulled_back(self, errors: np.ndarray) -> np.ndarray:
-        flat = errors.reshape(-1, errors.shape[2])
-        return np.column_stack([flat @ self.x, flat.sum(axis=1)]).reshape(len(errors), *self.shape)
+        The objective is convex, so its slope after a step tells how far that has overshot.
+        """
+        logit_direction = self.logits(direction)
+        step_size = np.ones_like(slope)
+        for _ in range(MAX_LINE_SEARCH_STEPS):
+            step = step_size * direction
+            logits = state.logits + step_size * logit_direction
+            residuals = self._residuals(logits, state.row_mask)
+            loss_slope = _dot(residuals, logit_direction)
+            new_slope = loss_slope + _dot(state.penalty * (state.weights + step), direction)
+            overshot = new_slope > -0.5 * slope
+            if not overshot.any():
+                break
+            secant_root = slope[overshot] / (slope - new_slope)[overshot]
+            step_size[overshot] *= secant_root.clip(0.1, 0.5)
+        return step, logits, residuals
+
+    def _residuals(self, logits: np.ndarray, row_mask: np.ndarray) -> np.ndarray:
+        """Return the derivatives of the losses by the logits: p - target, or 0 at unused rows."""
+        residuals = probabilities(logits, self.multinomial)
+        residuals -= self.targets
+        residuals *= row_mask
+        return residuals
+
+    def _gradient(self, residuals: np.ndarray) -> np.ndarray:
+        """Return the gradient of the summed losses by the weights, without the penalty."""
+        flat = residuals.reshape(-1, residuals.shape[2])
+        gradient = np.column_stack([flat @ self._x, flat.sum(axis=1)])
+        return gradient.reshape(len(residuals), *self._weight_shape)
 
 
-def chances(logits: np.ndarray, exclusive: bool) -> np.ndarray:
-    """The probabilities, along axis 1."""
-    if not exclusive:
+def probabilities(logits: np.ndarray, multinomial: bool) -> np.ndarray:
+    """Return the softmax of the logits along axis 1 if `multinomial`, and else their sigmoids."""
+    if not multinomial:
         return expit(logits)
     p = logits - logits.max(axis=1, keepdims=True)
-    np.exp(p.clip(-60, out=p), out=p)  # Subnormal numbers would slow the products down.
+    p.clip(-60, out=p)  # Subnormal numbers would slow the products down.
+    np.exp(p, out=p)
     p /= p.sum(axis=1, keepdims=True)
     return p
 
 
-def _rotated(x: FeatureMatrix) -> tuple[np.ndarray, FeatureMatrix, FeatureMatrix]:
-    """A centre, orthonormal axes, and the rows' coordinates. No prediction depends on them."""
+def _principal_coordinates(x: FeatureMatrix) -> tuple[np.ndarray, FeatureMatrix, FeatureMatrix]:
+    """Return a mean, orthonormal axes as [d, r], and the rows' coordinates as [n, r].
+
+    They only speed the solver up, and no prediction depends on them. So a sparse matrix just loses
+    its empty columns, and a very large one is just centred.
+    """
     n, d = x.shape
     if not isinstance(x, np.ndarray):
-        filled = np.union1d(x.indices, [0])
-        return np.zeros(d), _picking(d, filled), x[:, filled].astype(np.float32)
-    centre = x.mean(axis=0, dtype=np.float64)
-    x = np.subtract(x, centre, out=np.empty(x.shape, np.float32), casting="same_kind")
-    if min(n, d) > MOST_ROTATED:
-        return centre, _picking(d, np.arange(d)), x
-    variances, axes = np.linalg.eigh((x.T @ x if n >= d else x @ x.T).astype(np.float64))
-    real = variances > 1e-7 * variances[-1].clip(1e-20)  # The rest is rounding.
-    axes = axes[:, real].astype(np.float32)
-    if n < d:
-        axes = x.T @ (axes / np.sqrt(variances[real], dtype=np.float32))
-    return centre, axes, x @ axes
+        columns = np.union1d(x.indices, [0])
+        return np.zeros(d), _unit_axes(d, columns), x[:, columns].astype(np.float32)
+
+    mean = x.mean(axis=0, dtype=np.float64)
+    x = np.subtract(x, mean, out=np.empty(x.shape, np.float32), casting="same_kind")
+    if min(n, d) > MAX_PCA_SIZE:
+        return mean, _unit_axes(d, np.arange(d)), x
+
+    gram = x.T @ x if n >= d else x @ x.T
+    variances, eigenvectors = np.linalg.eigh(gram.astype(np.float64))
+    is_significant = variances > 1e-7 * variances[-1].clip(1e-20)  # The rest is rounding.
+    axes = eigenvectors[:, is_significant].astype(np.float32)
+    if n < d:  # Those are the left singular vectors, from which the right ones follow.
+        axes = x.T @ (axes / np.sqrt(variances[is_significant], dtype=np.float32))
+    return mean, axes, x @ axes
 
 
-def _picking(d: int, columns: np.ndarray) -> FeatureMatrix:
+def _unit_axes(d: int, columns: np.ndarray) -> sp.csr_array:
+    """Return the given columns of the d × d identity."""
     return sp.eye_array(d, dtype=np.float32, format="csr")[:, columns]
 
 
-def _direction(gradient: np.ndarray, inverse: np.ndarray, pairs: deque) -> np.ndarray:
-    """The two-loop recursion (Nocedal, 1980), from a diagonal start."""
-    q, shares = -gradient, []
-    for step, turn, scale in reversed(pairs):
-        shares.append(scale * _dot(step, q))
-        q -= shares[-1] * turn
-    q *= inverse
-    if pairs:
-        _, turn, scale = pairs[-1]
-        size = scale * _dot(turn, inverse * turn)
-        q /= np.where(size > 0, size, 1)
-    for step, turn, scale in pairs:
-        q += (shares.pop() - scale * _dot(turn, q)) * step
+def _search_direction(
+    gradient: np.ndarray, inverse_hessian: np.ndarray, history: Sequence[_CurvaturePair]
+) -> np.ndarray:
+    """Return -H⁻¹ gradient by the two-loop recursion (Nocedal, 1980).
+
+    `inverse_hessian` is the diagonal first guess at H⁻¹, which the `history` then corrects.
+    """
+    q = -gradient
+    alphas = []
+    for s, y, rho in reversed(history):
+        alpha = rho * _dot(s, q)
+        q -= alpha * y
+        alphas.append(alpha)
+
+    q *= inverse_hessian
+    if history:
+        _, y, rho = history[-1]
+        inverse_gamma = rho * _dot(y, inverse_hessian * y)
+        q /= np.where(inverse_gamma > 0, inverse_gamma, 1)
+
+    for (s, y, rho), alpha in zip(history, reversed(alphas), strict=True):
+        beta = rho * _dot(y, q)
+        q += (alpha - beta) * s
     return q
 
 
 def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """[B, 1, 1]"""
+    """Return each problem's dot product, as [B, 1, 1]."""
     return a.reshape(len(a), 1, -1) @ b.reshape(len(b), -1, 1)

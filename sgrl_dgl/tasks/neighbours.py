@@ -1,105 +1,215 @@
-"""`most_similar` and `suggest_links`: a ranking under the caller's ids."""
+"""`most_similar` and `suggest_links`: the search, with the caller's ids and as a DataFrame."""
 
-from typing import Any
+from collections.abc import Hashable, Iterable
 
 import numpy as np
+import numpy.typing as npt
 import pandas as pd
+import scipy.sparse as sp
 
 from sgrl_dgl.data.convert import as_inputs, of_graph
-from sgrl_dgl.errors import InputError, check_integer
+from sgrl_dgl.errors import InputError
 from sgrl_dgl.io.ids import places
 from sgrl_dgl.matrices import as_features, from_torch
 from sgrl_dgl.sides import Sides
-from sgrl_dgl.tasks import index
-from sgrl_dgl.tasks.recommendations import asking, ranking_for
+from sgrl_dgl.tasks.queries import find_matches
+from sgrl_dgl.tasks.scorer import Matches
+
+MAX_INFERRED_KINDS = 100  # Any id with a colon seems to name a kind, so there may be very many.
 
 
 def most_similar(
-    embeddings: Any,
-    nodes: Any = None,
+    embeddings: npt.ArrayLike | pd.DataFrame,
+    nodes: Hashable | Iterable[Hashable] | None = None,
     *,
     top: int = 10,
     exact: bool = False,
     kind: str | None = None,
 ) -> pd.DataFrame:
-    """The `top` other nodes by cosine for each of `nodes`, or for all: node, rank, other, score.
+    """List the nodes whose embeddings have the highest cosine with each given node's.
 
-    Nodes are row numbers, or the index's labels if `embeddings` is a DataFrame. For 20,000
-    nodes or more an index finds nearly all of them, unless `exact` is set. With `kind`, only ids
-    such as "movie:1" are listed. In a frame that `SGRL` made, a node otherwise keeps to its kind.
+    Parameters
+    ----------
+    embeddings : array, tensor, sparse matrix or DataFrame of shape [N, d]
+        A row for each node. Nodes are named by a DataFrame's index, or else by row number.
+    nodes : a node or a list of nodes, optional
+        The nodes to ask about. By default, all.
+    top : int, default 10
+        How many other nodes to list for each.
+    exact : bool, default False
+        Compare every pair. Otherwise, for 20,000 nodes or more, an index finds nearly all of the
+        best in far less time.
+    kind : str, optional
+        List only nodes of this kind: "movie" lists ids such as "movie:1". By default, in a
+        DataFrame that `SGRL` made from a graph with declared kinds, a node keeps to its own.
+
+    Returns
+    -------
+    DataFrame
+        A row for each pair, with the columns `node`, `rank` (from 1), `other` and `score` (the
+        cosine). A node is never listed for itself.
+
+    Raises
+    ------
+    InputError
+        If a node or the kind is unknown, or the embeddings are not a finite matrix.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sgrl_dgl import most_similar
+    >>> z = pd.DataFrame([[1, 0], [4, 3], [0, 1]], index=["ann", "bob", "cy"])
+    >>> most_similar(z, "bob", top=2)
+      node  rank other  score
+    0  bob     1   ann    0.8
+    1  bob     2    cy    0.6
     """
-    kinds, sides = getattr(embeddings, "attrs", {}).get("kinds"), None
-    if isinstance(embeddings, pd.DataFrame) and (kinds or kind):
-        said = np.array(
-            [str(id_).partition(":")[0] if ":" in str(id_) else "" for id_ in embeddings.index]
-        )
-        kinds = kinds or tuple(sorted(set(said.tolist()) - {""})[:100])
-        sides = Sides(pd.Index(kinds).get_indexer(said), kinds)
-    return _table(_rows(embeddings), None, sides, kind, embeddings, nodes, top, exact)
+    z = _dense_embeddings(embeddings)
+    sides = None
+    if isinstance(embeddings, pd.DataFrame):
+        declared_kinds = embeddings.attrs.get("kinds")
+        if declared_kinds or kind:
+            sides = _sides_from_prefixes(embeddings.index, declared_kinds)
+    ids = _node_ids(embeddings, len(z))
+    rows = _query_rows(ids, nodes)
+    return _to_frame(find_matches(z, None, sides, rows, top=top, exact=exact, kind=kind), ids)
 
 
 def suggest_links(
-    embeddings: Any,
-    graph: Any,
-    nodes: Any = None,
+    embeddings: npt.ArrayLike | pd.DataFrame,
+    graph: object,
+    nodes: Hashable | Iterable[Hashable] | None = None,
     *,
     top: int = 10,
     exact: bool = False,
     kind: str | None = None,
 ) -> pd.DataFrame:
-    """As `most_similar`, but of the nodes not yet linked, and with short paths counting too.
+    """List the nodes that each given node is not linked to yet, but is most likely to link to.
 
-    Where edges only ever join two sides, a node is offered the other side.
+    A pair's score adds up the short paths between the two nodes and a little of their embeddings'
+    cosine. Where edges only ever join two sides, such as users and items, a node is offered only
+    the other side, and a low-rank model of the edges counts too.
+
+    Parameters
+    ----------
+    embeddings : array, tensor, sparse matrix or DataFrame of shape [N, d]
+        A row for each node of the graph. A DataFrame is joined to the graph by its index, which
+        also names the nodes. Otherwise they are named by row number.
+    graph : GraphData, or any other graph that `SGRL.fit` takes
+        The links that exist.
+    nodes : a node or a list of nodes, optional
+        The nodes to ask about. By default, all that can link to a node of `kind`.
+    top : int, default 10
+        How many links to suggest for each.
+    exact : bool, default False
+        Score every pair. Otherwise, for 20,000 nodes or more, an index finds nearly all of the
+        best in far less time.
+    kind : str, optional
+        List only nodes of this kind, which must be one that the graph was loaded with.
+
+    Returns
+    -------
+    DataFrame
+        A row for each suggested link, with the columns `node`, `rank` (from 1), `other` and
+        `score`. Scores order the suggestions, and are not probabilities.
+
+    Raises
+    ------
+    InputError
+        If the embeddings don't match the graph's nodes, or a node or the kind is unknown.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sgrl_dgl import suggest_links
+    >>> edges = pd.DataFrame({"source": ["ann", "bob", "cy"], "target": ["bob", "cy", "di"]})
+    >>> z = pd.DataFrame([[1, 0], [4, 3], [3, 4], [0, 1]], index=["ann", "bob", "cy", "di"])
+    >>> suggest_links(z, edges, "ann")
+      node  rank other  score
+    0  ann     1    cy  0.560
+    1  ann     2    di  0.125
     """
-    z = _rows(embeddings)
+    z = _dense_embeddings(embeddings)
     is_frame = isinstance(embeddings, pd.DataFrame)
+    labels = embeddings.index if isinstance(embeddings, pd.DataFrame) else range(len(z))
     if isinstance(graph, pd.DataFrame):
-        inputs = as_inputs(graph, pd.Series(0, embeddings.index if is_frame else range(len(z))))
+        # A dummy feature makes a node of each embedding, even of one that no edge names.
+        inputs = as_inputs(graph, pd.Series(0, labels))
     else:
         inputs = of_graph(graph, len(z))
-    if (n := inputs.matrix.shape[0]) != len(z):
-        raise InputError(f"there are {len(z)} embeddings, but the graph has {n} nodes")
-    a, sides = inputs.matrix, inputs.sides
-    if (
-        is_frame
-        and ((rows := places(embeddings.index, inputs.ids, n, "embeddings")) != np.arange(n)).any()
-    ):
-        a, sides = a[rows][:, rows], sides and Sides(sides.of[rows], sides.kinds)
-    return _table(z, a, sides, kind, embeddings, nodes, top, exact)
+    adjacency = inputs.matrix
+    sides = inputs.sides
+    num_nodes = adjacency.shape[0]
+    if num_nodes != len(z):
+        raise InputError(f"there are {len(z)} embeddings, but the graph has {num_nodes} nodes")
+    if is_frame:
+        order = places(labels, inputs.ids, num_nodes, "embeddings")
+        adjacency, sides = _reorder(adjacency, sides, order)
+
+    ids = _node_ids(embeddings, len(z))
+    rows = _query_rows(ids, nodes)
+    return _to_frame(find_matches(z, adjacency, sides, rows, top=top, exact=exact, kind=kind), ids)
 
 
-def _rows(embeddings: Any) -> np.ndarray:
+def _dense_embeddings(embeddings: object) -> np.ndarray:
+    """Return the embeddings as a checked, dense matrix."""
     z = as_features(embeddings, "embeddings")
-    return z if isinstance(z, np.ndarray) else z.toarray()
+    if isinstance(z, np.ndarray):
+        return z
+    return z.toarray()
 
 
-def _table(
-    z: np.ndarray,
-    a: Any,
-    sides: Sides | None,
-    kind: str | None,
-    embeddings: Any,
-    nodes: Any,
-    top: int,
-    exact: bool,
-) -> pd.DataFrame:
-    has_ids = isinstance(embeddings, pd.DataFrame)
-    ids = embeddings.index if has_ids else pd.RangeIndex(len(z))
+def _sides_from_prefixes(ids: pd.Index, kinds: tuple[str, ...] | None) -> Sides:
+    """Return each node's kind, read from ids such as "movie:1". By default, any prefix is one."""
+    prefixes = []
+    for node_id in ids:
+        prefix, colon, _ = str(node_id).partition(":")
+        prefixes.append(prefix if colon else "")
+    if not kinds:
+        kinds = tuple(sorted(set(prefixes) - {""})[:MAX_INFERRED_KINDS])
+    return Sides(pd.Index(kinds).get_indexer(prefixes), kinds)
+
+
+def _reorder(
+    adjacency: sp.csr_array, sides: Sides | None, order: np.ndarray
+) -> tuple[sp.csr_array, Sides | None]:
+    """Return the graph and its sides, with node `order[i]` renumbered as i."""
+    if np.array_equal(order, np.arange(len(order))):
+        return adjacency, sides
+    if sides is not None:
+        sides = Sides(sides.of[order], sides.kinds)
+    return adjacency[order][:, order], sides
+
+
+def _node_ids(embeddings: object, num_nodes: int) -> pd.Index:
+    """Return a DataFrame's index, or else the row numbers."""
+    if not isinstance(embeddings, pd.DataFrame):
+        return pd.RangeIndex(num_nodes)
+    ids = embeddings.index
     if ids.has_duplicates:
         raise InputError(f"the embeddings' index has {ids[ids.duplicated()][0]!r} twice")
-    is_one = nodes in ids if isinstance(nodes, tuple) else not pd.api.types.is_list_like(nodes)
-    asked = (
-        ids
-        if nodes is None
-        else pd.Index([nodes] if is_one else from_torch(nodes), tupleize_cols=False)
-    )
-    if ((rows := ids.get_indexer(asked)) < 0).any():
+    return ids
+
+
+def _query_rows(ids: pd.Index, nodes: Hashable | Iterable[Hashable] | None) -> np.ndarray | None:
+    """Return the row numbers of one node or of several, or None if none was named."""
+    if nodes is None:
+        return None
+    is_single = not pd.api.types.is_list_like(nodes)
+    if isinstance(nodes, tuple):  # It may be one node's id, as in a NetworkX grid.
+        is_single = nodes in ids
+    queries = pd.Index([nodes] if is_single else from_torch(nodes), tupleize_cols=False)
+    rows = ids.get_indexer(queries)
+    if (rows < 0).any():
         raise InputError(
-            f"there is no node {asked[rows < 0].tolist()[0]!r}; nodes are row numbers, or the "
+            f"there is no node {queries[rows < 0].tolist()[0]!r}; nodes are row numbers, or the "
             "index's labels if the embeddings are a DataFrame"
         )
-    ranking = ranking_for(z, a, sides, kind)
-    rows = asking(None if nodes is None else rows, ranking, sides, kind)
-    found = index.best(ranking, rows, check_integer("top", top, 1), exact)
-    table = pd.concat(map(pd.DataFrame, found), ignore_index=True)
-    return table.assign(node=ids[table["node"]], other=ids[table["other"]])
+    return rows
+
+
+def _to_frame(batches: Iterable[Matches], ids: pd.Index) -> pd.DataFrame:
+    """Return all matches as one table, with ids in place of row numbers."""
+    matches = Matches.concatenate(batches)
+    table = pd.DataFrame(matches._asdict())
+    return table.assign(node=ids[matches.node], other=ids[matches.other])

@@ -1,10 +1,11 @@
 """A linear model of the given labels, kept with the model whose embeddings it reads."""
 
+import itertools
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,66 +16,95 @@ from sgrl_dgl import storage
 from sgrl_dgl.data.targets import CLASSES, NUMBERS, TAGS, as_targets, is_known, task_of
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.matrices import row_slices, sample_indices
-from sgrl_dgl.tasks.probe import Probe, chosen, fit_probe, l2_normalised
+from sgrl_dgl.tasks.probe import Probe, fit_probe, l2_normalised, select_labels
 from sgrl_dgl.tasks.regression import fit_regression
 
-MOST_VALUES = 2**27  # Of the labelled rows, which are all in memory.
-MANY_VALUES = 2**23  # With fewer, BLAS's threads don't pay.
-MOST_TUNED_ON = 4000
+MAX_TRAINING_VALUES = 2**27  # In the labelled nodes' embeddings, which are all held in memory.
+MAX_TUNING_ROWS = 4000  # The penalty is chosen on a sample of so many.
+MAX_SINGLE_THREAD_VALUES = 2**23  # Up to so many, BLAS's threads don't pay.
+
+LabelName: TypeAlias = str | int | float
 
 
 @dataclass(frozen=True, eq=False)
 class Examples:
+    """The labelled nodes that a classifier is fitted on."""
+
     nodes: np.ndarray
-    y: np.ndarray
-    names: list[Any]  # Of the class numbers, or of the columns.
+    y: np.ndarray  # Their labels, in a form of data/targets.py.
+    names: list[LabelName]  # Of the class numbers, or of the columns of `y`.
 
     @classmethod
     def of(
-        cls, labels: Any, names: list[str] | None, task: str | None, nodes: int, width: int
+        cls, labels: object, names: list[str] | None, task: str | None, nodes: int, width: int
     ) -> "Examples":
-        """`names` are those of labels that are class numbers or columns."""
-        y, found = as_targets(labels, task)
+        """Return the labelled ones of `nodes` nodes, or a sample if they would not fit in memory.
+
+        `names` are those of labels that are class numbers or columns, and `width` is that of the
+        embeddings.
+        """
+        y, values = as_targets(labels, task)
         if len(y) != nodes:
             raise InputError(f"the graph has {nodes} nodes, but there are {len(y)} labels")
         labelled = np.flatnonzero(is_known(y))
-        firsts = labelled[
-            np.unique(y[labelled], return_index=True, axis=None if y.ndim == 1 else 0)[1]
-        ]
-        if len(firsts) < 2:
+        _, first_positions = np.unique(
+            y[labelled], return_index=True, axis=None if y.ndim == 1 else 0
+        )
+        one_of_each = labelled[first_positions]
+        if len(one_of_each) < 2:
             what = "classes" if task_of(y) == CLASSES else "different labels"
-            raise InputError(f"a classifier needs two {what} or more, got {len(firsts)}")
-        if len(labelled) > (most := max(MOST_TUNED_ON, MOST_VALUES // width)):
-            taken = f"a sample of {most:,} of the {len(labelled):,} labels"
-            warnings.warn(f"the classifier takes {taken}, to bound its memory", stacklevel=3)
-            labelled = labelled[sample_indices(len(labelled), most)]
-            labelled = np.union1d(labelled, firsts) if task_of(y) == CLASSES else labelled
-        return cls(labelled, y[labelled], [names[i] if names else _plain(i) for i in found])
+            raise InputError(f"a classifier needs two {what} or more, got {len(one_of_each)}")
+
+        max_rows = max(MAX_TUNING_ROWS, MAX_TRAINING_VALUES // width)
+        if len(labelled) > max_rows:
+            warnings.warn(
+                f"the classifier takes a sample of {max_rows:,} of the {len(labelled):,} labels, "
+                "to bound its memory",
+                stacklevel=3,
+            )
+            labelled = labelled[sample_indices(len(labelled), max_rows)]
+            if task_of(y) == CLASSES:  # The sample must not lose a rare class.
+                labelled = np.union1d(labelled, one_of_each)
+
+        if names:
+            return cls(labelled, y[labelled], [names[value] for value in values])
+        return cls(labelled, y[labelled], [_to_json_value(value) for value in values])
 
 
-def _plain(label: Any) -> Any:
-    """As JSON can hold it."""
-    label = label.item() if isinstance(label, np.generic) else label
-    return label if isinstance(label, str | int | float) else str(label)
+def _to_json_value(label: object) -> LabelName:
+    """Return the label in a type that JSON can hold."""
+    if isinstance(label, np.generic):
+        label = label.item()
+    if isinstance(label, str | int | float):
+        return label
+    return str(label)
 
 
 @dataclass(frozen=True, eq=False)
 class Classifier:
+    """Predicts a class, several labels or a number from the embeddings of one model."""
+
     probe: Probe
-    names: list[Any]
+    names: list[LabelName]
     model_id: str
     task: str = CLASSES
 
     @classmethod
     def fit(cls, rows: np.ndarray, examples: Examples, model_id: str) -> "Classifier":
-        """`rows` are the embeddings of the examples' nodes."""
-        rows, y = l2_normalised(rows), examples.y
-        with threadpool_limits(None if rows.size > MANY_VALUES else 1, "blas"):
-            fit = fit_regression if task_of(y) == NUMBERS else fit_probe
-            probe = fit(rows, y, tune_on=sample_indices(len(rows), MOST_TUNED_ON))
-        return cls(probe, examples.names, model_id, task_of(y))
+        """Fit a classifier on `rows`, the embeddings of the examples' nodes."""
+        rows = l2_normalised(rows)
+        task = task_of(examples.y)
+        tune_on = sample_indices(len(rows), MAX_TUNING_ROWS)
+        max_threads = 1 if rows.size <= MAX_SINGLE_THREAD_VALUES else None
+        with threadpool_limits(max_threads, "blas"):
+            if task == NUMBERS:
+                probe = fit_regression(rows, examples.y, tune_on=tune_on)
+            else:
+                probe = fit_probe(rows, examples.y, tune_on=tune_on)
+        return cls(probe, examples.names, model_id, task)
 
     def check(self, model_id: str) -> None:
+        """Raise unless the classifier was fitted on this model's embeddings."""
         if model_id != self.model_id:
             raise InputError(
                 f"the classifier was fitted on the embeddings of model {self.model_id}, but this "
@@ -82,35 +112,58 @@ class Classifier:
             )
 
     def predict(self, chunks: Iterable[np.ndarray]) -> pd.DataFrame:
-        """What is `predicted` for each row and, unless it is a number, its `probability`."""
-        return pd.concat(map(self._table, self._logits(chunks)), ignore_index=True)
+        """Return what is `predicted` for each row and, unless it is a number, its `probability`."""
+        tables = [self._predict_batch(logits) for logits in self._batch_logits(chunks)]
+        return pd.concat(tables, ignore_index=True)
 
     def probabilities(self, chunks: Iterable[np.ndarray]) -> pd.DataFrame:
-        """A column for each class or label."""
+        """Return each row's probabilities, with a column for each class or label."""
         if self.task == NUMBERS:
             raise InputError("a regression has no probabilities; call predict")
-        each = np.vstack([self._chances(logits) for logits in self._logits(chunks)])
-        return pd.DataFrame(each, columns=pd.Index(self.names)[self.probe.classes])
+        batches = [self._to_probabilities(logits) for logits in self._batch_logits(chunks)]
+        return pd.DataFrame(np.vstack(batches), columns=self._column_names())
 
-    def _logits(self, chunks: Iterable[np.ndarray]) -> Iterable[np.ndarray]:
-        pieces = (chunk[rows] for chunk in chunks for rows in row_slices(chunk))
-        return (self.probe.logits(l2_normalised(rows)) for rows in pieces)
+    def _column_names(self) -> pd.Index:
+        """Return the name of each column of the logits."""
+        return pd.Index(self.names)[self.probe.classes]
 
-    def _chances(self, logits: np.ndarray) -> np.ndarray:
-        return expit(logits) if self.task == TAGS else softmax(logits, axis=1)
+    def _batch_logits(self, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """Yield the logits of the embeddings, in batches that are small enough to copy."""
+        for chunk in chunks:
+            for rows in row_slices(chunk):
+                yield self.probe.logits(l2_normalised(chunk[rows]))
 
-    def _table(self, logits: np.ndarray) -> pd.DataFrame:
+    def _to_probabilities(self, logits: np.ndarray) -> np.ndarray:
+        """Return the sigmoid of each label's logit, or the softmax over the classes."""
+        if self.task == TAGS:
+            return expit(logits)
+        return softmax(logits, axis=1)
+
+    def _predict_batch(self, logits: np.ndarray) -> pd.DataFrame:
+        """Return the rows of `predict` for one batch."""
         if self.task == NUMBERS:
             return pd.DataFrame({"predicted": logits[:, 0]})
-        each, names = self._chances(logits), pd.Index(self.names)[self.probe.classes]
-        if self.task == CLASSES:
-            return pd.DataFrame({"predicted": names[each.argmax(1)], "probability": each.max(1)})
-        rows, tags = np.nonzero(chosen(logits, self.probe.threshold, self.probe.least))
-        tags = tags[np.lexsort((-logits[rows, tags], rows))]  # The likeliest first.
-        starts = np.searchsorted(rows, np.arange(len(logits) + 1)).tolist()
-        flat = {"predicted": names[tags].tolist(), "probability": each[rows, tags].tolist()}
-        spans = list(map(slice, starts, starts[1:]))
-        return pd.DataFrame({name: [values[s] for s in spans] for name, values in flat.items()})
+        if self.task == TAGS:
+            return self._predict_label_lists(logits)
+        p = self._to_probabilities(logits)
+        predicted = self._column_names()[p.argmax(axis=1)]
+        return pd.DataFrame({"predicted": predicted, "probability": p.max(axis=1)})
+
+    def _predict_label_lists(self, logits: np.ndarray) -> pd.DataFrame:
+        """Return a list of labels and one of probabilities for each row, the likeliest first."""
+        selected = select_labels(logits, self.probe.threshold, self.probe.min_labels)
+        rows, columns = np.nonzero(selected)
+        columns = columns[np.lexsort((-logits[rows, columns], rows))]
+        names = self._column_names()[columns].tolist()
+        p = self._to_probabilities(logits)[rows, columns].tolist()
+        row_starts = np.searchsorted(rows, np.arange(len(logits) + 1)).tolist()
+        spans = [slice(start, stop) for start, stop in itertools.pairwise(row_starts)]
+        return pd.DataFrame(
+            {
+                "predicted": [names[span] for span in spans],
+                "probability": [p[span] for span in spans],
+            }
+        )
 
     def state_dict(self) -> storage.State:
         """Return all that is stored, under the names of docs/formats.md."""
@@ -122,22 +175,33 @@ class Classifier:
             "classes": self.probe.classes,
         }
         if self.task != CLASSES:  # A reader of version 1 would take it for classes.
-            rule = {"threshold": self.probe.threshold, "least": self.probe.least}
+            rule = {"threshold": self.probe.threshold, "least": self.probe.min_labels}
             state |= {"format_version": 2, "task": self.task, "rule": rule}
         return state
 
     @classmethod
     def from_state_dict(cls, state: storage.State) -> "Classifier":
+        """Return the classifier that `state_dict` described."""
         rule = state.get("rule", {"threshold": 0, "least": 0})
-        arrays = state["weights"], state["intercept"], state["classes"]
-        probe = Probe(*arrays, rule["threshold"], rule["least"])
+        probe = Probe(
+            weights=state["weights"],
+            intercept=state["intercept"],
+            classes=state["classes"],
+            threshold=rule["threshold"],
+            min_labels=rule["least"],
+        )
         return cls(probe, state["names"], state["model_id"], state.get("task", CLASSES))
 
     def save(self, folder: Path) -> None:
+        """Write the classifier's file into a model's folder."""
         record, arrays = storage.split_state(self.state_dict())
         storage.write_arrays(folder / storage.CLASSIFIER, "classifier", record, arrays)
 
     @classmethod
     def load(cls, folder: Path, model_id: str) -> "Classifier | None":
-        found = storage.read_companion(folder / storage.CLASSIFIER, model_id)
-        return None if found is None else cls.from_state_dict(found[0] | found[1])
+        """Return the classifier in the folder of this model, or None if it has none."""
+        stored = storage.read_companion(folder / storage.CLASSIFIER, model_id)
+        if stored is None:
+            return None
+        record, arrays = stored
+        return cls.from_state_dict(record | arrays)

@@ -7,18 +7,31 @@ from sgrl_dgl.matrices import FeatureMatrix, to_dense
 from sgrl_dgl.tasks.probe import Probe
 
 PENALTIES = np.logspace(-4, 3, 15)
-MOST_DENSE = 2**25  # Values of a sparse matrix that is worth filling in.
+MAX_DENSE_VALUES = 2**25  # A sparse matrix with fewer is worth making dense.
 
 
 def fit_regression(z: FeatureMatrix, y: np.ndarray, tune_on: np.ndarray | None = None) -> Probe:
-    """The penalty is that with the least leave-one-out error on the rows `tune_on`, or on all."""
-    is_all = tune_on is None or len(tune_on) == len(y)
-    some, known = (z, y) if is_all else (z[tune_on], y[tune_on])
-    some = to_dense(some) if isinstance(z, np.ndarray) or np.prod(some.shape) < MOST_DENSE else some
-    fitted = RidgeCV(PENALTIES).fit(some, known)
-    if not is_all:  # In standard units, which float32 can hold.
-        mean, deviation = y.mean(), y.std() or 1.0
-        fitted = Ridge(fitted.alpha_).fit(z, (y - mean) / deviation)
-        fitted.coef_ = deviation * fitted.coef_.astype(np.float64)
-        fitted.intercept_ = deviation * float(fitted.intercept_) + mean
-    return Probe(fitted.coef_[:, None], np.array([fitted.intercept_]), np.zeros(1, int))
+    """Fit a ridge regression of `y` on the rows of `z`.
+
+    The penalty is that with the least leave-one-out error on the rows `tune_on`, or on all.
+    """
+    if tune_on is None or len(tune_on) == len(y):
+        ridge = _cross_validate(z, y)
+        weights = ridge.coef_
+        intercept = ridge.intercept_
+    else:
+        penalty = _cross_validate(z[tune_on], y[tune_on]).alpha_
+        # The fit is in standard units, which float32 can hold.
+        mean = y.mean()
+        deviation = y.std() or 1.0
+        ridge = Ridge(penalty).fit(z, (y - mean) / deviation)
+        weights = deviation * ridge.coef_.astype(np.float64)
+        intercept = deviation * float(ridge.intercept_) + mean
+    return Probe(weights[:, None], np.array([intercept]), classes=np.zeros(1, int))
+
+
+def _cross_validate(z: FeatureMatrix, y: np.ndarray) -> RidgeCV:
+    """Return the ridge regression that is fitted with the best of the PENALTIES."""
+    if isinstance(z, np.ndarray) or np.prod(z.shape) < MAX_DENSE_VALUES:
+        z = to_dense(z)
+    return RidgeCV(PENALTIES).fit(z, y)

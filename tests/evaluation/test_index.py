@@ -4,25 +4,23 @@ import numpy as np
 import pytest
 
 from sgrl_dgl import graphs, most_similar, suggest_links
-from sgrl_dgl.tasks import index
+from sgrl_dgl.tasks import search
 
-N, RNG = 3000, np.random.default_rng(0)
+N = 3000
+RNG = np.random.default_rng(0)
 Z = RNG.normal(size=(N // 30, 24)).repeat(30, axis=0) + 0.7 * RNG.normal(size=(N, 24))
 SOURCE = np.concatenate([RNG.integers(N, size=3 * N), np.zeros(N // 2, int)])  # Node 0 is a hub.
-A = graphs.undirected(
-    N,
-    SOURCE,
-    np.concatenate([SOURCE[: 3 * N] // 30 * 30 + RNG.integers(30, size=3 * N), np.arange(0, N, 2)]),
-)
+IN_SAME_CLUSTER = SOURCE[: 3 * N] // 30 * 30 + RNG.integers(30, size=3 * N)
+A = graphs.undirected(N, SOURCE, np.concatenate([IN_SAME_CLUSTER, np.arange(0, N, 2)]))
 QUERIES = {
-    "similar": lambda **how: most_similar(Z, **how),
-    "links": lambda **how: suggest_links(Z, A, **how),
+    "similar": lambda **options: most_similar(Z, **options),
+    "links": lambda **options: suggest_links(Z, A, **options),
 }
 
 
 @pytest.fixture(autouse=True)
-def small(monkeypatch):
-    monkeypatch.setattr(index, "LEAST_QUERIES", N)
+def index_small_graphs(monkeypatch):
+    monkeypatch.setattr(search, "MIN_INDEXED_NODES", N)
 
 
 def pairs(table):
@@ -33,7 +31,7 @@ def pairs(table):
 @pytest.mark.parametrize("query", QUERIES)
 def test_it_finds_nearly_all_of_the_exact_lists(monkeypatch, query):
     found = QUERIES[query]()
-    monkeypatch.setattr(index, "_Index", None)
+    monkeypatch.setattr(search, "IndexedSearch", None)
     exact = QUERIES[query](exact=True)
     assert len(pairs(found) & pairs(exact)) > 0.95 * len(exact)
     assert found[["node", "rank"]].equals(exact[["node", "rank"]])
@@ -42,6 +40,6 @@ def test_it_finds_nearly_all_of_the_exact_lists(monkeypatch, query):
 
 
 def test_an_index_that_finds_too_little_is_not_used(monkeypatch):
-    monkeypatch.setattr(index, "LEAST_RECALL", 1.01)
+    monkeypatch.setattr(search, "MIN_RECALL", 1.01)
     with pytest.warns(UserWarning, match="so all nodes are compared"):
         assert most_similar(Z).equals(most_similar(Z, exact=True))

@@ -12,7 +12,8 @@ from sgrl_dgl.data.convert import Inputs
 from sgrl_dgl.evaluation import links
 from sgrl_dgl.runs.folder import RunFolder
 from sgrl_dgl.runs.training import TrainingRun
-from sgrl_dgl.tasks import ranking
+from sgrl_dgl.tasks import queries, scorer, search
+from sgrl_dgl.tasks.scorer import Scorer
 from tests.support import small_graph
 
 DATA = small_graph()
@@ -22,8 +23,8 @@ Z = np.random.default_rng(0).normal(size=(120, 6))
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(ranking, "QUERIES", 50)
-    monkeypatch.setattr(ranking, "CANDIDATES", 32)
+    monkeypatch.setattr(scorer, "MAX_BATCH_NODES", 50)
+    monkeypatch.setattr(search, "CANDIDATES_PER_BLOCK", 32)
 
 
 def check(table, scores, top):
@@ -38,7 +39,7 @@ def test_most_similar():
 
 
 def test_suggestions_count_paths_and_the_cosine_and_are_never_neighbours():
-    scores = ranking.COSINE_WEIGHT * cosine_similarity(Z)
+    scores = queries.COSINE_WEIGHT * cosine_similarity(Z)
     for i, j, allocation in nx.resource_allocation_index(nx.from_scipy_sparse_array(A)):
         scores[[i, j], [j, i]] += allocation
     step = A.toarray() / np.maximum(A.sum(axis=1), 1)
@@ -46,7 +47,7 @@ def test_suggestions_count_paths_and_the_cosine_and_are_never_neighbours():
     scores[A.nonzero()] = -np.inf
     table = suggest_links(Z, DATA, top=4)
     check(table, scores, 4)
-    pairs = ranking.Ranking.of_links(Z, A).pairs(*table[["node", "other"]].to_numpy().T)
+    pairs = queries.link_scorer(Z, A, None).score_pairs(*table[["node", "other"]].to_numpy().T)
     np.testing.assert_allclose(pairs, table["score"], atol=1e-6)
 
 
@@ -68,9 +69,9 @@ def test_an_oracle_finds_every_hidden_edge_and_noise_few():
     edges = sp.triu(held.hidden, format="coo")
     incidence = np.zeros((120, edges.nnz))
     incidence[edges.row, np.arange(edges.nnz)] = incidence[edges.col, np.arange(edges.nnz)] = 1
-    found = held.scores(ranking.Ranking(incidence, held.rest))
+    found = held.scores(Scorer(incidence, held.rest))
     assert (*found["recall"], *found["auc"]) == pytest.approx((1, 1))
-    assert held.scores(ranking.Ranking(Z, held.rest))["recall"][0] < 0.25
+    assert held.scores(Scorer(Z, held.rest))["recall"][0] < 0.25
 
 
 @pytest.mark.parametrize("settings", [{}, {"batch_size": 50, "fanout": 2}], ids=str)

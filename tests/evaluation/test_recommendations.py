@@ -21,8 +21,8 @@ from sgrl_dgl import (
 from sgrl_dgl.data.convert import as_inputs
 from sgrl_dgl.evaluation.links import held_out
 from sgrl_dgl.sides import Sides
-from sgrl_dgl.tasks import index
-from sgrl_dgl.tasks.recommendations import link_ranking
+from sgrl_dgl.tasks import search
+from sgrl_dgl.tasks.queries import link_scorer
 from tests.support import small_graph
 
 RNG = np.random.default_rng(0)
@@ -87,11 +87,11 @@ def test_the_latest_fifth_is_held_out_and_scored_by_ndcg(z):
     latest = RATINGS.sort_values("at").groupby("user").tail(2)
     want = set(zip(latest["user"], 120 + latest["film"], strict=True))
     assert set(zip(*sp.triu(held.hidden).nonzero(), strict=True)) == want
-    ranking = link_ranking(z.to_numpy(), held.rest, held.sides)
-    scores = ranking.pairs(*np.mgrid[:120, 120:224].reshape(2, -1)).reshape(120, -1)
+    scorer = link_scorer(z.to_numpy(), held.rest, held.sides)
+    scores = scorer.score_pairs(*np.mgrid[:120, 120:224].reshape(2, -1)).reshape(120, -1)
     scores[held.rest[:120, 120:].toarray() > 0] = -9
     want = ndcg_score(held.hidden[:120, 120:].toarray(), scores, k=10)
-    assert held.scores(ranking)["ndcg"][0] == pytest.approx(want, abs=1e-3)
+    assert held.scores(scorer)["ndcg"][0] == pytest.approx(want, abs=1e-3)
 
 
 def test_it_is_scored_beside_popularity_and_svds():
@@ -101,7 +101,7 @@ def test_it_is_scored_beside_popularity_and_svds():
 
 
 def test_an_index_keeps_to_the_side(z, monkeypatch):
-    monkeypatch.setattr(index, "LEAST_QUERIES", 50)
+    monkeypatch.setattr(search, "MIN_INDEXED_NODES", 50)
     exact, found = (suggest_links(z, DATA, top=1, exact=e, kind="film") for e in (True, False))
     assert np.mean(exact["other"] == found["other"]) > 0.9
 

@@ -56,7 +56,7 @@ def test_labels_per_class_macro_f1_and_the_splits_that_come_back():
 
 
 def test_many_labels_are_sampled(monkeypatch):
-    monkeypatch.setattr("sgrl_dgl.evaluation.splits.MOST_SCORED", 150)
+    monkeypatch.setattr("sgrl_dgl.evaluation.splits.MAX_SCORED_NODES", 150)
     (drawn,) = evaluate(Z, Y, splits=1).splits
     assert len(drawn.train) + len(drawn.test) == 150
     given = evaluate(Z, Y, splits=[(np.arange(100), np.arange(100, 600))])
@@ -75,12 +75,20 @@ def test_label_propagation_is_scikit_learns_label_spreading():
 
 
 def test_test_nodes_never_reach_a_fit(monkeypatch):
-    split, fits, fit = random_splits(Y, 0.1, 1, 0)[0], [], probe.fit_probe
-    monkeypatch.setattr(scores, "fit_probe", lambda *given: fits.append(fit(*given)) or fits[-1])
-    z, y = Z.copy(), Y.copy()
-    z[split.test], y[split.test] = 7, 0
-    scores.probe_guess(Z, Y, split)
-    scores.probe_guess(z, y, split)
+    fits = []
+
+    def record_fit(*arguments):
+        fits.append(probe.fit_probe(*arguments))
+        return fits[-1]
+
+    monkeypatch.setattr(scores, "fit_probe", record_fit)
+    (split,) = random_splits(Y, 0.1, 1, 0)
+    z = Z.copy()
+    z[split.test] = 7
+    y = Y.copy()
+    y[split.test] = 0
+    scores.predict_by_probe(Z, Y, split)
+    scores.predict_by_probe(z, y, split)
     assert np.array_equal(fits[0].weights, fits[1].weights)
 
 

@@ -9,7 +9,7 @@ from sklearn import metrics
 
 from sgrl_dgl import SGRL, InputError, embed, evaluate, load_graph, train
 from sgrl_dgl.evaluation import boosting
-from sgrl_dgl.evaluation.targets import Guess, graded
+from sgrl_dgl.evaluation.metrics import SplitPredictions, score_predictions
 from tests.support import small_graph
 
 RNG = np.random.default_rng(0)
@@ -55,11 +55,12 @@ def test_every_python_form_of_several_labels_scores_alike():
 
 def test_the_scores_are_scikit_learns():
     y, logits, test = RNG.random((600, 4)) < 0.3, Z[:, :4], np.arange(600)
-    found = graded(Guess(logits, None, 0.5), y.astype(np.int8), test)
+    found = score_predictions(SplitPredictions(logits, None, 0.5), y.astype(np.int8), test)
     for average in "micro", "macro":
         want = metrics.f1_score(y, logits > 0.5, average=average)
         assert found[f"{average}_f1"] == pytest.approx(want)
-    found = graded(Guess(Z[:, :2], np.arange(2)), 1 - y[:, 0], test)  # Class 0 is the rarer.
+    classes = 1 - y[:, 0]  # Class 0 is the rarer.
+    found = score_predictions(SplitPredictions(Z[:, :2], np.arange(2)), classes, test)
     assert found["auc"] == metrics.roc_auc_score(y[:, 0], Z[:, 0] - Z[:, 1])
     assert found["average_precision"] == metrics.average_precision_score(y[:, 0], Z[:, 0] - Z[:, 1])
 
@@ -131,14 +132,18 @@ def test_a_task_from_files_to_embed_and_the_report(tmp_path, capsys, task, colum
     )
     y = {"size": size, "tags": np.array(["=a", "=a|b", "c"])[data.labels], "big": data.labels == 2}
     table = pd.DataFrame({"id": ids, "hint": size + RNG.normal(0, 0.2, 240), column: y[column]})
-    table.to_csv(nodes := tmp_path / "nodes.csv", index=False)
+    nodes = tmp_path / "nodes.csv"
+    table.to_csv(nodes, index=False)
     files = ["--edges", tmp_path / "edges.csv", "--features", nodes, "--labels", nodes]
-    files, run = [*map(str, files), "--label-column", column], tmp_path / "run"
+    files = [*map(str, files), "--label-column", column]
+    run = tmp_path / "run"
     flags = [*files, *SMALL, "--report", "--out", str(run)]
     if task == "regression":
         assert train.main(flags) == 2
         assert "--task regression" in capsys.readouterr().err
-    assert train.main(flags + ["--task", task] * bool(task)) == 0
+    if task:
+        flags += ["--task", task]
+    assert train.main(flags) == 0
 
     scores = json.loads((run / "metrics.json").read_text())["scores"]
     assert min(scores[row][score] for row in ("trained", "boosting", "label_propagation")) > 0.75
@@ -149,16 +154,16 @@ def test_a_task_from_files_to_embed_and_the_report(tmp_path, capsys, task, colum
 
     data = load_graph(tmp_path / "edges.csv", nodes, nodes, label_column=column, task=task)
     model = SGRL.load(run)
-    said = model.predict(data)["predicted"]
+    predicted = model.predict(data)["predicted"]
     if task == "regression":
-        np.testing.assert_allclose(said, stored["predicted"], atol=1e-3)
+        np.testing.assert_allclose(predicted, stored["predicted"], atol=1e-3)
         assert np.corrcoef(stored["predicted"], stored["given"])[0, 1] > 0.9
         with pytest.raises(InputError, match="no probabilities"):
             model.predict_proba(data)
         return
-    each = model.predict_proba(data)
-    assert list(each.columns) == data.class_names
-    assert list(each.idxmax(axis=1)) == list(said.str[0] if task else said)
+    probabilities = model.predict_proba(data)
+    assert list(probabilities.columns) == data.class_names
+    assert list(probabilities.idxmax(axis=1)) == list(predicted.str[0] if task else predicted)
     assert not stored["predicted"].astype(str).str.startswith("=").any()
     with pytest.raises(InputError, match="give load_graph task='regression'"):
         model.fit_classifier(data, task="regression")

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 import torch
 
 from sgrl_dgl import SGRL, evaluate, evaluate_links, most_similar, ops, suggest_links
-from sgrl_dgl.evaluation import Scores
+from sgrl_dgl.evaluation.scores import Scores
 from tests.release.common import IDS, assert_starts_with, edge_index
 
 Z = np.random.default_rng(0).normal(size=(48, 4)).astype(np.float32)

@@ -14,7 +14,6 @@ EXPORTED = {
     "sgrl_dgl": "SGRL GraphData InputError TrainingError evaluate evaluate_links load_dataset "
     "load_graph most_similar ops suggest_links",
     "sgrl_dgl.data": "GraphData Split fit_preprocessor load_dataset load_graph",
-    "sgrl_dgl.evaluation": "Scores evaluate most_similar suggest_links",
     "sgrl_dgl.nn": "Batch Encoder Predictor SGRLModel alignment_loss ema_update",
     "sgrl_dgl.ops": "Adjacency backend_name propagate scattering_loss tcm tcm_scatter",
 }
@@ -70,7 +69,7 @@ def test_a_module_exports_its_names(name):
     assert [name for name in frozen if not hasattr(module, name)] == []
 
 
-@pytest.mark.parametrize("module", ["sgrl_dgl.data", "sgrl_dgl.evaluation"])
+@pytest.mark.parametrize("module", ["sgrl_dgl.data"])
 def test_a_name_in_two_modules_is_one_object(module):
     for name in set(EXPORTED[module].split()) & set(EXPORTED["sgrl_dgl"].split()):
         assert getattr(importlib.import_module(module), name) is getattr(sgrl_dgl, name)

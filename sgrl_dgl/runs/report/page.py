@@ -1,9 +1,8 @@
 """One HTML page about a run, which needs no other file and runs no script."""
 
 import base64
-from collections.abc import Iterable
 from html import escape
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,16 +10,21 @@ from matplotlib.figure import Figure
 
 from sgrl_dgl.data import GraphData
 from sgrl_dgl.data.targets import NUMBERS, TAGS, is_known, task_of
-from sgrl_dgl.evaluation.diagnostics import MOST_ROWS, spread, tsne
+from sgrl_dgl.evaluation.diagnostics import MAX_SAMPLE_ROWS, spread, tsne
 from sgrl_dgl.io.ids import numbered
 from sgrl_dgl.matrices import sample_indices
 from sgrl_dgl.runs.report import plots
-from sgrl_dgl.runs.report.summary import summaries
+from sgrl_dgl.runs.report.summary import Metrics, method_name, summaries
 from sgrl_dgl.tasks.clusters import clusters
 from sgrl_dgl.tasks.probe import l2_normalised
 
-CLUSTERS, QUANTILES = 8, 5
-HIGH_CENTRE_NORM, LOW_RANK = 0.99, 2
+# The map is coloured by so many k-means clusters without labels, or quantiles of a number.
+MAP_CLUSTERS = 8
+MAP_QUANTILES = 5
+
+# Beyond either, the page warns of collapse.
+MAX_CENTRE_NORM = 0.99
+MIN_EFFECTIVE_RANK = 2
 
 _HEAD = """<!doctype html>
 <html lang="en"><meta charset="utf-8">
@@ -38,99 +42,140 @@ th, td { text-align: left; padding: .2rem 1.4rem .2rem 0; border-bottom: 1px sol
 .map ul { list-style: none; padding: 0; flex: 1 12rem }
 </style>"""
 
+_COLLAPSE_WARNING = (
+    '<p class="warning">The embeddings are nearly alike, or lie on a line. Unless the features '
+    "do too, training has collapsed: try lower learning rates.</p>"
+)
+
+
+class _Colouring(NamedTuple):
+    """The groups that colour the map."""
+
+    groups: np.ndarray  # Each shown node's group, or -1.
+    names: list[str]  # Of the groups.
+    meaning: str  # It completes "coloured by".
+
 
 def shown_nodes(data: GraphData) -> np.ndarray:
-    return sample_indices(len(data.node_ids), MOST_ROWS)
+    """Return the sample of nodes that the page maps and checks for collapse."""
+    return sample_indices(len(data.node_ids), MAX_SAMPLE_ROWS)
 
 
 def render(
     data: GraphData,
-    metrics: dict[str, Any],
+    metrics: Metrics,
     losses: pd.DataFrame,
     rows: np.ndarray,
     control: np.ndarray,
     communities: np.ndarray | None = None,
 ) -> str:
-    """`rows` and `control` are the trained and the untrained embeddings of the shown nodes."""
-    nodes, settings = shown_nodes(data), metrics["settings"]
-    trained = (
-        f"{settings.get('method', 'sgrl').upper()}, {settings['recipe']} recipe, width "
+    """Return the page as HTML.
+
+    `rows` and `control` are the trained and the untrained embeddings of the `shown_nodes`.
+    `communities` holds the community of every node, if any were found.
+    """
+    settings = metrics["settings"]
+    training = (
+        f"{method_name(metrics)}, {settings['recipe']} recipe, width "
         f"{settings['hidden_dim']}, seed {settings['seed']}: {metrics['epochs']} epochs in "
         f"{metrics['train_seconds']:.1f} s. Model {metrics['model_id']}."
     )
-    parts = [_HEAD, _tag("title", data.name), _tag("h1", data.name), _tag("p", trained)]
+    elements = [_HEAD, _tag("title", data.name), _tag("h1", data.name), _tag("p", training)]
     for summary in summaries(metrics):
-        protocol = _note(f"Protocol: {summary.protocol}.")
-        parts += [_tag("h2", summary.title), _table(summary.rows), protocol]
-    parts += [_tag("h2", "Map"), *_map(data, nodes, rows, communities)]
-    parts += [_tag("h2", "Collapse checks"), *_collapse(rows, control)]
+        elements.append(_tag("h2", summary.title))
+        elements.append(_table(summary.header, summary.rows))
+        elements.append(_note(f"Protocol: {summary.protocol}."))
+    elements += _map_section(data, rows, communities)
+    elements += _collapse_section(rows, control)
     if len(losses):
-        figure, axes = plots.grid(1, losses.shape[1], width=4, height=2.3)
-        for one, name in zip(axes.flat, losses, strict=True):
-            plots.curves(one, name, "epoch", {name: (losses.index, losses[name])})
-        parts += [_tag("h2", "Losses"), _image(figure, "The losses of each epoch")]
+        elements += _loss_section(losses)
     notes = "".join(_tag("li", note) for note in [data.describe(), *data.notes])
-    return "\n".join([*parts, _tag("h2", "What was read"), f"<ul>{notes}</ul></html>\n"])
+    elements += [_tag("h2", "What was read"), f"<ul>{notes}</ul></html>\n"]
+    return "\n".join(elements)
 
 
-def _groups(
-    data: GraphData, nodes: np.ndarray, rows: np.ndarray, communities: np.ndarray | None
-) -> tuple[np.ndarray, list[str], str]:
-    """What colours the map: each shown node's group or -1, the groups' names, and what they are."""
-    if communities is not None:
-        return communities[nodes], [f"cluster {i}" for i in range(communities.max() + 1)], "cluster"
-    if data.labels is None or not is_known(y := data.labels[nodes]).any():
-        unit = l2_normalised(rows)
-        groups = clusters(unit, min(CLUSTERS, len(np.unique(unit.round(4), axis=0))), 0)
-        return groups, [f"cluster {i + 1}" for i in range(CLUSTERS)], "k-means cluster"
-    if task_of(y) == NUMBERS:
-        ends = np.unique(np.nanquantile(y, np.linspace(0, 1, QUANTILES + 1)[1:]))
-        groups = np.where(is_known(y), np.searchsorted(ends, y), -1)
-        return groups, [f"up to {end:.4g}" for end in ends], "label"
-    if task_of(y) == TAGS:
-        groups = np.where(y.max(axis=1) > 0, (y * (y > 0).sum(axis=0)).argmax(axis=1), -1)
-        return groups, data.class_names or numbered(y.shape[1]), "their commonest label"
-    return y, data.class_names or numbered(y.max() + 1), "label"
+def _map_section(data: GraphData, rows: np.ndarray, communities: np.ndarray | None) -> list[str]:
+    """Return the t-SNE map of the shown nodes, with its legend."""
+    nodes = shown_nodes(data)
+    groups, names, meaning = _choose_colouring(data, nodes, rows, communities)
+    by_size = pd.Series(groups[groups >= 0]).value_counts().index
+    coloured_groups = by_size[: len(plots.COLOURS)].sort_values()
+    colour_numbers = coloured_groups.get_indexer(groups)
 
-
-def _map(
-    data: GraphData, nodes: np.ndarray, rows: np.ndarray, communities: np.ndarray | None
-) -> list[str]:
-    groups, names, by = _groups(data, nodes, rows, communities)
-    # The largest groups get the colours. Their names stay in the page, which has every font.
-    largest = pd.Series(groups[groups >= 0]).value_counts().index[: len(plots.COLOURS)]
-    largest = largest.sort_values()
-    colours = largest.get_indexer(groups)
-    legend = list(zip((names[i] for i in largest), plots.COLOURS, strict=False))
-    legend += [("another label, or none", plots.GREY)] * bool((colours < 0).any())
-    items = "".join(f'<li><b style="color:{c}">●</b> {escape(name)}</li>' for name, c in legend)
+    # The legend is text and no part of the picture, since a browser has every font.
+    legend = ""
+    for group, colour in zip(coloured_groups, plots.COLOURS, strict=False):
+        legend += _legend_item(names[group], colour)
+    if (colour_numbers < 0).any():
+        legend += _legend_item("another label, or none", plots.GREY)
 
     figure, axes = plots.grid(1, 1, width=5.6, height=4)
-    plots.node_map(axes[0, 0], "", tsne(rows), colours)
+    plots.node_map(axes[0, 0], "", tsne(rows), colour_numbers)
+    caption = f"t-SNE of {len(nodes):,} of the {len(data.node_ids):,} nodes, coloured by {meaning}."
     return [
-        f'<div class="map">{_image(figure, "A t-SNE map of the nodes")}<ul>{items}</ul></div>',
-        _note(f"t-SNE of {len(nodes):,} of the {len(data.node_ids):,} nodes, coloured by {by}."),
+        _tag("h2", "Map"),
+        f'<div class="map">{_image(figure, "A t-SNE map of the nodes")}<ul>{legend}</ul></div>',
+        _note(caption),
     ]
 
 
-def _collapse(rows: np.ndarray, control: np.ndarray) -> list[str]:
-    found = {"trained": spread(rows), "untrained encoder": spread(control)}
-    body = [[k, f"{v['centre_norm']:.3f}", f"{v['effective_rank']:.1f}"] for k, v in found.items()]
-    ours = found["trained"]
-    collapsed = ours["centre_norm"] > HIGH_CENTRE_NORM or ours["effective_rank"] < LOW_RANK
-    verdict = (
-        '<p class="warning">The embeddings are nearly alike, or lie on a line. Unless the features '
-        "do too, training has collapsed: try lower learning rates.</p>"
+def _choose_colouring(
+    data: GraphData, nodes: np.ndarray, rows: np.ndarray, communities: np.ndarray | None
+) -> _Colouring:
+    """Colour the nodes by their communities, or else by their labels, or else by k-means."""
+    if communities is not None:
+        names = [f"cluster {i}" for i in range(communities.max() + 1)]
+        return _Colouring(communities[nodes], names, "cluster")
+    if data.labels is not None and is_known(data.labels[nodes]).any():
+        return _colour_by_label(data.labels[nodes], data.class_names)
+
+    unit_rows = l2_normalised(rows)
+    num_distinct = len(np.unique(unit_rows.round(4), axis=0))
+    groups = clusters(unit_rows, min(MAP_CLUSTERS, num_distinct), seed=0)
+    names = [f"cluster {i + 1}" for i in range(MAP_CLUSTERS)]
+    return _Colouring(groups, names, "k-means cluster")
+
+
+def _colour_by_label(y: np.ndarray, class_names: list[str] | None) -> _Colouring:
+    """Colour the nodes by the quantile of their number, their commonest label, or their class."""
+    if task_of(y) == NUMBERS:
+        upper_bounds = np.unique(np.nanquantile(y, np.linspace(0, 1, MAP_QUANTILES + 1)[1:]))
+        groups = np.where(is_known(y), np.searchsorted(upper_bounds, y), -1)
+        return _Colouring(groups, [f"up to {bound:.4g}" for bound in upper_bounds], "label")
+    if task_of(y) == TAGS:
+        label_counts = (y > 0).sum(axis=0)
+        commonest = (y * label_counts).argmax(axis=1)
+        groups = np.where(y.max(axis=1) > 0, commonest, -1)
+        return _Colouring(groups, class_names or numbered(y.shape[1]), "their commonest label")
+    return _Colouring(y, class_names or numbered(y.max() + 1), "label")
+
+
+def _collapse_section(rows: np.ndarray, control: np.ndarray) -> list[str]:
+    """Return how far the embeddings spread, with a warning if they seem to have collapsed."""
+    trained = spread(rows)
+    table_rows = []
+    for name, measures in {"trained": trained, "untrained encoder": spread(control)}.items():
+        cells = [name, f"{measures['centre_norm']:.3f}", f"{measures['effective_rank']:.1f}"]
+        table_rows.append(cells)
+
+    header = ["", "centre norm", "effective rank"]
+    elements = [_tag("h2", "Collapse checks"), _table(header, table_rows)]
+    if trained["centre_norm"] > MAX_CENTRE_NORM or trained["effective_rank"] < MIN_EFFECTIVE_RANK:
+        elements.append(_COLLAPSE_WARNING)
+    explanation = (
+        "The centre norm is the length of the mean unit vector, and 1 if all nodes are alike. "
+        "The effective rank counts the directions in use around that centre. The page warns "
+        f"above {MAX_CENTRE_NORM} and below {MIN_EFFECTIVE_RANK}."
     )
-    return [
-        _table([["", "centre norm", "effective rank"], *body]),
-        *[verdict] * collapsed,
-        _note(
-            "The centre norm is the length of the mean unit vector, and 1 if all nodes are alike. "
-            "The effective rank counts the directions in use around that centre. The page warns "
-            f"above {HIGH_CENTRE_NORM} and below {LOW_RANK}."
-        ),
-    ]
+    return [*elements, _note(explanation)]
+
+
+def _loss_section(losses: pd.DataFrame) -> list[str]:
+    """Return a plot of each loss over the epochs."""
+    figure, axes_grid = plots.grid(1, losses.shape[1], width=4, height=2.3)
+    for axes, name in zip(axes_grid.flat, losses, strict=True):
+        plots.curves(axes, name, "epoch", {name: (losses.index, losses[name])})
+    return [_tag("h2", "Losses"), _image(figure, "The losses of each epoch")]
 
 
 def _tag(name: str, text: str) -> str:
@@ -141,11 +186,20 @@ def _note(text: str) -> str:
     return f'<p class="note">{escape(text)}</p>'
 
 
-def _table(rows: Iterable[list[str]]) -> str:
-    lines = ("".join(_tag("td" if i else "th", c) for c in row) for i, row in enumerate(rows))
-    return f'<div class="scroll"><table><tr>{"</tr><tr>".join(lines)}</tr></table></div>'
+def _legend_item(name: str, colour: str) -> str:
+    return f'<li><b style="color:{colour}">●</b> {escape(name)}</li>'
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    """Return an HTML table, which scrolls sideways on a narrow screen."""
+    lines = ["".join(_tag("th", cell) for cell in header)]
+    for row in rows:
+        lines.append("".join(_tag("td", cell) for cell in row))
+    body = "".join(f"<tr>{line}</tr>" for line in lines)
+    return f'<div class="scroll"><table>{body}</table></div>'
 
 
 def _image(figure: Figure, alt: str) -> str:
+    """Return an image element that holds the figure itself."""
     source = base64.b64encode(plots.png(figure)).decode()
     return f'<img alt="{alt}" src="data:image/png;base64,{source}">'

@@ -1,84 +1,131 @@
 """The scores of metrics.json as tables of text, for the terminal and for the report."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
-from sgrl_dgl.evaluation.score_names import LABEL_SCORES, LINK_SCORES, PERCENT
-from sgrl_dgl.text_tables import aligned
+from sgrl_dgl.evaluation.score_names import LABEL_SCORES, LINK_SCORES, ScoreFormat
+from sgrl_dgl.text_tables import format_table
 
-UNTRAINED, MOST_SIZES = "untrained encoder", 12
+MAX_SIZES_SHOWN = 12  # Of the communities.
+SVD_PREFIX = "svd_"  # Of the names of link baselines, before their rank.
+
+Metrics: TypeAlias = dict[str, Any]  # The parsed metrics.json, or one of its sections.
 
 
 @dataclass(frozen=True)
 class Summary:
+    """One table of scores, and how they were measured."""
+
     title: str
-    rows: list[list[str]]  # The header first.
+    header: list[str]
+    rows: list[list[str]]
     protocol: str
 
     def __str__(self) -> str:
-        return f"{aligned(self.rows)}\nprotocol: {self.protocol}"
+        return f"{format_table(self.header, self.rows)}\nprotocol: {self.protocol}"
 
 
-def summaries(metrics: dict[str, Any]) -> list[Summary]:
-    method = metrics["settings"].get("method", "sgrl").upper()
-    runs = f"; {metrics['runs']} run{'s' * (metrics['runs'] > 1)}"
-    found = []
+def summaries(metrics: Metrics) -> list[Summary]:
+    """Return a table for each thing that the run scored: labels, links and communities."""
+    tables = []
     if metrics["scores"]:
-        names = {"trained": method, "start": "its start, no steps", "untrained": UNTRAINED}
-        names["boosting"] = "gradient boosting"
-        rows = _rows(metrics["dataset"], metrics["scores"], names, LABEL_SCORES)
-        found.append(Summary("Labels", rows, metrics["protocol"]["description"] + runs))
+        tables.append(_label_summary(metrics))
     if metrics.get("links"):
-        names = {"trained": f"{method}, cosine alone", "untrained": f"{UNTRAINED}, cosine alone"}
-        names["suggested"] = "suggested links"
-        names |= {row: f"SVD of rank {row[4:]}" for row in metrics["links"] if row[:4] == "svd_"}
-        rows = _rows("links", metrics["links"], names, LINK_SCORES)
-        found.append(Summary("Links", rows, metrics["link_protocol"] + runs))
+        tables.append(_link_summary(metrics))
     if metrics.get("clusters"):
-        found.append(_communities(metrics["clusters"], method))
-    return found
+        tables.append(_community_summary(metrics))
+    return tables
 
 
-def _communities(clusters: dict[str, Any], method: str) -> Summary:
-    def row(name: str, found: dict[str, Any]) -> list[str]:
-        sizes = [f"{size:,}" for size in found["sizes"]]
-        shown = " ".join(
-            sizes if len(sizes) <= MOST_SIZES else [*sizes[: MOST_SIZES - 1], "…", sizes[-1]]
-        )
-        scores = (f"{found[key]:.4f}" for key in ("modularity", "nmi") if key in found)
-        return [name, f"{len(sizes):,}", *scores, shown]
-
-    names = {"trained": method, "louvain": "Louvain"}
-    header = [
-        "communities",
-        "number",
-        "modularity",
-        *["NMI"] * ("nmi" in clusters["trained"]),
-        "sizes",
-    ]
-    rows = [row(name, clusters[key]) for key, name in names.items() if key in clusters]
-    return Summary("Communities", [header, *rows], clusters["protocol"])
+def method_name(metrics: Metrics) -> str:
+    """Return the name of the run's method, such as "SGRL"."""
+    return metrics["settings"].get("method", "sgrl").upper()
 
 
-def _rows(
+def _label_summary(metrics: Metrics) -> Summary:
+    """Return the label scores of the model and of its controls."""
+    row_titles = {
+        "trained": method_name(metrics),
+        "start": "its start, no steps",
+        "untrained": "untrained encoder",
+        "boosting": "gradient boosting",
+    }
+    header, rows = _score_table(metrics["dataset"], metrics["scores"], row_titles, LABEL_SCORES)
+    protocol = f"{metrics['protocol']['description']}; {_count_runs(metrics)}"
+    return Summary("Labels", header, rows, protocol)
+
+
+def _link_summary(metrics: Metrics) -> Summary:
+    """Return the scores of the suggested links and of their alternatives."""
+    row_titles = {
+        "suggested": "suggested links",
+        "trained": f"{method_name(metrics)}, cosine alone",
+        "untrained": "untrained encoder, cosine alone",
+    }
+    for name in metrics["links"]:
+        if name.startswith(SVD_PREFIX):
+            row_titles[name] = f"SVD of rank {name.removeprefix(SVD_PREFIX)}"
+    header, rows = _score_table("links", metrics["links"], row_titles, LINK_SCORES)
+    return Summary("Links", header, rows, f"{metrics['link_protocol']}; {_count_runs(metrics)}")
+
+
+def _community_summary(metrics: Metrics) -> Summary:
+    """Return the scores of the model's communities and, if it ran, of Louvain's."""
+    clusters = metrics["clusters"]
+    column_titles = {"modularity": "modularity"}
+    if "nmi" in clusters["trained"]:
+        column_titles["nmi"] = "NMI"
+
+    rows = []
+    for name, title in {"trained": method_name(metrics), "louvain": "Louvain"}.items():
+        if name in clusters:
+            sizes = clusters[name]["sizes"]
+            scores = [f"{clusters[name][score]:.4f}" for score in column_titles]
+            rows.append([title, f"{len(sizes):,}", *scores, _format_sizes(sizes)])
+    header = ["communities", "number", *column_titles.values(), "sizes"]
+    return Summary("Communities", header, rows, clusters["protocol"])
+
+
+def _format_sizes(sizes: list[int]) -> str:
+    """Return the communities' sizes or, of many, the first few and the last."""
+    texts = [f"{size:,}" for size in sizes]
+    if len(texts) > MAX_SIZES_SHOWN:
+        texts = [*texts[: MAX_SIZES_SHOWN - 1], "…", texts[-1]]
+    return " ".join(texts)
+
+
+def _count_runs(metrics: Metrics) -> str:
+    """Return the number of runs in words, such as "3 runs"."""
+    noun = "runs" if metrics["runs"] > 1 else "run"
+    return f"{metrics['runs']} {noun}"
+
+
+def _score_table(
     corner: str,
-    scores: dict[str, dict[str, Any]],
-    names: dict[str, str],
-    columns: dict[str, tuple[str, tuple[int, int]]],
-) -> list[list[str]]:
-    def cell(found: dict[str, Any], key: str) -> str:
-        if key not in found:
-            return ""
-        factor, decimals = columns[key][1]
-        shown = [found[key], found[f"{key}_std"]][: len(found[f"{key}_values"])]
-        return " ± ".join(f"{factor * value:.{decimals}f}" for value in shown)
+    scores_by_row: dict[str, Metrics],
+    row_titles: dict[str, str],
+    formats: dict[str, ScoreFormat],
+) -> tuple[list[str], list[list[str]]]:
+    """Return a header and rows, with a column for each score in `formats` that any row has."""
+    header = [corner]
+    columns = []
+    for name, score in formats.items():
+        if any(name in scores for scores in scores_by_row.values()):
+            header.append(f"{score.title}, %" if score.in_percent else score.title)
+            columns.append(name)
 
-    columns = {key: v for key, v in columns.items() if any(key in row for row in scores.values())}
-    body = [
-        [names.get(row, row.replace("_", " ")), *(cell(found, key) for key in columns)]
-        for row, found in scores.items()
-    ]
-    return [
-        [corner, *(title + ", %" * (shown == PERCENT) for title, shown in columns.values())],
-        *body,
-    ]
+    rows = []
+    for row_name, scores in scores_by_row.items():
+        title = row_titles.get(row_name, row_name.replace("_", " "))
+        cells = [_format_cell(scores, name, formats[name]) for name in columns]
+        rows.append([title, *cells])
+    return header, rows
+
+
+def _format_cell(scores: Metrics, name: str, score: ScoreFormat) -> str:
+    """Return a score's mean and, if it has several values, their deviation."""
+    if name not in scores:
+        return ""
+    if len(scores[f"{name}_values"]) == 1:
+        return score.format(scores[name])
+    return score.format(scores[name], scores[f"{name}_std"])
