@@ -1,20 +1,24 @@
 """The features and the labels of `load_graph`, each read for one kind of node."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Mapping
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 
-from sgrl_dgl.data.labels import label_columns, read_labels
-from sgrl_dgl.data.sources import Carried, Sources, is_path, path_of
+from sgrl_dgl.data.kinds import KindRows, check_kind, split_by_kind
+from sgrl_dgl.data.labels import find_label_columns, read_labels
+from sgrl_dgl.data.sources import Carried, NodeSource, Source, Sources, is_path, path_of
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.io import arrays, formats, json_lists, names, nodes
 from sgrl_dgl.io.edges import Choice
-from sgrl_dgl.io.files import File, read_file, reading
+from sgrl_dgl.io.files import corrupt_file_errors, read_file
 from sgrl_dgl.io.header import with_header
 from sgrl_dgl.io.ids import numbered, union
+from sgrl_dgl.io.json_files import JsonLists
 from sgrl_dgl.io.matrix_graphs import MatrixGraph
 from sgrl_dgl.io.networks import Network
 from sgrl_dgl.io.node_features import NodeFeatures, NodeMatrix, NodeTable, read_features
@@ -22,237 +26,316 @@ from sgrl_dgl.io.table import Column, Table
 from sgrl_dgl.matrices import as_features
 from sgrl_dgl.messages import arg, note
 
+_SUMMARY_ROW = "(grand)?totals?|sum"
+_NEO4J_IGNORED = ":IGNORE"  # Ends the name of a column that is not to be imported.
+
 
 class Side(NamedTuple):
-    """One kind of node. Where there are no kinds, its name is ""."""
+    """What the edges say of one kind of node. In a graph without kinds, that kind is called ""."""
 
     ids: pd.Index  # Those in the edges.
-    column: str | None  # What the edges call them.
+    column: str | None  # The name of their column there.
 
 
 class Labels(NamedTuple):
-    table: Table
+    """The labels of one kind of node."""
+
+    table: Table  # Where they came from, for messages.
     by_id: pd.Series
     is_indexed: bool  # The ids were pandas' index, so each must be a node.
 
 
-class Given(NamedTuple):
+class _Input(NamedTuple):
+    """One source of features or labels, opened but not yet joined to the nodes."""
+
     kind: str | None  # If the caller named it.
-    contents: Any  # A `Table` or a `NodeMatrix`.
+    contents: Table | NodeMatrix
     is_frame: bool = False
 
 
+class _LabelColumn(NamedTuple):
+    """Where labels were read from."""
+
+    table: Table
+    position: int
+
+
 class NodeSources:
-    """Features are opened before the edges, since their ids help to tell the edges' header."""
+    """Reads the features and the labels, in four steps that must keep their order.
+
+    1. The constructor opens the features.
+    2. `likely_ids` gives their ids, which help to tell the edges' header. The edges are read next.
+    3. `labels` reads the labels.
+    4. `features` reads the features, and leaves out the labels' columns.
+    """
 
     def __init__(self, sources: Sources) -> None:
         self.sources = sources
-        self._opened: dict[Any, Any] = {}
-        self._headed: dict[Table, Table] = {}
-        self._label_columns: list[tuple[Table, int]] = []
-        self._unmatched = {*sources.columns("use_columns"), *sources.columns("drop_columns")}
-        self._ids_used = sources.ids is None
-        self._features = self._open(sources.features, "features")
-        if not self._ids_used:
+        self._file_cache: dict[Hashable, formats.Contents] = {}
+        self._header_cache: dict[Table, Table] = {}
+        self._label_columns: list[_LabelColumn] = []
+        # The columns to use or to drop that no table has had so far.
+        self._unmatched_columns = {*sources.columns_to_use, *sources.columns_to_drop}
+        self._has_bare_matrix = False
+        self._feature_inputs = self._open_all(sources.features, "features")
+        if sources.ids is not None and not self._has_bare_matrix:
             raise InputError(f"{arg('ids')} names the rows of a bare matrix in {arg('features')}")
 
-    def _open(self, given: Any, role: str) -> list[Given]:
-        by_kind = {} if given is None else given if isinstance(given, Mapping) else {None: given}
-        return [Given(k, self._contents(v, role), not is_path(v)) for k, v in by_kind.items()]
-
-    def _contents(self, source: Any, role: str) -> Table | NodeMatrix:
-        """A file or a frame in both roles is read once, unless it has a sheet for each."""
-        s, path = self.sources, path_of(source, role)
-        key = (path.resolve(), path.suffix == ".xlsx" and role) if is_path(source) else id(source)
-        if role == "features" and s.maps_features:
-            with reading(path, "a matrix in .npy"):
-                self._opened[key] = arrays.map_npy(path)
-        elif key not in self._opened:
-            self._opened[key] = formats.read(source, role, s.encoding, s.header)
-        found = self._opened[key]
-        if isinstance(found := found.nodes if isinstance(found, Network) else found, Table):
-            return found
-        if role == "labels" or isinstance(found, MatrixGraph):
-            raise InputError(f"{path} is not a table of ids and {role}")
-        if isinstance(found, File):
-            return json_lists.read_features(found)
-        with reading(path, "a matrix of features"):
-            arrays.check_shape(path, found.shape)
-            rows, width = (matrix := as_features(found)).shape
-        ids, whose = numbered(rows), "in the nodes' order"
-        if s.ids is not None:
-            ids = json_lists.read_ids(read_file(path_of(s.ids, "ids"), s.encoding))
-            whose, self._ids_used = f"named by {path_of(s.ids, 'ids').name}", True
-        if len(ids) != rows:
-            cure = "give one id a row, with no header"
-            raise InputError(f"{s.ids} has {len(ids):,} ids, but {path} has {rows:,} rows; {cure}")
-        whose += ", memory-mapped" * s.maps_features
-        note(f"{path.name}: {rows:,} rows of {width:,} feature(s), {whose}")
-        return NodeMatrix(np.array(ids, object), numbered(width), matrix, numbered=s.ids is None)
-
     def likely_ids(self) -> pd.Index | None:
-        def ids_of(one: Table | NodeMatrix) -> np.ndarray:
-            if isinstance(one, NodeMatrix):
-                return one.ids
-            columns = self._headed.get(one, one).columns
-            return next((c for c in columns if c.name or c[0]), columns[0]).values
+        """Return the ids that the features seem to have, or None without features."""
+        if not self._feature_inputs:
+            return None
+        return union(self._guess_ids(features.contents) for features in self._feature_inputs)
 
-        return union(ids_of(given.contents) for given in self._features) if self._features else None
+    def labels(self, sides: dict[str, Side], node_data: Carried) -> dict[str, Labels]:
+        """Return the labels of each kind of node that has any."""
+        inputs = self._open_labels(node_data)
+        edge_ids = union(side.ids for side in sides.values())
+        for table in self._feature_tables():  # This keeps their headers out of `likely_ids`.
+            self._with_header(table, edge_ids)
+        if not inputs:
+            return {}
+        feature_ids = self.likely_ids()
+        all_ids = edge_ids if feature_ids is None else union([edge_ids, feature_ids])
 
-    def labels(self, sides: dict[str, Side], own: Carried) -> dict[str, Labels]:
-        """For each kind. Call it before `features`, which then leaves their columns out."""
-        s, found = self.sources, {}
-        given = self._open(s.labels, "labels")
-        if not given and own.table and (s.label_column is not None or _has_classes(own.table)):
-            given = [Given(None, own.table)]
-        if s.label_column is not None and not given:
-            raise InputError(f"{arg('label_column')} needs {arg('labels')}, which is missing")
-        tables = [one.contents for one in self._features if isinstance(one.contents, Table)]
-        known = linked = union(side.ids for side in sides.values())
-        for table in tables:
-            self._with_header(table, linked)
-        if given and (likely := self.likely_ids()) is not None:
-            known = union([linked, likely])
-        for one in given:
-            whole = self._with_header(one.contents, known)
-            # The features' column of ids serves here too, unless only their table has it.
-            is_shared = not tables or one.contents in tables
-            is_shared = is_shared or s.id_column in [column.name for column in whole.columns]
-            choice = s.id_column if s.label_id_column is None and is_shared else s.label_id_column
-            choice = 1 if one.contents is own.table else choice
-            for kind, table, ids in _by_kind(
-                whole, one.kind, choice, "label_id_column", sides, linked
+        labels = {}
+        task = self.sources.task
+        for given_kind, contents, is_frame in inputs:
+            assert isinstance(contents, Table)  # `_open` refuses anything else as labels.
+            whole_table = self._with_header(contents, all_ids)
+            id_choice = 1 if contents is node_data.table else self._label_id_choice(contents)
+            for kind, table, ids in split_by_kind(
+                whole_table, given_kind, id_choice, "label_id_column", sides, edge_ids
             ):
-                columns = label_columns(table, ids, s.label_column, s.task)
-                self._label_columns += [(whole, table.columns.index(c)) for c in columns]
-                is_indexed = one.is_frame and ids is table.columns[0]
-                found[kind] = Labels(table, read_labels(table, ids, columns, s.task), is_indexed)
-        return found
+                columns = find_label_columns(table, ids, self.sources.label_column, task)
+                for column in columns:
+                    position = table.columns.index(column)
+                    self._label_columns.append(_LabelColumn(whole_table, position))
+                is_indexed = is_frame and ids is table.columns[0]
+                labels[kind] = Labels(table, read_labels(table, ids, columns, task), is_indexed)
+        return labels
 
-    def features(self, sides: dict[str, Side], own: Carried) -> dict[str, NodeFeatures]:
-        found: dict[str, NodeFeatures] = {}
-        known = union(side.ids for side in sides.values())
-        for one in self._features or [Given(None, own.table)] * bool(own.table):
-            if isinstance(matrix := one.contents, NodeMatrix):
-                kind = _kind(one.kind, "the matrix of features", sides)
-                in_order = own.is_matrix and matrix.numbered and len(matrix.ids) == len(known)
-                found[kind] = (
-                    dataclasses.replace(matrix, ids=known.to_numpy()) if in_order else matrix
-                )
+    def features(self, sides: dict[str, Side], node_data: Carried) -> dict[str, NodeFeatures]:
+        """Return the features of each kind of node that has any."""
+        edge_ids = union(side.ids for side in sides.values())
+        inputs = self._feature_inputs
+        id_choice = self.sources.id_column
+        if not inputs and node_data.table is not None:
+            inputs = [_Input(None, node_data.table)]
+            id_choice = 1
+
+        features: dict[str, NodeFeatures] = {}
+        for given_kind, contents, is_frame in inputs:
+            if isinstance(contents, NodeMatrix):
+                kind = check_kind(given_kind, "the matrix of features", sides)
+                # Beside an adjacency matrix, the rows follow its nodes, which may count from 1.
+                if node_data.is_matrix and contents.numbered and len(contents.ids) == len(edge_ids):
+                    contents = dataclasses.replace(contents, ids=edge_ids.to_numpy())
+                features[kind] = contents
                 continue
-            whole = self._with_header(one.contents, known)
-            choice = self.sources.id_column if self._features else 1
-            for kind, table, ids in _by_kind(whole, one.kind, choice, "id_column", sides, known):
-                _check_ids(table, ids, sides[kind].ids, one.is_frame)
-                columns = nodes.other_columns(table, ids)
-                leaks = self._labels_among(columns, table, whole)
-                rest = [column for column in columns if column not in leaks]
-                if self._features or any(len(column.distinct) > 1 for column in rest):
-                    found[kind] = self._chosen(read_features(table, ids, rest), table, rest, leaks)
-        if self._unmatched:
-            arguments = f"{arg('use_columns')} or {arg('drop_columns')}"
+            table = self._with_header(contents, edge_ids)
+            for rows in split_by_kind(table, given_kind, id_choice, "id_column", sides, edge_ids):
+                _check_feature_ids(rows.table, rows.ids, sides[rows.kind].ids, is_frame)
+                kind_features = self._read_feature_rows(rows, table)
+                if kind_features is not None:
+                    features[rows.kind] = kind_features
+
+        if self._unmatched_columns:
             raise InputError(
-                f"{arguments} has {self._unmatched.pop()!r}, but no table of features does"
+                f"{arg('use_columns')} or {arg('drop_columns')} has "
+                f"{self._unmatched_columns.pop()!r}, but no table of features does"
             )
-        return found
+        return features
 
-    def _with_header(self, table: Table, known: pd.Index) -> Table:
-        s = self.sources
-        if table not in self._headed:
-            chosen = [s.id_column, s.label_column, s.label_id_column, *self._unmatched]
-            self._headed[table] = with_header(table, s.header, known, chosen)
-        return self._headed[table]
+    def _open_all(self, argument: NodeSource, role: str) -> list[_Input]:
+        """Open the one source in a role, or the one for each kind."""
+        if argument is None:
+            return []
+        by_kind = argument if isinstance(argument, Mapping) else {None: argument}
+        return [
+            _Input(kind, self._open(source, role), is_frame=not is_path(source))
+            for kind, source in by_kind.items()
+        ]
 
-    def _labels_among(self, columns: list[Column], table: Table, whole: Table) -> list[Column]:
-        """The labels' own column, and any of its name in whatever letter case."""
-        own = [table.columns[at] for t, at in self._label_columns if t is whole]
-        called = {names.plain(t.columns[at].name or "") for t, at in self._label_columns}
-        called = {
-            name for name in called if name.strip("0123456789")
-        }  # pandas' default is no name.
-        return [c for c in columns if c in own or names.plain(c.name or "") in called]
+    def _open_labels(self, node_data: Carried) -> list[_Input]:
+        """Open the caller's labels, or else take those in the graph's own table of nodes."""
+        inputs = self._open_all(self.sources.labels, "labels")
+        if inputs:
+            return inputs
+        has_choice = self.sources.label_column is not None
+        if node_data.table is not None and (has_choice or _has_class_column(node_data.table)):
+            return [_Input(None, node_data.table)]
+        if has_choice:
+            raise InputError(f"{arg('label_column')} needs {arg('labels')}, which is missing")
+        return []
 
-    def _chosen(
-        self, found: NodeFeatures, table: Table, columns: list[Column], leaks: list[Column]
-    ) -> NodeFeatures:
-        """Without the columns that the caller leaves out. `found` was read from `columns`."""
-        if not isinstance(found, NodeTable):
-            return found
-        use, drop = map(self.sources.columns, ("use_columns", "drop_columns"))
-        self._unmatched -= {name for name in use + drop if table.lookup(name)}
-        wanted = set(map(table.lookup, use) if use else columns) - set(map(table.lookup, drop))
-        left_out = {column.name or table.title(column): "it is the label" for column in leaks}
+    def _open(self, source: Source, role: str) -> Table | NodeMatrix:
+        """Return a source's table, or for features perhaps its matrix."""
+        path = path_of(source, role)
+        contents = self._read_once(source, role)
+        if isinstance(contents, Network):
+            return contents.nodes
+        if isinstance(contents, Table):
+            return contents
+        if role == "labels" or isinstance(contents, MatrixGraph):
+            raise InputError(f"{path} is not a table of ids and {role}")
+        if isinstance(contents, JsonLists):
+            return json_lists.read_features(contents)
+        return self._name_rows(path, contents)
+
+    def _read_once(self, source: Source, role: str) -> formats.Contents:
+        """Return a source's contents. One in both roles is read once, unless it is a workbook."""
+        path = path_of(source, role)
+        key: Hashable
+        if not is_path(source):
+            key = id(source)
+        elif path.suffix == ".xlsx":  # It may have a sheet for each role.
+            key = (path.resolve(), role)
+        else:
+            key = path.resolve()
+
+        if role == "features" and self.sources.maps_features:
+            with corrupt_file_errors(path, "a matrix in .npy"):
+                self._file_cache[key] = arrays.map_npy(path)
+        elif key not in self._file_cache:
+            self._file_cache[key] = formats.read(source, self.sources.read_options(role))
+        return self._file_cache[key]
+
+    def _name_rows(self, path: Path, array: np.ndarray | sp.sparray) -> NodeMatrix:
+        """Return a bare matrix with its rows' ids: those in the caller's file, or 0 to N-1."""
+        self._has_bare_matrix = True
+        with corrupt_file_errors(path, "a matrix of features"):
+            arrays.check_shape(path, array.shape)
+            matrix = as_features(array)
+        num_rows, width = matrix.shape
+
+        ids_source = self.sources.ids
+        if ids_source is None:
+            ids = numbered(num_rows)
+            description = "in the nodes' order"
+        else:
+            ids_path = path_of(ids_source, "ids")
+            ids = json_lists.read_ids(read_file(ids_path, self.sources.read_options("ids")))
+            description = f"named by {ids_path.name}"
+        if len(ids) != num_rows:
+            raise InputError(
+                f"{ids_source} has {len(ids):,} ids, but {path} has {num_rows:,} rows; "
+                "give one id a row, with no header"
+            )
+        if self.sources.maps_features:
+            description += ", memory-mapped"
+        note(f"{path.name}: {num_rows:,} rows of {width:,} feature(s), {description}")
+        return NodeMatrix(
+            np.array(ids, object), numbered(width), matrix, numbered=ids_source is None
+        )
+
+    def _feature_tables(self) -> list[Table]:
+        all_contents = [features.contents for features in self._feature_inputs]
+        return [contents for contents in all_contents if isinstance(contents, Table)]
+
+    def _guess_ids(self, contents: Table | NodeMatrix) -> np.ndarray:
+        """Return a matrix's ids, or the values of a table's first column that is no bare index."""
+        if isinstance(contents, NodeMatrix):
+            return contents.ids
+        columns = self._header_cache.get(contents, contents).columns
+        for column in columns:
+            if column.name or column[0]:
+                return column.values
+        return columns[0].values
+
+    def _with_header(self, table: Table, node_ids: pd.Index) -> Table:
+        """Return the table with its names. Its header is decided once, for both roles."""
+        if table not in self._header_cache:
+            sources = self.sources
+            choices = [sources.id_column, sources.label_column, sources.label_id_column]
+            choices.extend(self._unmatched_columns)
+            self._header_cache[table] = with_header(table, sources.header, node_ids, choices)
+        return self._header_cache[table]
+
+    def _label_id_choice(self, table: Table) -> Choice:
+        """Return the caller's choice for the ids of a table of labels.
+
+        The features' `id_column` serves here too, unless only their table has it.
+        """
+        if self.sources.label_id_column is not None:
+            return self.sources.label_id_column
+        feature_tables = self._feature_tables()
+        column_names = [column.name for column in self._header_cache[table].columns]
+        if not feature_tables or table in feature_tables or self.sources.id_column in column_names:
+            return self.sources.id_column
+        return None
+
+    def _read_feature_rows(self, rows: KindRows, whole_table: Table) -> NodeFeatures | None:
+        """Return one kind's features, or None if they are a graph's own and are all constant."""
+        columns = nodes.other_columns(rows.table, rows.ids)
+        label_columns = self._find_labels_among(columns, rows.table, whole_table)
+        columns = [column for column in columns if column not in label_columns]
+        if not self._feature_inputs and all(len(column.distinct) <= 1 for column in columns):
+            return None
+        features = read_features(rows.table, rows.ids, columns)
+        if isinstance(features, NodeTable):
+            return self._select_columns(features, rows.table, columns, label_columns)
+        return features
+
+    def _find_labels_among(
+        self, columns: list[Column], table: Table, whole_table: Table
+    ) -> list[Column]:
+        """Return the labels' own columns, and any others of their names in whatever letter case."""
+        same_columns = []
+        label_names = set()
+        for label_table, position in self._label_columns:
+            if label_table is whole_table:
+                same_columns.append(table.columns[position])
+            name = names.plain(label_table.columns[position].name or "")
+            if name.strip("0123456789"):  # A number is pandas' default, and no name.
+                label_names.add(name)
+        return [
+            column
+            for column in columns
+            if column in same_columns or names.plain(column.name or "") in label_names
+        ]
+
+    def _select_columns(
+        self, features: NodeTable, table: Table, columns: list[Column], label_columns: list[Column]
+    ) -> NodeTable:
+        """Return the features, read from `columns`, without those that the caller leaves out."""
+        to_use = self.sources.columns_to_use
+        to_drop = self.sources.columns_to_drop
+        self._unmatched_columns -= {choice for choice in to_use + to_drop if table.lookup(choice)}
+        selected: set[Column | None] = set(columns)
+        if to_use:
+            selected = {table.lookup(choice) for choice in to_use}
+        selected -= {table.lookup(choice) for choice in to_drop}
+
+        left_out = {
+            column.name or table.describe(column): "it is the label" for column in label_columns
+        }
         kept = []
-        for original, column in zip(columns, found.table.columns, strict=True):
-            if original in wanted and not str(column.name).endswith(":IGNORE"):
+        for original, column in zip(columns, features.table.columns, strict=True):
+            if original in selected and not str(column.name).endswith(_NEO4J_IGNORED):
                 kept.append(column)
             else:
                 left_out[str(column.name)] = "as asked"
-        return NodeTable(
-            found.ids, dataclasses.replace(found.table, columns=kept), left_out, bool(use)
-        )
+        kept_table = features.table.with_columns(kept)
+        return NodeTable(features.ids, kept_table, left_out, insisted=bool(to_use))
 
 
-def _has_classes(table: Table) -> bool:
-    """In graph files, "label" is often a node's name."""
-    named = [column for column in table.columns[1:] if column.is_called(names.LABEL)]
-    return len(named) == 1 and 1 < len(named[0].distinct) <= len(table) / 2
+def _has_class_column(table: Table) -> bool:
+    """Return whether one column is named like "label" and its values recur.
+
+    In graph files, "label" is often a node's name.
+    """
+    candidates = [column for column in table.columns[1:] if column.is_called(names.LABEL)]
+    return len(candidates) == 1 and 1 < len(candidates[0].distinct) <= len(table) / 2
 
 
-def _check_ids(table: Table, ids: Column, linked: pd.Index, is_frame: bool) -> None:
-    if names.is_name(ids[-1], "(grand)?totals?|sum") and ids[-1] not in linked:
-        raise table.error(-1, f"{ids[-1]!r} looks like a summary, not a node; delete the row")
-    is_default = is_frame and ids.name == "" and list(ids.values) == numbered(len(table))
-    if is_default and len(absent := linked.difference(ids.values)):
-        fault = f"its index only numbers the rows, and lacks the node {absent[0]!r}"
-        raise table.error(None, f"{fault}; index it by id, or set {arg('id_column')}")
-
-
-def _kind(named: str | None, what: object, sides: Iterable[str]) -> str:
-    if (named or "") in sides:
-        return named or ""
-    if "" in sides:
-        raise InputError(f"{what} is for the kind {named!r}, but {arg('kinds')} is missing")
-    how = "{kind: table}" if arg("kinds") == "kinds" else "KIND=FILE"
-    raise InputError(f"{what} must be for one of the kinds {' and '.join(sides)}; give it as {how}")
-
-
-def _by_kind(
-    table: Table,
-    named: str | None,
-    choice: Choice,
-    argument: str,
-    sides: dict[str, Side],
-    known: pd.Index,
-) -> list[tuple[str, Table, Column]]:
-    """For each kind in the table, its rows and their ids as the graph spells them."""
-    is_open = named is None and "" not in sides
-    if is_open:  # Its ids may be like "movie:1".
-        known = union([known, *(f"{kind}:" + side.ids for kind, side in sides.items())])
-    elif named in sides:
-        known = sides[named].ids
-    at = table.columns.index(ids := nodes.id_column(table, choice, argument, known))
-    note(f"{table.path.name}: ids from {table.title(ids)}")
-
-    def part(kind: str, rows: Table, spelled: Column) -> tuple[str, Table, Column]:
-        columns = [*rows.columns[:at], spelled, *rows.columns[at + 1 :]]
-        return kind, dataclasses.replace(rows, columns=columns), spelled
-
-    if is_open:
-        owners = np.array([value.partition(":")[0] for value in ids.values])[ids.codes]
-        if np.isin(owners, list(sides)).all():
-            parts = {kind: table.take(owners == kind) for kind in sides if kind in owners}
-            bare = {
-                k: t.columns[at].renamed(lambda id_: id_.partition(":")[2])
-                for k, t in parts.items()
-            }
-            return [part(kind, rows, bare[kind]) for kind, rows in parts.items()]
-        said = names.id_space(ids.name) or ids.name or ""
-        fitting = [
-            k
-            for k, side in sides.items()
-            if said == side.column or names.stem(said) == names.stem(k) != ""
-        ]
-        named = fitting[0] if len(fitting) == 1 else None
-    kind = _kind(named, table.path, sides)
-    return [part(kind, table, nodes.as_in_graph(table, ids, sides[kind].ids))]
+def _check_feature_ids(table: Table, ids: Column, edge_ids: pd.Index, is_frame: bool) -> None:
+    """Raise if the last row is a total, or if a frame's row numbers don't cover the nodes."""
+    last_id = ids[-1]
+    if names.is_name(last_id, _SUMMARY_ROW) and last_id not in edge_ids:
+        raise table.error(-1, f"{last_id!r} looks like a summary, not a node; delete the row")
+    if is_frame and ids.name == "" and list(ids.values) == numbered(len(table)):
+        absent = edge_ids.difference(ids.values)
+        if len(absent):
+            problem = f"its index only numbers the rows, and lacks the node {absent[0]!r}"
+            raise table.error(None, f"{problem}; index it by id, or set {arg('id_column')}")

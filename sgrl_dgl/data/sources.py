@@ -1,34 +1,53 @@
-"""`load_graph`'s arguments, and the graph that its first one holds."""
+"""`load_graph`'s arguments, and the reading of the graph that its first one holds."""
 
 import dataclasses
 import functools
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeGuard
 
+import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 
-from sgrl_dgl.data.targets import CLASSES, TASKS
+from sgrl_dgl.data.targets import TASKS
 from sgrl_dgl.errors import InputError, check_choice
 from sgrl_dgl.io import arrays, formats, json_lists
-from sgrl_dgl.io.edges import Choice, Edges, concatenate, edges_of_array, edges_of_table, with_kinds
-from sgrl_dgl.io.files import File, reading
+from sgrl_dgl.io.edge_list import Edges, concatenate, edges_of_array
+from sgrl_dgl.io.edges import Choice, edges_of_table, with_kinds
+from sgrl_dgl.io.files import ReadOptions, corrupt_file_errors
+from sgrl_dgl.io.json_files import JsonLists
 from sgrl_dgl.io.matrix_graphs import MatrixGraph
 from sgrl_dgl.io.networks import Network
 from sgrl_dgl.io.table import Table
+from sgrl_dgl.matrices import FeatureMatrix
 from sgrl_dgl.messages import arg
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    import networkx
+
+FilePath: TypeAlias = str | os.PathLike[str]
+# A file, or an object that stands for a file's contents.
+Source: TypeAlias = "FilePath | pd.DataFrame | pd.Series | np.ndarray | sp.sparray | networkx.Graph"
+# One source, or one for each kind of node.
+NodeSource: TypeAlias = "Source | Mapping[str, Source] | None"
+
+_KIND_NAME = re.compile(r"[^:=]+")  # Ids are written as KIND:ID, and flags as KIND=FILE.
 
 
 @dataclass(frozen=True)
 class Sources:
-    """As `load_graph` describes them."""
+    """The arguments of `load_graph`, which describes each of them."""
 
-    edges: Any
-    features: Any = None
-    labels: Any = None
-    ids: Any = None
+    edges: Any  # A `Source`, or a list of them.
+    features: Any = None  # A `NodeSource`.
+    labels: NodeSource = None
+    ids: FilePath | None = None
     source_column: Choice = None
     target_column: Choice = None
     weight_column: Choice = None
@@ -37,99 +56,164 @@ class Sources:
     label_id_column: Choice = None
     header: bool | None = None
     mmap: bool = False
-    kinds: Any = None
+    kinds: Sequence[str] | None = None
     encoding: str | None = None
-    use_columns: Any = None
-    drop_columns: Any = None
+    use_columns: Sequence[str | int] | str | int | None = None
+    drop_columns: Sequence[str | int] | str | int | None = None
     task: str | None = None
     time_column: Choice = None
 
     def __post_init__(self) -> None:
-        check_choice("task", CLASSES if self.task is None else self.task, TASKS)
-        kinds = ("a", "b") if self.kinds is None else self.kinds
-        words = {k for k in kinds if isinstance(k, str) and re.fullmatch(r"[^:=]+", k)}
-        if isinstance(kinds, str) or not len(words) == len(kinds) == 2:
+        if self.task is not None:
+            check_choice("task", self.task, TASKS)
+        if self.kinds is not None and not _are_two_kinds(self.kinds):
             raise InputError(
-                f"{arg('kinds')} must be two different names without : or =, got {kinds!r}"
+                f"{arg('kinds')} must be two different names without : or =, got {self.kinds!r}"
             )
 
     @property
-    def edge_sources(self) -> list[Any]:
-        """Return the files or objects whose edges are joined."""
-        is_several = isinstance(self.edges, list | tuple) and len(self.edges) > 0
-        return list(self.edges) if is_several else [self.edges]
+    def edge_sources(self) -> list[Source]:
+        """The files or objects whose edges are joined."""
+        if isinstance(self.edges, list | tuple) and len(self.edges) > 0:
+            return list(self.edges)
+        return [self.edges]
 
     @property
     def name(self) -> str:
+        """What messages call the graph."""
         return " + ".join(path_of(source, "edges").name for source in self.edge_sources)
 
     @functools.cached_property
     def maps_features(self) -> bool:
+        """Whether the features stay in their .npy file, memory-mapped."""
         return self.mmap and is_path(self.features) and arrays.is_npy(Path(self.features))
 
-    def columns(self, argument: str) -> list[str | int]:
-        chosen = getattr(self, argument)
-        return [] if chosen is None else [chosen] if isinstance(chosen, str | int) else list(chosen)
+    @property
+    def columns_to_use(self) -> list[str | int]:
+        """`use_columns` as a list."""
+        return _as_list(self.use_columns)
+
+    @property
+    def columns_to_drop(self) -> list[str | int]:
+        """`drop_columns` as a list."""
+        return _as_list(self.drop_columns)
+
+    def read_options(self, role: str) -> ReadOptions:
+        """Return how the caller wants the file in this role read."""
+        return ReadOptions(role, self.encoding, self.header)
+
+
+def _are_two_kinds(kinds: Sequence[str]) -> bool:
+    """Return whether these are two different, valid names for kinds of node."""
+    if isinstance(kinds, str) or len(kinds) != 2:
+        return False
+    valid_names = {kind for kind in kinds if isinstance(kind, str) and _KIND_NAME.fullmatch(kind)}
+    return len(valid_names) == 2
+
+
+def _as_list(columns: Sequence[str | int] | str | int | None) -> list[str | int]:
+    if columns is None:
+        return []
+    if isinstance(columns, str | int):
+        return [columns]
+    return list(columns)
 
 
 class Carried(NamedTuple):
     """What a graph's own file says of its nodes: a table, or arrays with a row for each."""
 
     table: Table | None = None
-    features: Any = None
-    labels: Any = None
-    is_matrix: bool = False
+    features: FeatureMatrix | None = None
+    labels: np.ndarray | None = None
+    is_matrix: bool = False  # The file is a matrix, so its nodes have an order.
+
+    @property
+    def has_arrays(self) -> bool:
+        return self.features is not None or self.labels is not None
 
 
-def is_path(source: Any) -> bool:
+def is_path(source: object) -> TypeGuard[FilePath]:
+    """Return whether the source names a file or a folder."""
     return isinstance(source, str | os.PathLike)
 
 
-def path_of(source: Any, role: str) -> Path:
-    return Path(source if is_path(source) else role)
+def path_of(source: object, role: str) -> Path:
+    """Return what messages call a source: its path, or the role of an object."""
+    return Path(source) if is_path(source) else Path(role)
 
 
 def read_graph(sources: Sources, likely_ids: pd.Index | None) -> tuple[Edges, Carried]:
     """Read every source of edges, and return them as one, with any node data that came along."""
-    found = [_read_one(source, sources, likely_ids) for source in sources.edge_sources]
-    if len(found) == 1:
-        return found[0]
+    graphs = [_read_source(source, sources, likely_ids) for source in sources.edge_sources]
+    if len(graphs) == 1:
+        return graphs[0]
     paths = [path_of(source, "edges") for source in sources.edge_sources]
-    for path, (_, own) in zip(paths, found, strict=True):
-        if any(part is not None for part in (own.table, own.features, own.labels)):
+    for path, (_, node_data) in zip(paths, graphs, strict=True):
+        if node_data.table is not None or node_data.has_arrays:
             raise InputError(
                 f"{path} has data on its nodes too, so it can't be joined with other graphs; "
                 "pass it alone, or save its edges as a list"
             )
-    return concatenate(paths, [edges for edges, _ in found]), Carried()
+    return concatenate(paths, [edges for edges, _ in graphs]), Carried()
 
 
-def _read_one(source: Any, sources: Sources, likely_ids: pd.Index | None) -> tuple[Edges, Carried]:
-    path, header, own = path_of(source, "edges"), sources.header, Carried()
-    chosen = sources.source_column, sources.target_column, sources.weight_column
-    found: Any = formats.read(source, "edges", sources.encoding, header)
-    found = json_lists.read_edges(found) if isinstance(found, File) else found
-    if is_network := isinstance(found, Network):
-        if chosen[:2] != (None, None):
-            raise InputError(f"{path} names its own sources and targets")
-        own = Carried(found.nodes if len(found.nodes.columns) > 1 else None)
-        found, chosen = found.edges, (1, 2, chosen[2])
-    if isinstance(found, Table):
-        edges = edges_of_table(found, header, likely_ids, chosen, sources.time_column)
-    else:
-        if {*chosen[:2], sources.time_column} != {None} or chosen[2] not in (None, "none"):
-            raise InputError(f"{path} is not a table, so it has no columns to choose")
-        if isinstance(found, MatrixGraph):
-            found, own = found.edges, Carried(None, found.features, found.labels, is_matrix=True)
-        with reading(path, "an edge list or an adjacency matrix"):
-            edges = found if isinstance(found, Edges) else edges_of_array(path, found)
-    if chosen[2] == "none":
+def _read_source(
+    source: Source, sources: Sources, likely_ids: pd.Index | None
+) -> tuple[Edges, Carried]:
+    """Read one source of edges, and apply the caller's choices of weights and kinds."""
+    path = path_of(source, "edges")
+    contents: formats.Contents | Edges = formats.read(source, sources.read_options("edges"))
+    if isinstance(contents, JsonLists):
+        contents = json_lists.read_edges(contents)
+    edges, node_data = _edges_of_contents(path, contents, sources, likely_ids)
+
+    if sources.weight_column == "none":
         edges = dataclasses.replace(edges, weight=None)
     if edges.weight is not None and not (edges.weight >= 0).all():
-        cure = f"ignore the weights with {arg('weight_column', 'none')}"
         raise InputError(
-            f"{path} has the weight {edges.weight.min()}, but none may be negative; {cure}"
+            f"{path} has the weight {edges.weight.min()}, but none may be negative; "
+            f"ignore the weights with {arg('weight_column', 'none')}"
         )
-    if sources.kinds and (is_network or own.features is not None or own.labels is not None):
-        raise InputError(f"{path} gives each node an id of its own, so it takes no {arg('kinds')}")
-    return with_kinds(edges, path, sources.kinds and tuple(sources.kinds)), own
+
+    kinds = None
+    if sources.kinds is not None:
+        if isinstance(contents, Network) or node_data.has_arrays:
+            problem = f"{path} gives each node an id of its own"
+            raise InputError(f"{problem}, so it takes no {arg('kinds')}")
+        source_kind, target_kind = sources.kinds
+        kinds = (source_kind, target_kind)
+    return with_kinds(edges, path, kinds), node_data
+
+
+def _edges_of_contents(
+    path: Path,
+    contents: Table | Network | MatrixGraph | Edges | np.ndarray | sp.sparray,
+    sources: Sources,
+    likely_ids: pd.Index | None,
+) -> tuple[Edges, Carried]:
+    """Return the edges and the node data of whatever a reader gave."""
+    chose_ends = sources.source_column is not None or sources.target_column is not None
+    if isinstance(contents, Table):
+        choices = sources.source_column, sources.target_column, sources.weight_column
+        edges = edges_of_table(contents, sources.header, likely_ids, choices, sources.time_column)
+        return edges, Carried()
+
+    if isinstance(contents, Network):
+        if chose_ends:
+            raise InputError(f"{path} names its own sources and targets")
+        choices = 1, 2, sources.weight_column
+        edges = edges_of_table(
+            contents.edges, sources.header, likely_ids, choices, sources.time_column
+        )
+        has_attributes = len(contents.nodes.columns) > 1
+        return edges, Carried(table=contents.nodes if has_attributes else None)
+
+    if chose_ends or sources.time_column is not None or sources.weight_column not in (None, "none"):
+        raise InputError(f"{path} is not a table, so it has no columns to choose")
+    if isinstance(contents, MatrixGraph):
+        node_data = Carried(features=contents.features, labels=contents.labels, is_matrix=True)
+        return contents.edges, node_data
+    if isinstance(contents, Edges):
+        return contents, Carried()
+    with corrupt_file_errors(path, "an edge list or an adjacency matrix"):
+        return edges_of_array(path, contents), Carried()

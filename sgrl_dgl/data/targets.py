@@ -1,4 +1,4 @@
-"""What is to be predicted. Each task has one form, by which it can be told:
+"""What is to be predicted. Each task has one form of `y`, by which it can be told:
 
 classification   [N] class numbers, -1 where unknown
 regression       [N] floats, NaN where unknown
@@ -10,7 +10,7 @@ import re
 import unicodedata
 from collections.abc import Collection
 from numbers import Real
-from typing import Any
+from typing import Any, SupportsInt, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,134 +18,195 @@ import scipy.sparse as sp
 
 from sgrl_dgl import memory
 from sgrl_dgl.errors import InputError, check_choice
-from sgrl_dgl.features.columns import items_of
-from sgrl_dgl.io.numbers import is_missing, parsed
+from sgrl_dgl.io import missing
+from sgrl_dgl.io.lists import split_list
+from sgrl_dgl.io.numbers import parse_floats
 from sgrl_dgl.matrices import from_torch
 from sgrl_dgl.messages import arg
 
-TASKS = CLASSES, NUMBERS, TAGS = "classification", "regression", "multilabel"
-MOST_NUMBERED_CLASSES = 20  # More whole numbers than this, if mostly distinct, are quantities.
-_NO_CLASS = re.compile(r"(?i)(#?n/a)?")
+CLASSES = "classification"
+NUMBERS = "regression"
+TAGS = "multilabel"
+TASKS = (CLASSES, NUMBERS, TAGS)
+
+Classes: TypeAlias = list[Any]  # The distinct labels, of whatever type the caller gave them.
+
+# Labels that mostly differ are quantities if more than this share of them are numbers, and there
+# are more of them than could be classes.
+MIN_NUMBERS_SHARE = 0.9
+MAX_INTEGER_CLASSES = 20
+MAX_FRACTIONAL_CLASSES = 4
+
+_ZERO_WIDTH = re.compile("[\u200b\ufeff]")
+_INTEGER_LISTS = re.compile(r"[\d\s\[\]]+")  # Such as NumPy's "[1 4 7]".
 
 
 def task_of(y: np.ndarray) -> str:
-    return TAGS if y.ndim == 2 else NUMBERS if y.dtype.kind == "f" else CLASSES
+    """Return the task whose form `y` has."""
+    if y.ndim == 2:
+        return TAGS
+    if y.dtype.kind == "f":
+        return NUMBERS
+    return CLASSES
 
 
 def is_known(y: np.ndarray) -> np.ndarray:
-    return ~np.isnan(y) if task_of(y) == NUMBERS else (y if y.ndim == 1 else y[:, 0]) >= 0
+    """Return for each node whether it has a label."""
+    task = task_of(y)
+    if task == NUMBERS:
+        return ~np.isnan(y)
+    if task == TAGS:
+        return y[:, 0] >= 0
+    return y >= 0
 
 
-def as_targets(labels: Any, task: str | None) -> tuple[np.ndarray, list[Any]]:
-    """Labels in their task's form, and what its class numbers or columns stand for."""
+def as_targets(labels: object, task: str | None) -> tuple[np.ndarray, Classes]:
+    """Return the labels in their task's form, and what its class numbers or columns stand for.
+
+    `labels` is a list, an array, a tensor or a pandas object. Without a task they are classes,
+    unless they look like quantities, which is an error.
+    """
     if labels is None:
         raise InputError("there are no labels")
     labels = from_torch(labels)
-    check_choice("task", CLASSES if task is None else task, TASKS)
+    if task is not None:
+        check_choice("task", task, TASKS)
     if task == TAGS:
-        return _tags(labels)
-    if sp.issparse(labels) or (values := np.asarray(labels, object)).ndim != 1:
+        return _encode_tags(labels)
+
+    values = None if sp.issparse(labels) else np.asarray(labels, object)
+    if values is None or values.ndim != 1:
         raise InputError(
             f"labels must have one entry a node, got shape {list(np.shape(labels))}; "
             f"for several, set {arg('task', TAGS)}"
         )
     if task == NUMBERS:
-        return _numbers(values), []
-    y, names = _classes(labels if isinstance(labels, np.ndarray) else values)
-    if task is None and are_quantities(names, np.sum(y >= 0)):
+        return _encode_numbers(values), []
+    y, classes = _encode_classes(labels if isinstance(labels, np.ndarray) else values)
+    num_labelled = np.sum(y >= 0)
+    if task is None and are_quantities(classes, num_labelled):
         raise InputError(
-            f"the labels are numbers, and {len(names):,} of {np.sum(y >= 0):,} differ; to predict "
+            f"the labels are numbers, and {len(classes):,} of {num_labelled:,} differ; to predict "
             f"a number, set {arg('task', NUMBERS)}, or else {arg('task', CLASSES)}"
         )
-    return y, names
+    return y, classes
 
 
-def class_numbers(labels: Any) -> tuple[np.ndarray, list[str]]:
-    """Each label's number, and the classes' names. None, NaN and the number -1 give -1."""
-    y, names = as_targets(labels, CLASSES)
-    return y, [str(name) for name in names]
-
-
-def are_quantities(distinct: Collection[Any], count: Any) -> bool:
-    """Whether `count` labels with these values are numbers that mostly differ."""
-    if 2 * len(distinct) <= count:
+def are_quantities(distinct: Collection[object], num_labels: SupportsInt) -> bool:
+    """Return whether so many labels with these distinct values are numbers that mostly differ."""
+    if 2 * len(distinct) <= int(num_labels):
         return False
-    numbers = parsed(np.array([str(value) for value in distinct], object))
-    is_many = len(distinct) > MOST_NUMBERED_CLASSES or (len(distinct) > 4 and (numbers % 1).any())
-    return bool(is_many and np.isfinite(numbers).mean() > 0.9)
+    numbers = parse_floats(np.array([str(value) for value in distinct], object))
+    max_classes = MAX_FRACTIONAL_CLASSES if (numbers % 1).any() else MAX_INTEGER_CLASSES
+    return len(distinct) > max_classes and bool(np.isfinite(numbers).mean() > MIN_NUMBERS_SHARE)
 
 
-def tidied(label: Any) -> Any:
-    """Text without the differences that can't be seen; or None, if it says that there is none."""
+def _normalize_label(label: object) -> object:
+    """Return text without the differences that can't be seen, or None if it stands for a gap."""
     if not isinstance(label, str):
         return label
-    text = " ".join(re.sub("[\u200b\ufeff]", "", unicodedata.normalize("NFC", label)).split())
-    return None if _NO_CLASS.fullmatch(text) else text
+    visible = _ZERO_WIDTH.sub("", unicodedata.normalize("NFC", label))
+    text = " ".join(visible.split())
+    return None if text in missing.IN_CLASSES else text
 
 
-def _classes(values: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+def _encode_classes(values: np.ndarray) -> tuple[np.ndarray, Classes]:
+    """Return each label's class number, and the sorted classes. None, NaN and -1 give -1."""
+    if values.dtype.kind not in "iu":
+        values = values.astype(object)
     try:
-        codes, distinct = pd.factorize(values if values.dtype.kind in "iu" else values.astype("O"))
+        codes, distinct = pd.factorize(values)
     except TypeError as error:
         raise InputError(f"a label is a list; for several, set {arg('task', TAGS)}") from error
-    clean = pd.Series([tidied(value) for value in distinct.tolist()], dtype=object)
-    numbers, classes = pd.factorize(clean.mask(clean.isin([-1])), sort=True)
-    return np.append(numbers, -1)[codes], classes.tolist()
+    normalized = pd.Series([_normalize_label(value) for value in distinct.tolist()], dtype=object)
+    normalized = normalized.mask(normalized.isin([-1]))
+    class_of_code, classes = pd.factorize(normalized, sort=True)
+    class_of_code = np.append(class_of_code, -1)  # For the code -1, which a gap has.
+    return class_of_code[codes], classes.tolist()
 
 
-def _numbers(values: np.ndarray) -> np.ndarray:
-    y, given = np.full(len(values), np.nan), np.flatnonzero(pd.notna(values))
-    texts = np.array([str(v if isinstance(v, str) else _plain(v)) for v in values[given]], object)
-    y[given] = parsed(texts)
-    if (faulty := ~np.isfinite(y[given]) & ~is_missing(texts)).any():
-        raise InputError(f"{arg('task', NUMBERS)} needs finite numbers, got {texts[faulty][0]!r}")
+def _encode_numbers(values: np.ndarray) -> np.ndarray:
+    """Return the labels as floats, with NaN for gaps. Text is parsed as in a file."""
+    is_given = pd.notna(values)
+    texts = np.array([_number_as_text(value) for value in values[is_given]], object)
+    numbers = parse_floats(texts)
+    is_bad = ~np.isfinite(numbers) & ~missing.IN_NUMBERS.mask(texts)
+    if is_bad.any():
+        raise InputError(f"{arg('task', NUMBERS)} needs finite numbers, got {texts[is_bad][0]!r}")
+    y = np.full(len(values), np.nan)
+    y[is_given] = numbers
     return y
 
 
-def _plain(value: Any) -> Any:
-    return float(value) if isinstance(value, Real) else value
+def _number_as_text(value: object) -> str:
+    """Return the value as text, which for a number of any type parses to its float."""
+    if isinstance(value, Real):
+        return str(float(value))
+    return str(value)
 
 
-def _tags(labels: Any) -> tuple[np.ndarray, list[Any]]:
-    """From a matrix of 0 and 1, or from a collection or a joined text for each node."""
-    names = list(labels.columns) if isinstance(labels, pd.DataFrame) else None
-    labels = labels.toarray() if sp.issparse(labels) else labels
-    if (cells := np.asarray(labels, object if isinstance(labels, list) else None)).ndim == 2:
-        gaps = pd.isna(cells)
-        filled = np.where(gaps, -1, cells)
-        if np.isin(filled, (-1, 0, 1)).all():
-            y = filled.astype(np.int8)
-            y[(y < 0).any(axis=1)] = -1
-            return y, names or list(range(y.shape[1]))
-        if not isinstance(labels, list):
-            odd = filled[~np.isin(filled, (-1, 0, 1))][0]
-            raise InputError(f"a matrix of labels must hold 0 and 1, got {odd!r}")
-    lists = tags_in(labels if cells.ndim == 2 else cells)
-    sizes = np.array([len(tags or ()) for tags in lists])
-    flat = np.fromiter(itertools.chain.from_iterable(filter(None, lists)), object, sizes.sum())
-    columns, found = _classes(flat)
-    if not found:
+def _encode_tags(labels: object) -> tuple[np.ndarray, Classes]:
+    """Encode a matrix of 0 and 1, or a collection or a joined text for each node."""
+    if isinstance(labels, sp.sparray | sp.spmatrix):
+        labels = labels.toarray()
+    cells = np.asarray(labels, object if isinstance(labels, list) else None)
+    if cells.ndim != 2:
+        return _encode_tag_lists(split_tags(cells))
+
+    flags = np.where(pd.isna(cells), -1, cells)
+    is_flag = np.isin(flags, (-1, 0, 1))
+    if is_flag.all():
+        y = flags.astype(np.int8)
+        y[(y < 0).any(axis=1)] = -1
+        if isinstance(labels, pd.DataFrame):
+            return y, list(labels.columns)
+        return y, list(range(y.shape[1]))
+    if isinstance(labels, list):  # Its lists of tags happen to have one length.
+        return _encode_tag_lists(split_tags(labels))
+    raise InputError(f"a matrix of labels must hold 0 and 1, got {flags[~is_flag][0]!r}")
+
+
+def _encode_tag_lists(tag_lists: list[list[object] | None]) -> tuple[np.ndarray, Classes]:
+    """Return the [N, tags] matrix of each node's tags, and the sorted tags."""
+    counts = np.array([len(tags or ()) for tags in tag_lists])
+    all_tags = itertools.chain.from_iterable(tags for tags in tag_lists if tags)
+    columns, names = _encode_classes(np.fromiter(all_tags, object, counts.sum()))
+    if not names:
         raise InputError("no node has a label")
-    what = f"a table of {len(found):,} labels for {len(lists):,} nodes"
-    memory.require(len(lists) * len(found), what, "keep the commonest labels")
-    y = np.zeros((len(lists), len(found)), np.int8)
-    y[np.repeat(np.arange(len(y)), sizes)[columns >= 0], columns[columns >= 0]] = 1
-    y[[tags is None for tags in lists]] = -1
-    return y, found
+    what = f"a table of {len(names):,} labels for {len(tag_lists):,} nodes"
+    memory.require(len(tag_lists) * len(names), what, "keep the commonest labels")
+
+    rows = np.repeat(np.arange(len(tag_lists)), counts)
+    is_tag = columns >= 0
+    y = np.zeros((len(tag_lists), len(names)), np.int8)
+    y[rows[is_tag], columns[is_tag]] = 1
+    y[[tags is None for tags in tag_lists]] = -1
+    return y, names
 
 
-def tags_in(cells: Any, separators: str = "|;,") -> list[list[Any] | None]:
-    """Each cell's labels, or None. The first of the `separators` that occurs at all joins them."""
-    whole = "\n".join(cell for cell in cells if isinstance(cell, str))
-    found = next((re.escape(mark) for mark in separators if mark in whole), r"\|")
-    joint = r"\s+" if re.fullmatch(r"[\d\s\[\]]+", whole) else found
+def split_tags(
+    cells: np.ndarray | list[object], separators: str = "|;,"
+) -> list[list[object] | None]:
+    """Return each cell's tags, or None for a gap.
 
-    def split(cell: Any) -> list[Any] | None:
-        if isinstance(cell, str):
-            is_list = cell.startswith(("[", "{")) and "," in cell
-            return None if tidied(cell) is None else items_of(cell, "," if is_list else joint)
-        if isinstance(cell, Collection):
-            return list(cell)
-        return None if pd.isna(cell) else [cell]
+    Text is split at the first of the `separators` that occurs in any cell.
+    """
+    all_text = "\n".join(cell for cell in cells if isinstance(cell, str))
+    if _INTEGER_LISTS.fullmatch(all_text):
+        pattern = r"\s+"
+    else:
+        pattern = re.escape(next((mark for mark in separators if mark in all_text), "|"))
+    return [_split_cell(cell, pattern) for cell in cells]
 
-    return [split(cell) for cell in cells]
+
+def _split_cell(cell: object, separator: str) -> list[object] | None:
+    """Return the tags of one cell, or None for a gap. `separator` is a regular expression."""
+    if isinstance(cell, str):
+        if _normalize_label(cell) is None:
+            return None
+        if cell.startswith(("[", "{")) and "," in cell:
+            separator = ","
+        return list(split_list(cell, separator))
+    if isinstance(cell, Collection):
+        return list(cell)
+    return None if pd.isna(cell) else [cell]

@@ -1,47 +1,47 @@
-"""How a column becomes features. An encoder is fitted once, and then reads each cell alone."""
+"""How a column becomes features. An encoder is fitted once, and then reads each cell alone.
+
+`column_types.py` chooses a column's encoder and fits it.
+"""
 
 import abc
-import contextlib
 import dataclasses
-import json
 import re
 import warnings
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-import pandas as pd
 import scipy.sparse as sp
 
-from sgrl_dgl.io.numbers import is_missing, numbers_in, parsed
+from sgrl_dgl.io import dates, missing
+from sgrl_dgl.io.lists import NUMBER_SEPARATOR, split_list
+from sgrl_dgl.io.numbers import is_word, parse_floats, read_numbers
 from sgrl_dgl.io.table import Column, Table, listing
 from sgrl_dgl.matrices import FeatureMatrix
 
-EMPTY = ("", "\\N")
+if TYPE_CHECKING:
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
 _IDEOGRAPHS = r"\u3040-\u30ff\u3400-\u9fff"  # Written without spaces, so each counts as a word.
 _WORD = rf"[{_IDEOGRAPHS}]|[^\W_{_IDEOGRAPHS}]{{2,}}"
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-DAY_AND_MONTH = r"(\d\d?)(?P<mark>[-/.])(\d\d?)(?P=mark)(\d{4}|\d\d)"
-DATE = re.compile(
-    rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d{{4}}-\d\d|{DAY_AND_MONTH}|([a-z]{{3,9}},? )?"
-    rf"(\d\d?[- ]{_MONTH}[- ]|{_MONTH} \d\d?(st|nd|rd|th)?,? )(\d{{4}}|\d\d))([T ,]+\d\d?:\d\d.*)?",
-    re.IGNORECASE,
-)
 
 
 class ColumnEncoder(abc.ABC):
-    """Turns the cells of one column into features."""
+    """Turns the cells of one column into features. `str()` describes its treatment to the user."""
 
-    KIND: ClassVar[str]  # Its name in stored models.
+    # These two are a file format: stored models hold the KIND and the keys.
+    KIND: ClassVar[str]
     STORED_FIELDS: ClassVar[dict[str, str]] = {}  # Each stored key, and the field that it fills.
+    # Whether the gaps of a mostly empty column, as in a pivot table, are zeros.
     EMPTY_MAY_MEAN_ZERO: ClassVar[bool] = False
 
     @abc.abstractmethod
-    def names(self, title: str) -> list[str]: ...
+    def names(self, title: str) -> list[str]:
+        """Return the name of each feature that comes from a column called `title`."""
 
     @abc.abstractmethod
     def encode(self, table: Table, column: Column) -> FeatureMatrix:
-        """A row for each cell: dense, with NaN for what is unknown, or sparse."""
+        """Return a row for each cell: dense, with NaN for what is unknown, or sparse."""
 
     def state_dict(self) -> dict[str, Any]:
         """Return its kind and its fitted values, as they are stored with a model."""
@@ -50,12 +50,16 @@ class ColumnEncoder(abc.ABC):
 
     @staticmethod
     def from_state_dict(state: dict[str, Any]) -> "ColumnEncoder":
-        kind = {kind.KIND: kind for kind in _KINDS}[state["kind"]]
-        return kind(**{field: state[key] for key, field in kind.STORED_FIELDS.items()})
+        """Return the encoder whose `state_dict` this is."""
+        encoder_class = _ENCODER_OF_KIND[state["kind"]]
+        fields = {field: state[key] for key, field in encoder_class.STORED_FIELDS.items()}
+        return encoder_class(**fields)
 
 
 @dataclass(frozen=True)
 class Unused(ColumnEncoder):
+    """Gives no features."""
+
     KIND = "Unused"
     STORED_FIELDS: ClassVar = {"reason": "reason"}
 
@@ -73,6 +77,8 @@ class Unused(ColumnEncoder):
 
 @dataclass(frozen=True)
 class Numbers(ColumnEncoder):
+    """Gives a number as one feature."""
+
     KIND = "Numbers"
     EMPTY_MAY_MEAN_ZERO = True
 
@@ -84,44 +90,47 @@ class Numbers(ColumnEncoder):
 
     def encode(self, table: Table, column: Column) -> FeatureMatrix:
         if column.distinct.ndim > 1:
-            raise table.error(None, f"{table.title(column)} holds lists; expected single numbers")
-        return numbers_in(table, column)[:, None]
+            problem = f"{table.describe(column)} holds lists; expected single numbers"
+            raise table.error(None, problem)
+        return read_numbers(table, column)[:, None]
 
 
 @dataclass(frozen=True)
 class Dates(ColumnEncoder):
+    """Gives a date as one feature: its year, with a fraction."""
+
     KIND = "Dates"
     STORED_FIELDS: ClassVar = {"day_first": "day_first"}
 
     day_first: bool
 
     def __str__(self) -> str:
-        return "dates, as years" + " (the day before the month)" * self.day_first
+        if self.day_first:
+            return "dates, as years (the day before the month)"
+        return "dates, as years"
 
     def names(self, title: str) -> list[str]:
         return [title]
 
     def encode(self, table: Table, column: Column) -> FeatureMatrix:
-        values, years = pd.Series(column.values), np.full(len(column.values), np.nan)
-        is_date = np.array([bool(DATE.fullmatch(value)) for value in values])
-        year_first = values.str.match(r"\d{4}").to_numpy(bool)
-        for rows, day_first in (
-            (is_date & year_first, False),
-            (is_date & ~year_first, self.day_first),
-        ):
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # Of time zones, which don't matter to a year.
-                when = pd.to_datetime(
-                    values[rows], format="mixed", dayfirst=day_first, utc=True, errors="coerce"
-                )
-            years[rows] = when.dt.year + (when.dt.day_of_year - 1 + when.dt.hour / 24) / 366
-        blank = is_missing(column.values) | values.str.match("0000|NaT").to_numpy(bool)
-        table.refuse(column, np.isnan(years) & ~blank, "among dates; write it as 2024-12-31")
+        is_date = np.array([dates.is_date(value) for value in column.values])
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Of time zones, which don't matter to a year.
+            times = dates.parse_dates(column.values[is_date], self.day_first)
+        days_into_year = times.day_of_year - 1 + times.hour / 24
+        years = np.full(len(column.values), np.nan)
+        years[is_date] = times.year + days_into_year / 366
+
+        is_bad = np.isnan(years)
+        is_bad[is_bad] = [not dates.is_missing_date(value) for value in column.values[is_bad]]
+        table.reject_values(column, is_bad, "among dates; write it as 2024-12-31")
         return years[column.codes, None]
 
 
 @dataclass(frozen=True)
 class Vectors(ColumnEncoder):
+    """Gives a feature for each place in a list of numbers."""
+
     KIND = "Vectors"
     STORED_FIELDS: ClassVar = {"width": "width"}
 
@@ -135,25 +144,31 @@ class Vectors(ColumnEncoder):
 
     def encode(self, table: Table, column: Column) -> FeatureMatrix:
         if column.distinct.shape[1:] != (self.width,):
-            rows, blank = (
-                np.full((len(column.values), self.width), np.nan),
-                is_missing(column.values),
-            )
-            for i in np.flatnonzero(~blank):
-                items = np.array(items_of(column.values[i], r"[\s,;|]+"), object)
-                blank[i] = not len(items)
-                if (
-                    len(items) == self.width
-                    and not (np.isnan(x := parsed(items)) & ~is_missing(items)).any()
-                ):
-                    rows[i], blank[i] = x, True
-            table.refuse(column, ~blank, f"which is not a whole list of {self.width:,} numbers")
-            column = Column(column.codes, rows, column.name)
-        return numbers_in(dataclasses.replace(table, separator=None), column)
+            column = Column(column.codes, self._parse_lists(table, column), column.name)
+        # Without a separator the table counts as not from text, so no thousands marks are sought.
+        return read_numbers(dataclasses.replace(table, separator=None), column)
+
+    def _parse_lists(self, table: Table, column: Column) -> np.ndarray:
+        """Return the vector of each distinct value, with NaN for a gap or an empty list."""
+        vectors = np.full((len(column.values), self.width), np.nan)
+        is_bad = np.zeros(len(column.values), bool)
+        for i in np.flatnonzero(~missing.IN_NUMBERS.mask(column.values)):
+            items = np.array(split_list(column.values[i], NUMBER_SEPARATOR), object)
+            if not len(items):
+                continue
+            numbers = parse_floats(items)
+            if len(items) == self.width and not is_word(items, numbers).any():
+                vectors[i] = numbers
+            else:
+                is_bad[i] = True
+        table.reject_values(column, is_bad, f"which is not a whole list of {self.width:,} numbers")
+        return vectors
 
 
 @dataclass(frozen=True)
 class Categories(ColumnEncoder):
+    """Gives a feature of 0 or 1 for each value that was seen in training."""
+
     KIND = "Categories"
     STORED_FIELDS: ClassVar = {"values": "values"}
 
@@ -166,20 +181,28 @@ class Categories(ColumnEncoder):
         return [f"{title}={value}" for value in self.values]
 
     def split(self, cell: str) -> list[str]:
-        return [] if cell in EMPTY else [cell]
+        """Return the categories that a cell names."""
+        if cell in missing.IN_CATEGORIES:
+            return []
+        return [cell]
 
     def encode(self, table: Table, column: Column) -> FeatureMatrix:
-        from sklearn.feature_extraction.text import CountVectorizer
+        from sklearn.feature_extraction.text import CountVectorizer  # Slow to import.
 
-        found = {piece for cell in column.values for piece in self.split(cell)}
-        if unseen := sorted(found - set(self.values)):
+        present: set[str] = set()
+        for cell in column.values:
+            present.update(self.split(cell))
+        unseen = sorted(present - set(self.values))
+        if unseen:
             warn_unseen([f"{column.name}={value}" for value in unseen])
-        counter = CountVectorizer(analyzer=self.split, vocabulary=self.values, binary=True)
-        return sp.csr_array(counter.transform(column.values), dtype=np.float64)[column.codes]
+        vectorizer = CountVectorizer(analyzer=self.split, vocabulary=self.values, binary=True)
+        return sp.csr_array(vectorizer.transform(column.values), dtype=np.float64)[column.codes]
 
 
 @dataclass(frozen=True)
 class Tags(Categories):
+    """Gives a feature of 0 or 1 for each tag, of which a cell may hold several."""
+
     KIND = "Tags"
     STORED_FIELDS: ClassVar = {"values": "values", "separator": "separator"}
 
@@ -189,11 +212,15 @@ class Tags(Categories):
         return f"tags joined by {self.separator!r}, a feature for each of {len(self.values):,}"
 
     def split(self, cell: str) -> list[str]:
-        return [] if cell in EMPTY else items_of(cell, re.escape(self.separator))
+        if cell in missing.IN_CATEGORIES:
+            return []
+        return split_list(cell, re.escape(self.separator))
 
 
 @dataclass(frozen=True)
 class Text(ColumnEncoder):
+    """Gives the tf-idf of each word that was kept in training."""
+
     KIND = "Text"
     STORED_FIELDS: ClassVar = {"words": "words", "idf": "idf"}
 
@@ -207,31 +234,28 @@ class Text(ColumnEncoder):
         return [f"{title}={word}" for word in self.words]
 
     def encode(self, table: Table, column: Column) -> FeatureMatrix:
-        fitted = vectorizer(vocabulary=self.words)
-        fitted.idf_ = np.array(self.idf)
-        return sp.csr_array(fitted.transform(column.values))[column.codes]
+        vectorizer = make_tfidf(vocabulary=self.words)
+        vectorizer.idf_ = np.array(self.idf)
+        return sp.csr_array(vectorizer.transform(column.values))[column.codes]
 
 
-_KINDS: tuple[type[ColumnEncoder], ...] = Unused, Numbers, Dates, Vectors, Categories, Tags, Text
+_ENCODERS: list[type[ColumnEncoder]] = [Unused, Numbers, Dates, Vectors, Categories, Tags, Text]
+_ENCODER_OF_KIND = {encoder.KIND: encoder for encoder in _ENCODERS}
 
 
 def warn_unseen(names: list[str]) -> None:
-    count, some = f"{len(names):,} feature(s)", listing(list(map(repr, names)), 5)
-    warnings.warn(f"{count} were not seen in training, and are ignored: {some}", stacklevel=2)
+    """Warn that the model has no features of these names."""
+    examples = listing([repr(name) for name in names], 5)
+    warnings.warn(
+        f"{len(names):,} feature(s) were not seen in training, and are ignored: {examples}",
+        stacklevel=2,
+    )
 
 
-def vectorizer(**options: Any) -> Any:
+def make_tfidf(**options: object) -> "TfidfVectorizer":
+    """Return a vectorizer that splits and weights words alike in fitting and in encoding."""
     from sklearn.feature_extraction.text import TfidfVectorizer  # Slow to import.
 
     return TfidfVectorizer(
         token_pattern=_WORD, strip_accents="unicode", sublinear_tf=True, **options
     )
-
-
-def items_of(cell: str, separator: str) -> list[str]:
-    """Of a list as Python, JSON, NumPy or SQL writes it, or of one without brackets."""
-    if cell[:1] + cell[-1:] in ("[]", "{}") or re.fullmatch(r"\(.*,.*\)", cell):
-        with contextlib.suppress(ValueError, TypeError):
-            return [str(item).strip() for item in json.loads(cell) if cell[0] == "["]
-        cell = cell[1:-1]
-    return [item for piece in re.split(separator, cell) if (item := piece.strip(" '\"\n"))]

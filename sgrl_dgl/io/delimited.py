@@ -5,197 +5,250 @@ import dataclasses
 import io
 import itertools
 import re
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.io import names
+from sgrl_dgl.io.files import File
+from sgrl_dgl.io.separators import (
+    SPACES,
+    count_title_rows,
+    guess_separator,
+    looks_like_number,
+    split_line,
+    usual_width,
+)
 from sgrl_dgl.io.table import Column, Table
 from sgrl_dgl.messages import note, note_and_warn
 
-SEPARATORS = "\t;,|"  # Of two that fit equally the first wins: commas may be decimal ones.
-SPACES = " "
-SAMPLE_LINES, SAMPLE_LETTERS = 200, 2**20
-MOST_TITLE_LINES, MOST_COLUMNS, WIDE = 8, 100_000, 50
+# The layout is guessed from a sample of lines. Where they are very long, fewer are taken.
+MAX_SAMPLE_LINES = 200
+MIN_SAMPLE_LINES = 20
+MAX_SAMPLE_CHARACTERS = 2**20
+MOST_COLUMNS = 100_000
+MAX_NARROW_COLUMNS = 50  # A wider table is parsed faster as Python's strings than as Arrow's.
+COLUMN_THREADS = 4
+
 _FILLED_LINE = re.compile(r"^[^\S\n]*\S.*", re.MULTILINE)
 # "#tag" may be an id, so a comment needs a space or a second mark.
 _COMMENT = re.compile(r"^ *(?:#(?:[ #].*)?|%(?:[ %].*)?)$", re.MULTILINE)
+_PANDAS_LONG_ROW = re.compile(r"in line (?P<line>\d+), saw (?P<fields>\d+)")
+_PANDAS_OPEN_QUOTE = re.compile(r"inside string starting at row (?P<row>\d+)")
 
 
-def parse_text(path: Path, text: str, header: bool | None) -> Table:
-    comments = list(_COMMENT.finditer(text)) if "#" in text or "%" in text else []
-    rest = _COMMENT.sub("", text) if comments else text
-    sample = list(itertools.islice(_FILLED_LINE.finditer(rest), SAMPLE_LINES))
-    sample = [line for i, line in enumerate(sample) if i < 20 or line.end() < SAMPLE_LETTERS]
+class _Body(NamedTuple):
+    """The text of a table from its first row on, and its layout."""
+
+    text: str
+    separator: str
+    width: int
+    lines_above: int  # All the file's lines above it: titles, comments and blank ones.
+    title_lines: int
+
+
+class _StrayQuoteError(Exception):
+    """A tab-separated file has quotes that belong to its cells."""
+
+
+def read_delimited(file: File) -> Table:
+    """Return the table of a text file."""
+    return parse_table(file.path, file.text, file.options.header)
+
+
+def parse_table(path: Path, text: str, header: bool | None) -> Table:
+    """Return the text's rows, without titles, comments and blank lines, in unnamed columns."""
+    comments = []
+    if "#" in text or "%" in text:
+        comments = list(_COMMENT.finditer(text))
+    # A comment leaves a blank line, so that the rows keep their line numbers.
+    uncommented = _COMMENT.sub("", text) if comments else text
+    body = _find_body(path, uncommented, header)
+    try:
+        table = _parse_body(path, body, quotes=True)
+    except _StrayQuoteError:
+        table = _parse_body(path, body, quotes=False)
+
+    blank = table.is_blank()
+    if blank.all():
+        raise InputError(f"{path} has no rows; export it again")
+    num_blank = body.lines_above + blank.sum() - body.title_lines - len(comments)
+    if comments:
+        note(f"{path.name}: skipped {len(comments):,} comment line(s)")
+    if num_blank > 0:
+        note(f"{path.name}: skipped {num_blank:,} blank line(s)")
+    if blank.any():
+        table = table.take(~blank)
+
+    top_comments = tuple(
+        comment.group()
+        for comment in comments[: body.lines_above]
+        if _line_number(text, comment) <= body.lines_above
+    )
+    table = dataclasses.replace(table, top_comments=top_comments)
+    if body.separator != SPACES:
+        _warn_of_commented_row(table, body.separator, text, comments)
+    return table
+
+
+def _line_number(text: str, match: re.Match[str]) -> int:
+    return text.count("\n", 0, match.start()) + 1
+
+
+def _find_body(path: Path, text: str, header: bool | None) -> _Body:
+    """Guess the table's layout from its first lines, and cut off what stands above it."""
+    sample = _sample_lines(text)
     if not sample:
         raise InputError(f"{path} has no rows, only comments; export it again")
-    separator, rows = _sniff(path, [line[0] for line in sample])
-    if (width := _usual_width(rows)) > MOST_COLUMNS:
+    separator, rows = guess_separator(path, [line.group() for line in sample])
+    width = usual_width(rows)
+    if width > MOST_COLUMNS:
         raise InputError(
             f"{path} has {width:,} columns, and the limit is {MOST_COLUMNS:,}; use .npy"
         )
-    start = 0 if header is False else _first_row(rows, width)
-    for cells, line in zip(rows[:start], sample, strict=False):
-        if any(cells) and all(map(_is_number, cells)):  # That is no title.
-            raise _ragged(path, rest.count("\n", 0, line.start()) + 1, width, len(cells))
-    if start:
-        note(f"{path.name}: skipped {start} line(s) above the table: {sample[0][0][:40]!r}")
-    above, body = rest.count("\n", 0, sample[start].start()), rest[sample[start].start() :]
-    if len(rows[start]) == width - 1 and body[0] == '"' and any(r[-1] for r in rows[start + 1 :]):
-        body = '""' + separator + body  # R leaves the column of row names out of its header.
-    table = _cells(path, body, separator, width, above)
 
-    blank = np.logical_and.reduce([column.is_empty() for column in table.columns])
-    if blank.all():
-        raise InputError(f"{path} has no rows; export it again")
-    blanks = above + blank.sum() - start - len(comments)
-    for count, what in (len(comments), "comment"), (blanks, "blank"):
-        if count > 0:
-            note(f"{path.name}: skipped {count:,} {what} line(s)")
-    table = table.take(~blank) if blank.any() else table
-    top = sum(text.count("\n", 0, comment.start()) < above for comment in comments[:above])
-    _doubt_comments(table, text, comments, top)
-    return dataclasses.replace(table, heading=tuple(comment[0] for comment in comments[:top]))
+    num_titles = 0 if header is False else count_title_rows(rows, width)
+    for cells, line in zip(rows[:num_titles], sample, strict=False):
+        if any(cells) and all(map(looks_like_number, cells)):  # That is no title.
+            raise _ragged_row_error(path, _line_number(text, line), width, len(cells))
+    if num_titles:
+        first_title = sample[0].group()[:40]
+        note(f"{path.name}: skipped {num_titles} line(s) above the table: {first_title!r}")
+
+    first_line = sample[num_titles]
+    body = text[first_line.start() :]
+    first_row, *later_rows = rows[num_titles:]
+    # R quotes its header, and leaves the column of row names out of it.
+    is_from_r = len(first_row) == width - 1 and body.startswith('"')
+    if is_from_r and any(row[-1] for row in later_rows):
+        body = '""' + separator + body
+    return _Body(body, separator, width, _line_number(text, first_line) - 1, num_titles)
 
 
-def _doubt_comments(table: Table, text: str, comments: list[re.Match], top: int) -> None:
-    """Of those that could be rows. The first `top` stand above the table, as a header would."""
-    for i, comment in enumerate(comments if table.separator != SPACES else []):
-        cells = fields(comment[0], table.separator or "")
-        if len(cells) == len(table.columns) and (i >= top or cells[1] in table.columns[1].values):
-            line = text.count("\n", 0, comment.start()) + 1
-            said = f"{comment[0][:40]!r} is skipped as a comment; if it is a row, quote its id"
-            return note_and_warn(f"{table.path.name}, line {line}: {said}")
+def _sample_lines(text: str) -> list[re.Match[str]]:
+    """Return the first lines that are not blank."""
+    lines = itertools.islice(_FILLED_LINE.finditer(text), MAX_SAMPLE_LINES)
+    return [
+        line
+        for i, line in enumerate(lines)
+        if i < MIN_SAMPLE_LINES or line.end() < MAX_SAMPLE_CHARACTERS
+    ]
 
 
-def _cells(
-    path: Path, text: str, separator: str, width: int, above: int, quotes: bool = True
-) -> Table:
-    """A row for each line of the text, or for several where a quoted cell holds line breaks."""
+def _parse_body(path: Path, body: _Body, quotes: bool) -> Table:
+    """Return a row for each line, or for several lines where a quoted cell holds line breaks."""
+    frame = _read_csv(path, body, quotes)
+    if body.width > MAX_NARROW_COLUMNS:
+        columns = [Column.of_text(cells) for cells in frame.to_numpy().T]
+    else:
+        with ThreadPoolExecutor(COLUMN_THREADS) as pool:
+            columns = list(pool.map(Column.of_text, [frame[i].array for i in range(body.width)]))
+
+    line_breaks = np.zeros(len(frame), int)  # Inside each row's cells.
+    if '"' in body.text:
+        for column in columns:
+            line_breaks += np.array([value.count("\n") for value in column.values])[column.codes]
+    breaks_before = line_breaks.cumsum() - line_breaks
+    lines = body.lines_above + 1 + np.arange(len(frame)) + breaks_before
+
+    while len(columns) > 2 and columns[-1].is_empty().all():  # Left by separators at line ends.
+        columns.pop()
+    table = Table(path, columns, lines, body.separator)
+    _check_rows(table, body, line_breaks, quotes)
+    return table
+
+
+def _read_csv(path: Path, body: _Body, quotes: bool) -> pd.DataFrame:
+    """Return the cells as text, or raise an error that names the line at which pandas failed."""
     # A first row of words makes every column text. `dtype=str` would too, but it keeps pandas from
     # building Arrow strings directly, which is ten times as fast unless the table is wide.
-    words = separator.join("x" * width) + "\n"
+    row_of_words = body.separator.join(["x"] * body.width) + "\n"
     try:
         frame = pd.read_csv(
-            io.BytesIO((words + text).encode()),
-            sep=r"\s+" if separator == SPACES else separator,
+            io.BytesIO((row_of_words + body.text).encode()),
+            sep=r"\s+" if body.separator == SPACES else body.separator,
             header=None,
-            names=range(width),
-            dtype=object if width > WIDE else None,
+            names=range(body.width),
+            dtype=object if body.width > MAX_NARROW_COLUMNS else None,
             low_memory=False,  # One type for a whole column.
             na_filter=False,
             quoting=csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE,
             skip_blank_lines=False,  # So that rows keep their line numbers.
             skipinitialspace=True,
-        ).iloc[1:]
+        )
     except pd.errors.ParserError as error:
-        if found := re.search(r"in line (\d+), saw (\d+)", str(error)):
-            raise _ragged(path, int(found[1]) + above - 1, width, int(found[2])) from error
-        if not (found := re.search(r"inside string starting at row (\d+)", str(error))):
-            raise InputError(f"{path} is not a table ({str(error).strip()})") from error
-        if separator == "\t":
-            return _cells(path, text, separator, width, above, quotes=False)
-        raise InputError(
-            f"{path}, line {int(found[1]) + above}: a quote is never closed"
-        ) from error
-    if width > WIDE:
-        columns = list(map(Column.of_text, frame.to_numpy().T))
-    else:
-        with ThreadPoolExecutor(4) as pool:
-            columns = list(pool.map(Column.of_text, [frame[i].array for i in range(width)]))
-    breaks = np.zeros(len(frame), int)
-    for column in columns if '"' in text else []:
-        breaks += np.array([value.count("\n") for value in column.values])[column.codes]
-    lines = np.arange(len(frame)) + breaks.cumsum() - breaks
-    while len(columns) > 2 and columns[-1].is_empty().all():  # Left by separators at line ends.
-        columns.pop()
-    table = Table(path, columns, lines + above + 1, separator)
+        raise _translate_parser_error(path, body, str(error)) from error
+    return frame.iloc[1:]
 
+
+def _translate_parser_error(path: Path, body: _Body, message: str) -> Exception:
+    """Return our error for pandas' message, whose line numbers count the added row of words."""
+    long_row = _PANDAS_LONG_ROW.search(message)
+    if long_row:
+        line = body.lines_above + int(long_row["line"]) - 1
+        return _ragged_row_error(path, line, body.width, int(long_row["fields"]))
+    open_quote = _PANDAS_OPEN_QUOTE.search(message)
+    if not open_quote:
+        return InputError(f"{path} is not a table ({message.strip()})")
+    if body.separator == "\t":
+        return _StrayQuoteError()
+    line = body.lines_above + int(open_quote["row"])
+    return InputError(f"{path}, line {line}: a quote is never closed")
+
+
+def _check_rows(table: Table, body: _Body, line_breaks: np.ndarray, quotes: bool) -> None:
+    """Raise at a short row, and warn of a quoted cell that seems to have swallowed rows."""
     # pandas pads a short row, which would pass off a file that was cut short as empty cells.
-    suspects = np.flatnonzero((columns[-1].is_empty() & ~columns[0].is_empty()) | (breaks > 0))
-    raw = text.split("\n") if len(suspects) else []
+    may_be_short = table.columns[-1].is_empty() & ~table.columns[0].is_empty()
+    suspects = np.flatnonzero(may_be_short | (line_breaks > 0))
+    if not len(suspects):
+        return
+    body_lines = body.text.split("\n")
     for row in suspects.tolist():
-        spanned = raw[lines[row] : lines[row] + breaks[row] + 1]
-        if not breaks[row] and (count := len(fields(spanned[0], separator, quotes))) < len(columns):
-            raise _ragged(path, table.lines[row], len(columns), count)
-        if breaks[row] and all(line.count(separator) == width - 1 for line in spanned):
-            if separator == "\t":  # Tab-separated files often leave quotes as they are.
-                return _cells(path, text, separator, width, above, quotes=False)
-            said = f"a quoted cell holds {breaks[row]} more line(s) that look like rows"
-            note_and_warn(f"{path.name}, {table.place(row)}: {said}; look for a stray quote")
-    return table
+        start = table.lines[row] - body.lines_above - 1
+        row_lines = body_lines[start : start + line_breaks[row] + 1]
+        if line_breaks[row] == 0:
+            num_fields = len(split_line(row_lines[0], body.separator, quotes))
+            if num_fields < len(table.columns):
+                raise _ragged_row_error(
+                    table.path, table.lines[row], len(table.columns), num_fields
+                )
+        elif all(line.count(body.separator) == body.width - 1 for line in row_lines):
+            if body.separator == "\t":
+                raise _StrayQuoteError
+            note_and_warn(
+                f"{table.path.name}, {table.location(row)}: a quoted cell holds {line_breaks[row]} "
+                "more line(s) that look like rows; look for a stray quote"
+            )
 
 
-def _ragged(path: Path, line: int, width: int, found: int) -> InputError:
-    cure = "complete or delete the row" if found < width else "quote any cell with a separator"
+def _warn_of_commented_row(
+    table: Table, separator: str, text: str, comments: list[re.Match[str]]
+) -> None:
+    """Warn of the first comment that could be a row."""
+    for i, comment in enumerate(comments):
+        cells = split_line(comment.group(), separator)
+        if len(cells) != len(table.columns):
+            continue
+        # Above the table it is likelier a header, unless its second cell occurs below.
+        if i < len(table.top_comments) and cells[1] not in table.columns[1].values:
+            continue
+        note_and_warn(
+            f"{table.path.name}, line {_line_number(text, comment)}: {comment.group()[:40]!r} is "
+            "skipped as a comment; if it is a row, quote its id"
+        )
+        return
+
+
+def _ragged_row_error(path: Path, line: int, width: int, num_fields: int) -> InputError:
+    """Return the error for a row with too few or too many fields."""
+    advice = "quote any cell with a separator"
+    if num_fields < width:
+        advice = "complete or delete the row"
     return InputError(
-        f"{path}, line {line}: expected {width} fields, found {found}; {cure}. "
+        f"{path}, line {line}: expected {width} fields, found {num_fields}; {advice}. "
         "Delete a line of counts; give an adjacency list the extension .adjlist"
     )
-
-
-def fields(line: str, separator: str, quotes: bool = True) -> list[str]:
-    if separator == SPACES:
-        line = line.replace("\t", " ").strip()
-    quoting: Any = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
-    try:
-        cells = csv.reader([line], delimiter=separator, skipinitialspace=True, quoting=quoting)
-        return [cell.strip() for cell in next(cells)]
-    except csv.Error:  # An enormous field, so not this separator.
-        return [line]
-
-
-def _usual_width(rows: list[list[str]]) -> int:
-    """The commonest number of fields above 1. Titles come first, so a tie goes to later rows."""
-    counts = Counter(len(row) for row in reversed(rows) if len(row) > 1)
-    return counts.most_common(1)[0][0] if counts else 1
-
-
-def _sniff(path: Path, lines: list[str]) -> tuple[str, list[list[str]]]:
-    """The separator that splits the most lines alike, and the lines split by it."""
-
-    def share(separator: str) -> float:
-        width = _usual_width(split[separator])
-        return (width > 1) * sum(len(row) == width for row in split[separator]) / len(lines)
-
-    split = {s: [fields(line, s) for line in lines] for s in SEPARATORS.replace("\t", "") + SPACES}
-    split["\t"] = [fields(line, "\t", line.count('"') % 2 == 0) for line in lines]
-    best = max(SEPARATORS, key=share)
-    if share(best) < 0.5 and share(SPACES) > share(best) and best not in lines[-1]:
-        best = SPACES
-    if share(best) == 0:
-        raise InputError(
-            f"{path} has a single column, starting with {lines[0][:40]!r}; "
-            "separate the columns with commas, semicolons, tabs or spaces"
-        )
-    return best, split[best]
-
-
-def _first_row(rows: list[list[str]], width: int) -> int:
-    """Where the table starts. A title as wide as it is known only by a header below."""
-    for i, row in enumerate(rows[:MOST_TITLE_LINES]):
-        below = [later for later in rows[i + 1 :] if len(later) == width]
-        if len(row) == width and any(map(_is_number, row)):
-            break
-        if len(row) == width and all(row[:2]) and all(row[0] not in later for later in below):
-            are_ends = names.is_name(row[0], names.SOURCE) and names.is_name(row[1], names.TARGET)
-            over_numbers = all(row) and any(
-                all(map(_is_number, c)) for c in zip(*below, strict=True)
-            )
-            if are_ends or names.is_name(row[0], names.ID) or (over_numbers and len(below) > 0):
-                return i
-    for i, row in enumerate(rows):
-        if len(row) == width and any(row[1:]):
-            return i
-        if len(row) == width - 1 > 1 and not any(map(_is_number, row)):  # Above R's row names.
-            return i
-    return next(i for i, row in enumerate(rows) if len(row) == width)
-
-
-def _is_number(cell: str) -> bool:
-    return re.fullmatch(r"[-+\d.,e]*\d[-+\d.,e]*", cell) is not None

@@ -1,265 +1,281 @@
-"""Edges from a table, if it looks like an edge list, and from an array or a matrix."""
+"""Edges from a table: which of its columns are the ends, the weights and the times."""
 
 import dataclasses
 import re
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
-from sgrl_dgl.errors import InputError
 from sgrl_dgl.io import names
+from sgrl_dgl.io.dates import read_times
+from sgrl_dgl.io.edge_layouts import read_adjacency_matrix, skip_line_of_counts
+from sgrl_dgl.io.edge_list import Edges
 from sgrl_dgl.io.header import with_header
-from sgrl_dgl.io.ids import numbered
-from sgrl_dgl.io.numbers import is_numeric, numbers_in, parsed
+from sgrl_dgl.io.numbers import is_numeric, parse_floats, read_numbers
 from sgrl_dgl.io.table import Column, Table, listing
-from sgrl_dgl.io.times import times_in
-from sgrl_dgl.matrices import checked_csr
 from sgrl_dgl.messages import arg, note, note_and_warn
 
-Choice = str | int | None
-_KONECT = re.compile(r"% *(sym|asym|bip)\s+\w+")
-_UNIX_TIMES = (3e8, 4.3e9), (3e11, 4.3e12)  # From 1979 on, in seconds and in milliseconds.
+Choice = str | int | None  # A column by its name or its position; None has it guessed.
+
+SAMPLE_IDS = 1000  # So many of an end's values are checked for being single ids.
+OVERLAP_SAMPLE_IDS = 100_000  # So many of a column's values are compared with another's.
+MIN_ROWS_FOR_OVERLAP = 5  # In fewer rows, shared values say nothing.
+# A third column rivals the first two if it overlaps with one of them by more than this share, and
+# by this many times their own overlap.
+MIN_RIVAL_OVERLAP = 0.3
+MIN_RIVAL_RATIO = 1.5
+MAX_SHARE_OF_ID_LISTS = 1 / 3  # Up to this share, targets such as "a b" may be single ids.
+UNIX_TIME_RANGES = (3e8, 4.3e9), (3e11, 4.3e12)  # From 1979 on, in seconds and in milliseconds.
+YEARS = range(1900, 2100)
+
+_KONECT_HEADER = re.compile(r"% *(?P<layout>sym|asym|bip)\s+\w+")
+_KONECT_COLUMNS = ["from", "to", "weight", "time"]
+_SHORT_SOURCE_NAME = "[ui]|0"  # As in "u,v", "i,j" and pandas' "0,1".
+_BETWEEN_IDS = re.compile(r"\s*[,;| ]\s*")
+_INTEGER_AS_FLOAT = re.compile(r"-?\d+\.0")
 
 
-@dataclass(frozen=True)
-class Edges:
-    """An end's values may include nodes that no edge has."""
+class _EdgeColumns(NamedTuple):
+    """What each column of an edge list is used for."""
 
     source: Column
     target: Column
-    weight: np.ndarray | None = None
-    kinds: tuple[str, str] | None = None  # Of the ends, where the file declares that they differ.
-    time: np.ndarray | None = None
-    weight_name: str | None = None
-
-
-def edges_of_array(path: Path, array: Any) -> Edges:
-    """Whole numbers of shape [2, E] or [E, 2] are the ends' ids; else it is an adjacency matrix."""
-    if sp.issparse(array) or (array.ndim == 2 and array.shape[0] == array.shape[1] > 2):
-        return edges_of_matrix(array)
-    if array.ndim != 2 or 2 not in array.shape or array.dtype.kind not in "iu" or not array.size:
-        raise InputError(
-            f"{path} holds {array.dtype} of shape {list(array.shape)}; expected the ids of the "
-            "edges' ends as integers, of shape [2, E] or [E, 2], or a square adjacency matrix"
-        )
-    note(f"{path.name}: {array.size // 2:,} edges")
-    source, target = map(_column_of_integers, array if array.shape[0] == 2 else array.T)
-    return Edges(source, target)
-
-
-def _column_of_integers(ids: np.ndarray) -> Column:
-    """Ids that are about as many as the nodes are looked up in a table, and not hashed."""
-    ids = ids.astype(ids.dtype.newbyteorder("="), copy=False)
-    if ids.min() >= 0 and (high := int(ids.max())) < 4 * len(ids):
-        used = np.zeros(high + 1, bool)
-        used[ids] = True
-        codes = ids if used.all() else (used.cumsum(dtype=np.int32) - 1)[ids]
-        distinct = np.flatnonzero(used)
-    else:
-        codes, distinct = pd.factorize(ids)
-    texts = np.array(list(map(str, distinct.tolist())), object)
-    return Column(codes.astype(np.int32, copy=False), texts)
-
-
-def edges_of_matrix(matrix: Any, first: int = 0) -> Edges:
-    """Rows and columns are numbered from `first`, and are two kinds unless they are as many."""
-    links = checked_csr(
-        sp.csr_array(matrix) if isinstance(matrix, np.ndarray) else matrix, "the matrix"
-    )
-    links.eliminate_zeros()
-    links = links.tocoo()
-    rows, columns = (np.array(numbered(first + side)[first:], object) for side in links.shape)
-    weight = links.data if (links.data != 1).any() else None
-    kinds = None if len(rows) == len(columns) else ("row", "column")
-    return Edges(Column(links.row, rows), Column(links.col, columns), weight, kinds)
+    weight: Column | None
+    time: Column | None
+    unused: list[Column]
 
 
 def edges_of_table(
     table: Table,
     header: bool | None,
     node_ids: pd.Index | None,
-    chosen: tuple[Choice, Choice, Choice],
-    time: Choice = None,
+    choices: tuple[Choice, Choice, Choice],
+    time_choice: Choice = None,
 ) -> Edges:
-    """`chosen` are the columns of the sources, the targets and the weights."""
-    source, target, weight = chosen
-    konect = _KONECT.match("".join(table.heading[:1]))
-    if konect and len(table.columns) <= 4:
-        table = table.with_names(["from", "to", "weight", "time"][: len(table.columns)])
-    elif source is None and target is None:
-        if matrix := _as_matrix(table):
-            return matrix
-        table = _without_counts(table) if header is None else table
-    wanted = (source, target) if weight == "none" else chosen
-    table = with_header(table, header, node_ids, (*wanted, time), edges=True)
+    """Return the edges of an edge list, or of an adjacency matrix in a table.
 
-    def pick(choice: Choice, argument: str, pattern: str) -> Column | None:
-        if choice is not None:
-            return table.find(choice, argument)
-        return next((column for column in table.columns if column.is_called(pattern)), None)
+    `choices` are the caller's columns for the sources, the targets and the weights. `node_ids` are
+    those known from other files, which help to tell a header from an edge.
+    """
+    source_choice, target_choice, weight_choice = choices
+    konect = _KONECT_HEADER.match(table.top_comments[0]) if table.top_comments else None
+    if konect and len(table.columns) <= len(_KONECT_COLUMNS):
+        table = table.with_names(_KONECT_COLUMNS[: len(table.columns)])
+    elif source_choice is None and target_choice is None:
+        matrix_edges = read_adjacency_matrix(table)
+        if matrix_edges is not None:
+            return matrix_edges
+        if header is None:
+            table = skip_line_of_counts(table)
 
-    ends = [
-        pick(source, "source_column", names.SOURCE),
-        pick(target, "target_column", names.TARGET),
-    ]
-    weights = None if weight == "none" else pick(weight, "weight_column", names.WEIGHT)
-    times = None if time is None else table.find(time, "time_column")
-    rest = [column for column in table.columns if column not in (*ends, weights, times)]
-    if len(rest) > (missing := ends.count(None)):
-        rest = [column for column in rest if not column.is_called(names.UNNAMED)]
-    if missing and (len(rest) < missing or (len(rest) > missing and _unclear(table, rest))):
-        raise table.unclear("are the ends of the edges", "source_column", "target_column")
-    first, second = (table.ids(end or rest.pop(0)) for end in ends)
-    if first is second:
-        raise table.error(None, f"{table.title(first)} is both source and target; name two columns")
-    if source is None or target is None:
-        _check_ids(table, first, second)
-    nameless = not table.named or table.named_by_comment
-    if weight is None and weights is None and nameless and len(rest) == 1 and is_numeric(rest[0]):
-        weights = None if _are_times(table, rest[0]) else rest.pop()
+    named_columns = [source_choice, target_choice, time_choice]
+    if weight_choice != "none":
+        named_columns.append(weight_choice)
+    table = with_header(table, header, node_ids, named_columns, is_edge_list=True)
+    columns = _choose_columns(table, choices, time_choice)
+    _note_columns(table, columns)
 
-    said = f"{table.path.name}: {len(table):,} edges "
-    said += f"from {table.title(first)} to {table.title(second)}"
-    said += f", weighted by {table.title(weights)}" if weights else ""
-    said += f", at the times in {table.title(times)}" if times else ""
-    if rest:
-        said += f"; not used: {listing([table.title(column) for column in rest])}"
-        said += "" if weights else f" ({arg('weight_column')} takes weights from one)"
-    note(said)
-    spaces = names.id_space(first.name), names.id_space(second.name)
-    kinds = (spaces[0], spaces[1]) if spaces[0] and spaces[1] and spaces[0] != spaces[1] else None
-    kinds = ("left", "right") if konect and konect[1] == "bip" else kinds
-    first, second = _spelled_alike(table, first, second)
-    weighed, name = (_weights(table, weights), weights.name) if weights else (None, None)
+    kinds = _neo4j_kinds(columns.source, columns.target)
+    if konect and konect["layout"] == "bip":
+        kinds = ("left", "right")
+    source, target = _match_float_ids(table, columns.source, columns.target)
     return Edges(
-        first,
-        second,
-        weighed,
-        kinds,
-        times_in(table, times) if times else None,
-        name,
+        source,
+        target,
+        weight=_read_weights(table, columns.weight) if columns.weight else None,
+        kinds=kinds,
+        time=read_times(table, columns.time) if columns.time else None,
+        weight_name=columns.weight.name if columns.weight else None,
     )
 
 
-def _as_matrix(table: Table) -> Edges | None:
-    """An adjacency matrix: square, with its nodes' names along both sides or along neither."""
-    width = len(table.columns)
-    if table.named or width < 3 or (width < 5 and len(table) != width):
-        return None
-    top, side = [c[0] for c in table.columns], table.columns[0].values[table.columns[0].codes]
-    labelled = top[1:] == list(side[1:]) and len(set(top[1:])) == width - 1
-    body = table.take(slice(1, None)).columns[1:] if len(table) > 1 else []
-    if not body or not all(map(is_numeric, body)):
-        return None
-    values = np.column_stack(
-        [parsed(c.values)[c.codes] for c in (body if labelled else table.columns)]
+def _choose_columns(
+    table: Table, choices: tuple[Choice, Choice, Choice], time_choice: Choice
+) -> _EdgeColumns:
+    """Give each column its use: by the caller's choice, else by its name, else by its position."""
+    source_choice, target_choice, weight_choice = choices
+    source = _find_column(table, source_choice, "source_column", names.SOURCE)
+    target = _find_column(table, target_choice, "target_column", names.TARGET)
+    weight = None
+    if weight_choice != "none":
+        weight = _find_column(table, weight_choice, "weight_column", names.WEIGHT)
+    time = None
+    if time_choice is not None:
+        time = table.find(time_choice, "time_column")
+
+    unused = [column for column in table.columns if column not in (source, target, weight, time)]
+    num_missing = [source, target].count(None)
+    if len(unused) > num_missing:
+        unused = [column for column in unused if not column.is_called(names.UNNAMED)]
+    has_spare_columns = num_missing > 0 and len(unused) > num_missing
+    if len(unused) < num_missing or (has_spare_columns and _are_ends_ambiguous(table, unused)):
+        raise table.ambiguity_error("are the ends of the edges", "source_column", "target_column")
+    if source is None:
+        source = unused.pop(0)
+    if target is None:
+        target = unused.pop(0)
+
+    table.check_ids(source)
+    table.check_ids(target)
+    if source is target:
+        problem = f"{table.describe(source)} is both source and target"
+        raise table.error(None, f"{problem}; name two columns")
+    if source_choice is None or target_choice is None:
+        _check_single_ids(table, source, target)
+
+    has_header = table.has_names and not table.named_by_comment
+    may_guess_weight = weight_choice is None and weight is None and not has_header
+    if may_guess_weight and len(unused) == 1 and _is_weight_column(table, unused[0]):
+        weight = unused.pop()
+    return _EdgeColumns(source, target, weight, time, unused)
+
+
+def _find_column(table: Table, choice: Choice, argument: str, pattern: str) -> Column | None:
+    """Return the chosen column, or else the first whose name fits the pattern, or else None."""
+    if choice is not None:
+        return table.find(choice, argument)
+    return next((column for column in table.columns if column.is_called(pattern)), None)
+
+
+def _note_columns(table: Table, columns: _EdgeColumns) -> None:
+    """Tell the caller what each column is used for."""
+    message = (
+        f"{table.path.name}: {len(table):,} edges "
+        f"from {table.describe(columns.source)} to {table.describe(columns.target)}"
     )
-    is_bare = len(table) == width > 3 and not np.isnan(values).any() and not values.diagonal().any()
-    if labelled or is_bare:
-        edges = edges_of_matrix(np.nan_to_num(values))
-        ids = side[1:] if labelled else edges.source.values
-        note(f"{table.path.name}: an adjacency matrix of {len(ids):,} nodes")
-        return Edges(Column(edges.source.codes, ids), Column(edges.target.codes, ids), edges.weight)
-    if width > 3 and np.mean(np.nan_to_num(values[1:, 1]) == 0) > 0.4 < np.mean(
-        np.nan_to_num(values[1:, 1:]) == 0
-    ):
-        raise table.error(
-            None,
-            "this looks like a matrix, but not a square one with the same names on both sides; "
-            f"save it as an edge list or as .mtx, or set {arg('source_column')} if it is one",
-        )
-    return None
+    if columns.weight:
+        message += f", weighted by {table.describe(columns.weight)}"
+    if columns.time:
+        message += f", at the times in {table.describe(columns.time)}"
+    if columns.unused:
+        message += f"; not used: {listing([table.describe(column) for column in columns.unused])}"
+        if not columns.weight:
+            message += f" ({arg('weight_column')} takes weights from one)"
+    note(message)
 
 
-def _without_counts(table: Table) -> Table:
-    """Some formats start with the numbers of nodes and of edges."""
-    first = [column[0] for column in table.columns]
-    if table.named or len(table) < 4 or not all(map(str.isdecimal, first)):
-        return table
-    if int(first[-1]) != len(table) - 1:
-        return table
-    body = table.take(slice(1, None))
-    ids = {*body.columns[0].values, *body.columns[1].values}
-    if not len(ids) <= sum(map(int, first[:-1])) <= 4 * len(ids):
-        return table
-    if ids.issuperset(first[:2]):
-        cure = f"if it counts the nodes and the edges, set {arg('header', True)}"
-        note_and_warn(f"{table.path.name}: {table.place(0)} is read as an edge; {cure}")
-        return table
-    note(f"{table.path.name}: skipped {table.place(0)}, which counts the nodes and the edges")
-    return body
+def _are_ends_ambiguous(table: Table, columns: list[Column]) -> bool:
+    """Return whether the first two of several columns with no known use may not be the ends."""
+    if table.has_names and not columns[0].is_called(_SHORT_SOURCE_NAME):
+        return not _are_named_as_pair(columns)
+    return _do_values_suggest_other_ends(table, columns)
 
 
-def _unclear(table: Table, columns: list[Column]) -> bool:
-    """Whether the first two of several unknown columns may not be the ends."""
-    if table.named and not columns[0].is_called("[ui]|0"):
-        first, second = (column.name or "" for column in columns[:2])
-        are_ids = all(re.search(r"(?i:[\W_]id)$|[a-z]I[dD]$", c.name or "") for c in columns[:2])
-        if are_ids and not any(re.search("(?i)id$", c.name or "") for c in columns[2:]):
-            return False
-        return first.rstrip("1aA") != second.rstrip("2bB")
-    a, b, c = (set(column.values[:100_000]) for column in (columns * 2)[:3])
-    shared, rival = (len(x & y) / max(len(x), len(y)) for x, y in ((a, b), (b, c)))
-    rival = max(rival, len(a & c) / max(len(a), len(c)))
-    if (
-        len(columns) > 3
-        and len(a) == len(table) > 4
-        and all(a.issuperset(x.values) for x in columns)
-    ):
-        raise table.error(None, "this looks like an adjacency list; give it the extension .adjlist")
-    if not shared and not a.isdisjoint(c) and len(b) < len(c):
+def _are_named_as_pair(columns: list[Column]) -> bool:
+    """Return whether the first two names are like "gene1" and "gene2", or are the only ids."""
+    first, second, *others = (column.name or "" for column in columns)
+    are_ids = names.has_id_suffix(first) and names.has_id_suffix(second)
+    if are_ids and not any(re.search("(?i)id$", name) for name in others):
         return True
-    if len(columns) > 2 and len(table) > 4 and rival > max(0.3, 1.5 * shared):
-        if not is_numeric(columns[2]):
+    return first.rstrip("1aA") == second.rstrip("2bB")
+
+
+def _do_values_suggest_other_ends(table: Table, columns: list[Column]) -> bool:
+    """Return whether a third column shares ids with the first two more than they do themselves."""
+    # Two columns are left only if one end is known. The first then stands in for a third.
+    third_column = columns[2] if len(columns) > 2 else columns[0]
+    first = set(columns[0].values[:OVERLAP_SAMPLE_IDS])
+    second = set(columns[1].values[:OVERLAP_SAMPLE_IDS])
+    third = set(third_column.values[:OVERLAP_SAMPLE_IDS])
+    has_enough_rows = len(table) >= MIN_ROWS_FOR_OVERLAP
+
+    has_row_per_node = len(columns) > 3 and has_enough_rows and len(first) == len(table)
+    if has_row_per_node and all(first.issuperset(column.values) for column in columns):
+        raise table.error(None, "this looks like an adjacency list; give it the extension .adjlist")
+    # In "head, relation, tail", the middle column has few values, and none of them is an id.
+    if first.isdisjoint(second) and not first.isdisjoint(third) and len(second) < len(third):
+        return True
+
+    rival_overlap = max(_overlap(first, third), _overlap(second, third))
+    threshold = max(MIN_RIVAL_OVERLAP, MIN_RIVAL_RATIO * _overlap(first, second))
+    if len(columns) > 2 and has_enough_rows and rival_overlap > threshold:
+        if not is_numeric(third_column):
             return True
-        cure = f"if they are not, set {arg('source_column')} and {arg('target_column')}"
-        note_and_warn(f"{table.path.name}: the first two columns are taken as the ends; {cure}")
+        # Weights overlap with integer ids by chance.
+        advice = f"if they are not, set {arg('source_column')} and {arg('target_column')}"
+        note_and_warn(f"{table.path.name}: the first two columns are taken as the ends; {advice}")
     return False
 
 
-def _check_ids(table: Table, source: Column, target: Column) -> None:
-    """Refuses cells that are no single ids."""
-    sources, targets = source.values[:1000], target.values[:1000]
+def _overlap(a: set[str], b: set[str]) -> float:
+    """Return the share of the larger set that the other one has too."""
+    return len(a & b) / max(len(a), len(b))
+
+
+def _check_single_ids(table: Table, source: Column, target: Column) -> None:
+    """Raise if the rows stand in brackets, or if the targets are lists of ids."""
+    sources = source.values[:SAMPLE_IDS]
     if all(value[0] in "([{" and value[-1] not in ")]}" for value in sources):
         raise table.error(0, "each row stands in brackets; remove them")
-    pieces = [re.split(r"\s*[,;| ]\s*", value.strip("[]")) for value in targets]
-    known = set(source.values) if max(map(len, pieces)) > 1 else set()
-    several = [len(ids) > 1 and not known.isdisjoint(ids[:3]) for ids in pieces]
-    if np.mean(several) > 1 / 3 and known.isdisjoint(targets[several]):
-        cure = "for an adjacency list, give the file the extension .adjlist"
-        table.refuse(
-            target, several + [False] * (len(target.values) - 1000), f"several ids; {cure}"
-        )
+
+    targets = target.values[:SAMPLE_IDS]
+    split_targets = [_BETWEEN_IDS.split(value.strip("[]")) for value in targets]
+    if all(len(ids) == 1 for ids in split_targets):
+        return
+    source_ids = set(source.values)
+    is_list = np.array(
+        [len(ids) > 1 and not source_ids.isdisjoint(ids[:3]) for ids in split_targets]
+    )
+    if is_list.mean() > MAX_SHARE_OF_ID_LISTS and source_ids.isdisjoint(targets[is_list]):
+        is_bad = np.pad(is_list, (0, len(target.values) - len(targets)))
+        advice = "for an adjacency list, give the file the extension .adjlist"
+        table.reject_values(target, is_bad, f"several ids; {advice}")
 
 
-def _are_times(table: Table, column: Column) -> bool:
-    values = parsed(column.values)
-    times = any(((low < values) & (values < high)).all() for low, high in _UNIX_TIMES)
-    if times or (len(values) > 1 and np.isin(values, range(1900, 2100)).all()):
-        taken = "is not used" if times else "is taken as weights"
-        said = f"looks like times, and {taken}; {arg('weight_column')} settles it"
-        note_and_warn(f"{table.path.name}: {table.title(column)} {said}")
-    return times
+def _is_weight_column(table: Table, column: Column) -> bool:
+    """Return whether an unnamed column holds numbers other than Unix times. Years get a warning."""
+    if not is_numeric(column):
+        return False
+    values = parse_floats(column.values)
+    prefix = f"{table.path.name}: {table.describe(column)} looks like times"
+    advice = f"{arg('weight_column')} settles it"
+    for low, high in UNIX_TIME_RANGES:
+        if ((low < values) & (values < high)).all():
+            note_and_warn(f"{prefix}, and is not used; {advice}")
+            return False
+    if len(values) > 1 and np.isin(values, YEARS).all():
+        note_and_warn(f"{prefix}, and is taken as weights; {advice}")
+    return True
 
 
-def _spelled_alike(table: Table, *ends: Column) -> list[Column]:
-    """pandas writes a column of whole numbers as floats, if it ever had a gap."""
-    floats = [all(re.fullmatch(r"-?\d+\.0", value) for value in end.values) for end in ends]
-    if floats[0] == floats[1] or not all(map(str.isdecimal, ends[floats[0]].values)):
-        return list(ends)
-    note(f"{table.path.name}: the ids in {table.title(ends[floats[1]])} lose their final '.0'")
-    return [end.renamed(lambda value: value.removesuffix(".0")) for end in ends]
+def _neo4j_kinds(source: Column, target: Column) -> tuple[str, str] | None:
+    """Return the ends' id spaces, if a Neo4j header declares two different ones."""
+    source_space = names.id_space(source.name)
+    target_space = names.id_space(target.name)
+    if source_space and target_space and source_space != target_space:
+        return source_space, target_space
+    return None
 
 
-def _weights(table: Table, column: Column) -> np.ndarray:
-    weights = numbers_in(table, column) if is_numeric(column) else np.full(len(table), np.nan)
-    if (faulty := ~(weights >= 0)).any():
+def _match_float_ids(table: Table, source: Column, target: Column) -> tuple[Column, Column]:
+    """Return the ends without a final ".0", if one has it on every id and the other has integers.
+
+    pandas writes a column of whole numbers as floats if it ever had a gap.
+    """
+    for floats, integers in (source, target), (target, source):
+        are_floats = all(map(_INTEGER_AS_FLOAT.fullmatch, floats.values))
+        if are_floats and all(map(str.isdecimal, integers.values)):
+            note(f"{table.path.name}: the ids in {table.describe(floats)} lose their final '.0'")
+            return source.map_values(_drop_point_zero), target.map_values(_drop_point_zero)
+    return source, target
+
+
+def _drop_point_zero(value: str) -> str:
+    return value.removesuffix(".0")
+
+
+def _read_weights(table: Table, column: Column) -> np.ndarray:
+    """Return the weights, or raise at the first one that is negative or no number."""
+    weights = np.full(len(table), np.nan)
+    if is_numeric(column):
+        weights = read_numbers(table, column)
+    is_bad = np.isnan(weights) | (weights < 0)
+    if is_bad.any():
+        row = int(is_bad.argmax())
         raise table.error(
-            row := int(faulty.argmax()),
+            row,
             f"the weight is {column[row]!r}, but weights must be numbers that are not negative; "
             f"correct it, or ignore the weights with {arg('weight_column', 'none')}",
         )
@@ -267,58 +283,22 @@ def _weights(table: Table, column: Column) -> np.ndarray:
 
 
 def with_kinds(edges: Edges, path: Path, kinds: tuple[str, str] | None) -> Edges:
-    """The caller's kinds, or else the file's. Without any, it warns of ends that seem to differ."""
-    source, target = edges.source, edges.target
-    if kinds or edges.kinds or not (source.name and target.name):
+    """Return the edges with the caller's kinds of node, or else with the file's.
+
+    Without either, it warns if the ends are named for different things but share integer ids.
+    """
+    if kinds or edges.kinds:
         return dataclasses.replace(edges, kinds=kinds or edges.kinds)
-    stems = [names.stem(source.name), names.stem(target.name)]
-    differ = stems[0] != stems[1] and not any(re.fullmatch(names.ROLE, stem) for stem in stems)
-    if differ and (shared := [v for v in set(source.values) & set(target.values) if v.isdecimal()]):
+    source, target = edges.source, edges.target
+    if not source.name or not target.name:
+        return edges
+    stems = names.stem(source.name), names.stem(target.name)
+    if stems[0] == stems[1] or any(re.fullmatch(names.ROLE, stem) for stem in stems):
+        return edges
+    num_shared = sum(map(str.isdecimal, set(source.values) & set(target.values)))
+    if num_shared:
         note_and_warn(
-            f"{path.name}: {source.name!r} and {target.name!r} share {len(shared):,} id(s), each "
-            f"taken as one node; if they are different things, set {arg('kinds', tuple(stems))}"
+            f"{path.name}: {source.name!r} and {target.name!r} share {num_shared:,} id(s), each "
+            f"taken as one node; if they are different things, set {arg('kinds', stems)}"
         )
     return edges
-
-
-def concatenate(paths: list[Path], parts: list[Edges]) -> Edges:
-    """Return the edges of several files as one list. The files must agree on their layout."""
-    first = parts[0]
-    sources, targets = [], []
-    for path, part in zip(paths, parts, strict=True):
-        if part.kinds != first.kinds:
-            raise InputError(
-                f"{paths[0]} and {path} declare different kinds of node; set {arg('kinds')}"
-            )
-        if (part.weight is None) != (first.weight is None):
-            raise InputError(
-                f"only one of {paths[0]} and {path} has weights; give both a column of weights, "
-                f"or ignore them with {arg('weight_column', 'none')}"
-            )
-        source, target = part.source, part.target
-        is_reversed = (target.name, source.name) == (first.source.name, first.target.name)
-        if is_reversed and source.name != target.name:
-            source, target = target, source
-        sources.append(source)
-        targets.append(target)
-
-    def stacked(arrays: list[np.ndarray | None]) -> np.ndarray | None:
-        given = [array for array in arrays if array is not None]
-        return np.concatenate(given) if given else None
-
-    return dataclasses.replace(
-        first,
-        source=_concatenate_ids(sources),
-        target=_concatenate_ids(targets),
-        weight=stacked([part.weight for part in parts]),
-        time=stacked([part.time for part in parts]),
-    )
-
-
-def _concatenate_ids(columns: list[Column]) -> Column:
-    merged = Column.of_text(np.concatenate([column.values for column in columns]))
-    codes, offset = [], 0
-    for column in columns:
-        codes.append(merged.codes[offset + column.codes.astype(np.int64)])
-        offset += len(column.values)
-    return Column(np.concatenate(codes), merged.values, columns[0].name)

@@ -6,7 +6,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import overload
 
 import numpy as np
 import pandas as pd
@@ -15,15 +15,21 @@ from sgrl_dgl.errors import InputError
 from sgrl_dgl.io.table import as_text
 from sgrl_dgl.messages import note, note_and_warn
 
-_INTEGER = re.compile(r"0|[1-9][0-9]{0,30}")
+CHUNK_IDS = 2**16  # So many ids are turned into text at a time.
+MAX_ODD_IDS_SHARE = 1 / 5  # Up to this share, ids that are no integers look like slips.
+
+_PLAIN_INTEGER = re.compile(r"0|[1-9][0-9]{0,30}")
+_INTEGER_LINE = re.compile(r"(?m)^[0-9]+$")
+_OTHER_LINE = re.compile(r"(?m)^(?![0-9]+$).+")
 
 
 def numbered(n: int) -> list[str]:
+    """Return the ids "0" to "n-1"."""
     return [str(i) for i in range(n)]
 
 
 class IntegerIds(Sequence[str]):
-    """A list of ids that are whole numbers, in an eighth of the memory."""
+    """A list of ids that are whole numbers, in an eighth of the memory of strings."""
 
     def __init__(self, numbers: np.ndarray) -> None:
         self.numbers = numbers
@@ -31,93 +37,134 @@ class IntegerIds(Sequence[str]):
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def __getitem__(self, at: Any) -> Any:
-        found = self.numbers[at].tolist()
-        return list(map(str, found)) if isinstance(at, slice) else str(found)
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[str]: ...
+
+    def __getitem__(self, index: int | slice) -> str | list[str]:
+        if isinstance(index, slice):
+            return list(map(str, self.numbers[index].tolist()))
+        return str(self.numbers[index].tolist())
 
     def __iter__(self) -> Iterator[str]:
-        return itertools.chain.from_iterable(_in_pieces(self))
+        return itertools.chain.from_iterable(_chunks(self))
 
 
-def _in_pieces(ids: Sequence[str]) -> Iterator[Sequence[str]]:
-    return (ids[start : start + 2**16] for start in range(0, len(ids), 2**16))
+def _chunks(ids: Sequence[str]) -> Iterator[Sequence[str]]:
+    for start in range(0, len(ids), CHUNK_IDS):
+        yield ids[start : start + CHUNK_IDS]
 
 
 def are_ascii(ids: Sequence[str]) -> bool:
+    """Return whether every id is ASCII."""
     return isinstance(ids, IntegerIds) or all(map(str.isascii, ids))
 
 
 def as_json(ids: Sequence[str]) -> Iterator[bytes]:
-    """The text of `json.dumps`, a piece at a time."""
-    for i, some in enumerate(_in_pieces(ids)):
-        yield ((", " if i else "[") + json.dumps(some)[1:-1]).encode()
+    """Yield the text of `json.dumps(ids)`, a chunk at a time."""
+    prefix = "["
+    for chunk in _chunks(ids):
+        without_brackets = json.dumps(chunk)[1:-1]
+        yield (prefix + without_brackets).encode()
+        prefix = ", "
     yield b"]"
 
 
-def union(parts: Iterable[np.ndarray | pd.Index]) -> pd.Index:
-    """In the order of their first appearance."""
-    first, *rest = map(np.asarray, parts)
-    rest = [part for part in rest if not np.array_equal(part, first)]
-    return pd.Index(pd.unique(np.concatenate([first, *rest])), dtype=object)
+def union(id_lists: Iterable[np.ndarray | pd.Index]) -> pd.Index:
+    """Return the distinct ids of all the lists, in the order of their first appearance."""
+    first, *others = map(np.asarray, id_lists)
+    others = [ids for ids in others if not np.array_equal(ids, first)]
+    return pd.Index(pd.unique(np.concatenate([first, *others])), dtype=object)
 
 
-def find(known: pd.Index, ids: Any) -> np.ndarray:
-    """The place of each id, or -1. Files often list theirs in one order, which needs no hashing."""
-    ids = pd.Index(ids, dtype=object, copy=False)
-    if len(ids) == len(known) and (ids.to_numpy() == known.to_numpy()).all():
-        return np.arange(len(ids))
-    return known.get_indexer(ids)
+def find(known: pd.Index, ids: np.ndarray | pd.Index) -> np.ndarray:
+    """Return the position of each id in `known`, or -1."""
+    index = pd.Index(ids, dtype=object, copy=False)
+    # Files often list their ids in the same order, which needs no hashing.
+    if len(index) == len(known) and (index.to_numpy() == known.to_numpy()).all():
+        return np.arange(len(index))
+    return known.get_indexer(index)
 
 
 def sorted_ids(ids: np.ndarray) -> list[str]:
-    """By value if all are plain whole numbers, so that node i is row i; else as text."""
-    return sorted(ids, key=int if all(map(_INTEGER.fullmatch, ids)) else None)
+    """Return the ids sorted as text, or by value if all are integers, so that node i is row i."""
+    if all(map(_PLAIN_INTEGER.fullmatch, ids)):
+        return sorted(ids, key=int)
+    return sorted(ids)
 
 
 def places(index: pd.Index, ids: pd.Index | None, nodes: int, what: str) -> np.ndarray:
-    """The node of each row of a Series or a frame. Nodes without `ids` go by their numbers.
+    """Return the node of each row of a Series or a frame. Nodes without `ids` go by their numbers.
 
     Only where one side has nothing but its order are the rows taken in order, with a warning.
+    `nodes` is the number of nodes, and `what` is what messages call the rows.
     """
-    is_plain = index.equals(pd.RangeIndex(len(index)))
-    if ids is None and is_plain and len(index) == nodes:
+    is_default_index = index.equals(pd.RangeIndex(len(index)))
+    if ids is None and is_default_index and len(index) == nodes:
         return np.arange(nodes)
-    texts, known = as_text(index), pd.Index(numbered(nodes)) if ids is None else as_text(ids)
-    if known.has_duplicates:
-        raise InputError(f"two nodes have the id {known[known.duplicated()][0]!r}, as text")
-    found = known.get_indexer(texts)
-    if (found >= 0).all() and texts.is_unique:
-        return found
-    stranger = texts[(found < 0) | texts.duplicated()][0]
-    fault = f"the index of the {what} has {stranger!r}"
-    fault += " twice" if stranger in known else ", which is not a node"
-    if len(index) != nodes or not (ids is None or is_plain):
-        raise InputError(f"{fault}; index them by the nodes' ids, such as {known[0]!r}")
+    row_ids = as_text(index)
+    node_ids = pd.Index(numbered(nodes)) if ids is None else as_text(ids)
+    if node_ids.has_duplicates:
+        raise InputError(f"two nodes have the id {node_ids[node_ids.duplicated()][0]!r}, as text")
+    positions = node_ids.get_indexer(row_ids)
+    if (positions >= 0).all() and row_ids.is_unique:
+        return positions
+
+    bad_id = row_ids[(positions < 0) | row_ids.duplicated()][0]
+    if bad_id in node_ids:
+        problem = f"the index of the {what} has {bad_id!r} twice"
+    else:
+        problem = f"the index of the {what} has {bad_id!r}, which is not a node"
+    one_side_lacks_ids = ids is None or is_default_index
+    if len(index) != nodes or not one_side_lacks_ids:
+        raise InputError(f"{problem}; index them by the nodes' ids, such as {node_ids[0]!r}")
     warnings.warn(
-        f"{fault}, so its rows are taken in order; pass an array to mean that", stacklevel=4
+        f"{problem}, so its rows are taken in order; pass an array to mean that", stacklevel=4
     )
     return np.arange(nodes)
 
 
 def note_lookalikes(values: Sequence[str], what: str) -> None:
-    """Ids and categories are compared exactly, so likely slips of spelling are pointed out."""
-    # Most values are already in their loosest form, and two of those can't be alike.
+    """Point out likely slips of spelling among ids or categories, which are compared exactly."""
     lines = "\n".join(values)
-    suspects = values if "." in lines or _loosely(lines) != lines else []
-    changed = [(loose, value) for value in suspects if (loose := _loosely(value)) != value]
-    seen = dict(zip(values, values, strict=True)) if changed else {}
-    pairs = [(first, v) for loose, v in changed if (first := seen.setdefault(loose, v)) != v]
+    # Most values are already in their loose form, and two of those can't be alike.
+    may_have_pairs = "." in lines or _loose_form(lines) != lines
+    pairs = _lookalike_pairs(values) if may_have_pairs else []
     if pairs:
-        (note_and_warn if any(v.endswith(".0") for _, v in pairs) else note)(
+        message = (
             f"{len(pairs):,} {what} differ from another only in case, accents' encoding or a final "
             f"point, and are kept apart: {pairs[0][0]!a} and {pairs[0][1]!a}"
         )
-    if re.search(r"(?m)^[0-9]+$", lines):
-        odd = re.findall(r"(?m)^(?![0-9]+$).+", lines)
-        if 0 < len(odd) <= len(values) / 5:
+        if any(value.endswith(".0") for _, value in pairs):
+            note_and_warn(message)
+        else:
+            note(message)
+
+    if _INTEGER_LINE.search(lines):
+        odd = _OTHER_LINE.findall(lines)
+        if odd and len(odd) / len(values) <= MAX_ODD_IDS_SHARE:
             note(f"{len(odd):,} {what} are not whole numbers as the rest are: {odd[0]!r}")
 
 
-def _loosely(text: str) -> str:
-    text = text if text.isascii() else unicodedata.normalize("NFKC", text)
+def _lookalike_pairs(values: Sequence[str]) -> list[tuple[str, str]]:
+    """Return the pairs of values that have the same loose form."""
+    loose_forms = zip(map(_loose_form, values), values, strict=True)
+    changed = [(loose, value) for loose, value in loose_forms if loose != value]
+    if not changed:
+        return []
+    first_with_form = dict(zip(values, values, strict=True))
+    pairs = []
+    for loose, value in changed:
+        first = first_with_form.setdefault(loose, value)
+        if first != value:
+            pairs.append((first, value))
+    return pairs
+
+
+def _loose_form(text: str) -> str:
+    """Return the text without case, a final ".0" or ".", or a choice of how to encode accents."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text)
     return text.casefold().removesuffix(".0").removesuffix(".")

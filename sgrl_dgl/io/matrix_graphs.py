@@ -5,7 +5,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import scipy.io
@@ -14,140 +14,208 @@ import scipy.sparse as sp
 from sgrl_dgl import _dgl, graphs
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.io import arrays
-from sgrl_dgl.io.edges import Edges, edges_of_matrix
-from sgrl_dgl.io.files import File, reading
+from sgrl_dgl.io.arrays import NpzArchive
+from sgrl_dgl.io.edge_list import Edges, edges_of_matrix
+from sgrl_dgl.io.files import File, corrupt_file_errors
 from sgrl_dgl.io.ids import numbered
 from sgrl_dgl.io.table import Column, listing
-from sgrl_dgl.matrices import as_features, checked_csr, from_torch
+from sgrl_dgl.matrices import FeatureMatrix, as_features, checked_csr, from_torch
 from sgrl_dgl.messages import note
 
-DGL = (0xDD2E4FF046B4A13F).to_bytes(8, "little")
-_TRIAL = """
+Array: TypeAlias = np.ndarray | sp.sparray
+
+DGL_SIGNATURE = (0xDD2E4FF046B4A13F).to_bytes(8, "little")
+_DGL_TRIAL_SCRIPT = """
 import sys, sgrl_dgl, dgl
 for graph in dgl.load_graphs(sys.argv[1])[0]:
-    graph.is_homogeneous and (graph.edges(), dict(graph.ndata), dict(graph.edata))
+    if graph.is_homogeneous:
+        graph.edges(), dict(graph.ndata), dict(graph.edata)
 """
-# The usual names of a graph's parts, in lower case.
-_MATRIX = ("network", "adj", "adjacency", "adj_matrix", "a", "w", "net", "homo")
-_FEATURES = ("node_features", "attr_matrix", "attributes", "attrb", "features", "feature", "x")
-_LABELS = ("node_labels", "labels", "label", "group", "gnd", "y")
+# The usual names of a graph's arrays, in lower case, the likeliest first.
+_ADJACENCY_NAMES = ("network", "adj", "adjacency", "adj_matrix", "a", "w", "net", "homo")
+_FEATURE_NAMES = (
+    "node_features",
+    "attr_matrix",
+    "attributes",
+    "attrb",
+    "features",
+    "feature",
+    "x",
+)
+_LABEL_NAMES = ("node_labels", "labels", "label", "group", "gnd", "y")
 
 
 @dataclass
 class MatrixGraph:
-    """The rows of its features and labels are its nodes, in order."""
+    """A graph whose features and labels have a row for each of its nodes, in order."""
 
     edges: Edges
-    features: Any = None
-    labels: Any = None
+    features: FeatureMatrix | None = None
+    labels: np.ndarray | None = None
 
     def __post_init__(self) -> None:
-        n = len(self.edges.source.values)
-        self.features = None if self.features is None else as_features(self.features)
-        for what, part in {"feature rows": self.features, "labels": self.labels}.items():
-            if part is not None and (part.shape[0] != n or self.edges.kinds):
-                raise InputError(f"there are {n} nodes, but {part.shape[0]} {what}")
+        if self.features is not None:
+            self.features = as_features(self.features)
+        num_nodes = len(self.edges.source.values)
+        for what, array in ("feature rows", self.features), ("labels", self.labels):
+            if array is not None and (array.shape[0] != num_nodes or self.edges.kinds):
+                raise InputError(f"there are {num_nodes} nodes, but {array.shape[0]} {what}")
 
 
-def read_npz(archive: arrays.Archive) -> MatrixGraph:
-    """The layout of gnn-benchmark (Shchur et al., 2018), or that of Platonov et al., 2023."""
+def read_npz(file: File) -> MatrixGraph | sp.sparray:
+    """Return the sparse matrix of SciPy's .npz, or the graph of any other."""
+    with corrupt_file_errors(file.path, arrays.EXPECTED_BINARY):
+        archive = NpzArchive(file)
+        if "format" in archive:
+            return archive.read_sparse_matrix()
+        return _graph_of_npz(archive)
 
-    def csr(key: str) -> sp.csr_array:
-        parts = tuple(archive[f"{key}_{part}"] for part in ("data", "indices", "indptr"))
-        return checked_csr(sp.csr_array(parts, shape=archive.shape(f"{key}_shape")), key)
 
-    features, labels = (
-        next((archive[k] for k in keys if k in archive), None) for keys in (_FEATURES, _LABELS)
-    )
-    features = csr("attr") if "attr_data" in archive else features
+def _graph_of_npz(archive: NpzArchive) -> MatrixGraph:
+    """Read the layout of gnn-benchmark (Shchur et al., 2018), or that of Platonov et al., 2023."""
+    features = archive.first_of(_FEATURE_NAMES)
+    labels = archive.first_of(_LABEL_NAMES)
+    if "attr_data" in archive:
+        features = _read_csr(archive, "attr")
     if "adj_data" in archive:
-        return MatrixGraph(edges_of_matrix(csr("adj")), features, labels)
-    if not (key := next((key for key in ("edges", "edge_index") if key in archive), None)):
+        return MatrixGraph(edges_of_matrix(_read_csr(archive, "adj")), features, labels)
+
+    key = "edges" if "edges" in archive else "edge_index"
+    if key not in archive:
         raise InputError(
             f"it is an archive of {listing(list(archive.members))}; expected a sparse matrix, a "
             "graph's `edges` or `adj_data`, or a single file. Unpack it, and name one"
         )
-    ends = archive[key] if key == "edges" and archive[key].shape[1] == 2 else archive[key].T
-    nodes = max(
-        [ends.max() + 1, *(part.shape[0] for part in (features, labels) if part is not None)]
-    )
-    if ends.shape[1] != 2 or ends.dtype.kind not in "iu" or ends.min() < 0:
+    pairs = archive[key]
+    if key == "edge_index" or pairs.shape[1] != 2:
+        pairs = pairs.T  # [E, 2]
+    row_counts = [array.shape[0] for array in (features, labels) if array is not None]
+    num_nodes = max([pairs.max() + 1, *row_counts])
+    if pairs.shape[1] != 2 or pairs.dtype.kind not in "iu" or pairs.min() < 0:
         raise InputError(f"`{key}` must be pairs of node numbers, from 0")
-    return MatrixGraph(_numbered(archive.path, nodes, *ends.T), features, labels)
+    edges = _numbered_edges(archive.path, num_nodes, pairs[:, 0], pairs[:, 1])
+    return MatrixGraph(edges, features, labels)
 
 
-def _numbered(
-    path: Path, nodes: int, source: np.ndarray, target: np.ndarray, weight: Any = None
+def _read_csr(archive: NpzArchive, prefix: str) -> sp.csr_array:
+    """Return the matrix that is stored as PREFIX_data, _indices, _indptr and _shape."""
+    csr = tuple(archive[f"{prefix}_{name}"] for name in ("data", "indices", "indptr"))
+    return checked_csr(sp.csr_array(csr, shape=archive.read_shape(f"{prefix}_shape")), prefix)
+
+
+def _numbered_edges(
+    path: Path,
+    num_nodes: int,
+    source: np.ndarray,
+    target: np.ndarray,
+    weight: np.ndarray | None = None,
 ) -> Edges:
-    arrays.check_shape(path, (nodes,))
-    ids = np.array(numbered(nodes), object)
+    """Return edges between the nodes 0 to N-1."""
+    arrays.check_shape(path, (num_nodes,))
+    ids = np.array(numbered(num_nodes), object)
     return Edges(Column(source, ids), Column(target, ids), weight)
 
 
 def read_matrix_market(file: File) -> MatrixGraph:
-    """Its nodes are numbered from 1, as in the file."""
-    content = b"%%MatrixMarket" + file.text.lstrip("% \n")[len("MatrixMarket") :].encode()
-    with reading(file.path, "a Matrix Market file"):
-        rows, columns, entries, *_ = scipy.io.mminfo(io.BytesIO(content))
-        arrays.check_shape(file.path, (rows, columns))
-        if entries > len(content):
-            raise ValueError(f"it declares {entries:,} entries")
-        return MatrixGraph(edges_of_matrix(scipy.io.mmread(io.BytesIO(content)), first=1))
+    """Return the graph of a Matrix Market file, whose nodes are numbered from 1."""
+    # SciPy takes only the exact banner, and published files spell it in several ways.
+    after_banner = file.text.lstrip("% \n")[len("MatrixMarket") :]
+    content = b"%%MatrixMarket" + after_banner.encode()
+    with corrupt_file_errors(file.path, "a Matrix Market file"):
+        num_rows, num_columns, num_entries, *_ = scipy.io.mminfo(io.BytesIO(content))
+        arrays.check_shape(file.path, (num_rows, num_columns))
+        if num_entries > len(content):
+            raise ValueError(f"it declares {num_entries:,} entries")
+        matrix = scipy.io.mmread(io.BytesIO(content))
+        return MatrixGraph(edges_of_matrix(matrix, first_id=1))
 
 
 def read_mat(file: File) -> MatrixGraph:
-    with reading(file.path, "a MATLAB file with a graph"):
-        for _, shape, _ in scipy.io.whosmat(io.BytesIO(file.content)):
-            arrays.check_shape(file.path, shape)
-        held = scipy.io.loadmat(io.BytesIO(file.content), simplify_cells=True)
-        held = held["Problem"] if isinstance(held.get("Problem"), dict) else held  # SuiteSparse's
-        parts = {
-            k.lower(): v
-            for k, v in held.items()
-            if getattr(v, "ndim", 0) and v.dtype.kind in "buif"
-        }
-        square = [
-            k
-            for k, v in parts.items()
-            if v.ndim == 2 and (v.shape[0] == v.shape[1] or len(parts) == 1)
-        ]
-        if len(found := [name for name in _MATRIX if name in square][:1] or square) != 1:
-            raise InputError(
-                f"can't tell which of {listing(list(parts))} is the adjacency; name it A"
-            )
-        edges = edges_of_matrix(parts.pop(found[0]))
-        x, y = (
-            next((parts.pop(k) for k in keys if k in parts), None) for keys in (_FEATURES, _LABELS)
-        )
-        note(
-            f"{file.path.name}: edges from {found[0]!r}"
-            + f"; not used: {listing(list(parts))}" * bool(parts)
-        )
-        if y is not None and y.ndim == 2:  # A column for each class.
-            marks = (y.toarray() if sp.issparse(y) else y) != 0
-            y = np.where(marks.any(axis=1), marks.argmax(axis=1), -1)
-            if marks.sum(axis=1).max() > 1:
-                note(
-                    f"{file.path.name}: its labels are not used, since nodes have several",
-                    repair=True,
-                )
-                y = None
-        return MatrixGraph(edges, x, y)
+    """Return the graph of a MATLAB file, with any features and labels under their usual names."""
+    with corrupt_file_errors(file.path, "a MATLAB file with a graph"):
+        variables = _read_mat_arrays(file)
+        adjacency_name = _find_adjacency(variables)
+        edges = edges_of_matrix(variables.pop(adjacency_name))
+        features = _pop_first(variables, _FEATURE_NAMES)
+        labels = _pop_first(variables, _LABEL_NAMES)
+        message = f"{file.path.name}: edges from {adjacency_name!r}"
+        if variables:
+            message += f"; not used: {listing(list(variables))}"
+        note(message)
+        if labels is not None and labels.ndim == 2:
+            labels = _classes_of_one_hot(file.path, labels)
+        return MatrixGraph(edges, features, labels)
 
 
-def read_dgl(path: Path) -> MatrixGraph:
-    """A file written by `dgl.save_graphs`."""
+def _read_mat_arrays(file: File) -> dict[str, Array]:
+    """Return the file's arrays of numbers, by their names in lower case."""
+    for _, shape, _ in scipy.io.whosmat(io.BytesIO(file.content)):
+        arrays.check_shape(file.path, shape)
+    variables = scipy.io.loadmat(io.BytesIO(file.content), simplify_cells=True)
+    if isinstance(variables.get("Problem"), dict):  # SuiteSparse keeps everything in this struct.
+        variables = variables["Problem"]
+    return {
+        name.lower(): value
+        for name, value in variables.items()
+        if getattr(value, "ndim", 0) > 0 and value.dtype.kind in "buif"
+    }
+
+
+def _find_adjacency(variables: dict[str, Array]) -> str:
+    """Return the name of the square matrix with a usual name, or of the only one that can serve."""
+    candidates = []
+    for name, array in variables.items():
+        if array.ndim == 2 and (array.shape[0] == array.shape[1] or len(variables) == 1):
+            candidates.append(name)
+    for name in _ADJACENCY_NAMES:
+        if name in candidates:
+            return name
+    if len(candidates) != 1:
+        raise InputError(
+            f"can't tell which of {listing(list(variables))} is the adjacency; name it A"
+        )
+    return candidates[0]
+
+
+def _pop_first(variables: dict[str, Array], names: tuple[str, ...]) -> Array | None:
+    """Remove and return the first of these variables that is there, or return None."""
+    for name in names:
+        if name in variables:
+            return variables.pop(name)
+    return None
+
+
+def _classes_of_one_hot(path: Path, labels: Array) -> np.ndarray | None:
+    """Return each row's marked column, or -1. If any row has several, return None."""
+    if not isinstance(labels, np.ndarray):
+        labels = labels.toarray()
+    is_marked = labels != 0
+    classes = np.where(is_marked.any(axis=1), is_marked.argmax(axis=1), -1)
+    if is_marked.sum(axis=1).max() > 1:
+        note(f"{path.name}: its labels are not used, since nodes have several", repair=True)
+        return None
+    return classes
+
+
+def read_dgl(file: File) -> MatrixGraph:
+    """Return the graph of a file that `dgl.save_graphs` wrote."""
+    path = file.path
     dgl = _dgl.load(f"reading {path}")
     # DGL's reader trusts the sizes in a file, and can abort its process, so another tries it first.
-    command = [sys.executable, "-c", _TRIAL, str(path)]
+    command = [sys.executable, "-c", _DGL_TRIAL_SCRIPT, str(path)]
     trial = subprocess.run(command, capture_output=True, text=True, errors="replace")
-    with reading(path, "a file from dgl.save_graphs"):
+    with corrupt_file_errors(path, "a file from dgl.save_graphs"):
         if trial.returncode != 0:
-            said = trial.stderr.partition("Stack trace")[0].strip().rpartition("\n")[2]
-            raise ValueError(f"DGL fails on it: {said}")
-        found = dgl.load_graphs(str(path))[0]
-        if len(found) != 1:
-            raise InputError(f"it holds {len(found)} graphs; save one, or join them with dgl.batch")
-        ends, labels = graphs.edge_arrays(found[0]), graphs.node_data(found[0], _LABELS)
-        edges = _numbered(path, found[0].num_nodes(), *ends)
-        return MatrixGraph(edges, graphs.node_data(found[0]), from_torch(labels))
+            output = trial.stderr.partition("Stack trace")[0].strip()
+            last_line = output.rpartition("\n")[2]
+            raise ValueError(f"DGL fails on it: {last_line}")
+        stored, _ = dgl.load_graphs(str(path))
+        if len(stored) != 1:
+            raise InputError(
+                f"it holds {len(stored)} graphs; save one, or join them with dgl.batch"
+            )
+        graph = stored[0]
+        source, target, weight = graphs.edge_arrays(graph)
+        labels = graphs.node_data(graph, _LABEL_NAMES)
+        edges = _numbered_edges(path, graph.num_nodes(), source, target, weight)
+        return MatrixGraph(edges, graphs.node_data(graph), from_torch(labels))

@@ -13,44 +13,59 @@ FEATURE = "(feature|feat|attribute|word|term|token)(id|idx|index|name)?"
 VALUE = "value|val|count|weight|score|tfidf"
 UNNAMED = r"|unnamed\d+"  # pandas' index, as written and as read back.
 ANY = "|".join([SOURCE, TARGET, WEIGHT, ID, LABEL, FEATURE, VALUE])
-# The parts that a node plays in an edge, which say nothing of its kind.
+# The roles that a node plays in an edge, which say nothing of its kind.
 ROLE = (
     f"{SOURCE}|{TARGET}|{ID}|(follow|send|receiv|recipient|cit|refer|parent|child|origin|call|pay"
     "|trust|rate[er]|friend|subject|object|left|right|first|second|neighbo|row|col|pre|post|ego"
     r"|alter|bait|prey|manager|employee|winner|loser|home|away|link|reply|mention)\w*|\w?\d*"
 )
-# Neo4j's "name:TYPE(space)", in which the roles stand for the name.
+
+# Neo4j's headers: "name:START_ID(space)", whose role stands for the name, or "name:type".
 _NEO4J = re.compile(
-    r"(?:.*:(START_ID|END_ID|ID|LABEL)(?:\((.+)\))?|(.*):[a-z]+(?:\[\])?)(?:\{.*\})?"
+    r"(?:.*:(?P<role>START_ID|END_ID|ID|LABEL)(?:\((?P<space>.+)\))?"
+    r"|(?P<name>.*):[a-z]+(?:\[\])?)"
+    r"(?:\{.*\})?"
 )
+_PUNCTUATION = re.compile(r"[\W_]+")
+_WORD = re.compile(r"[^\W_]+")
+_WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|\d+")  # In camel case, or at a number.
+_FILLER_WORD = re.compile(f"{SOURCE}|{TARGET}|ids?|idx|index|key|no|name|[a-z]")
+_ID_SUFFIX = re.compile(r"(?i:[\W_]id)$|[a-z]I[dD]$")
 
 
 def plain(text: str) -> str:
-    """Without case, spaces, punctuation or a type: "Node ID" is "nodeid"."""
-    typed = _NEO4J.fullmatch(text)
-    return re.sub(r"[\W_]+", "", (typed[1] or typed[3] if typed else text).casefold())
+    """Return a name without case, spaces, punctuation or Neo4j's type: "Node ID" is "nodeid"."""
+    neo4j = _NEO4J.fullmatch(text)
+    if neo4j:
+        text = neo4j["role"] or neo4j["name"]
+    return _PUNCTUATION.sub("", text.casefold())
 
 
 def is_name(text: str, pattern: str) -> bool:
+    """Return whether the plain form of the name fits the pattern."""
     return re.fullmatch(pattern, plain(text)) is not None
 
 
 def id_space(name: str | None) -> str | None:
-    """The kind of node that a Neo4j header declares."""
-    typed = _NEO4J.fullmatch(name or "")
-    return typed[2] if typed else None
+    """Return the kind of node that a Neo4j header declares, or None."""
+    neo4j = _NEO4J.fullmatch(name or "")
+    return neo4j["space"] if neo4j else None
 
 
 def stem(name: str) -> str:
-    """What a column is named for: "movie" for "movieId", "gene" for "Gene 2"."""
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])|\d+", " ", name).casefold()
-    marks = f"{SOURCE}|{TARGET}|ids?|idx|index|key|no|name|[a-z]"
-    words = [word for word in re.findall(r"[^\W_]+", name) if not re.fullmatch(marks, word)]
-    return "".join(words).removesuffix("id").removesuffix("s")
+    """Return what a column is named for: "movie" for "movieId", "gene" for "Gene 2"."""
+    words = _WORD.findall(_WORD_BREAK.sub(" ", name).casefold())
+    nouns = [word for word in words if not _FILLER_WORD.fullmatch(word)]
+    return "".join(nouns).removesuffix("id").removesuffix("s")
+
+
+def has_id_suffix(name: str | None) -> bool:
+    """Return whether the name ends as "book_id" and "bookId" do."""
+    return _ID_SUFFIX.search(name or "") is not None
 
 
 def is_named_as_id(name: str | None) -> bool:
     """Return whether the name is like "id", "node", "book_id" or "bookId"."""
     if name is None:
         return False
-    return is_name(name, ID) or re.search(r"(?i:[\W_]id)$|[a-z]I[dD]$", name) is not None
+    return is_name(name, ID) or has_id_suffix(name)

@@ -1,210 +1,213 @@
-"""The formats that NetworkX reads. Their nodes and edges, with their attributes, become tables."""
+"""The formats that NetworkX reads. Their nodes and edges, with their attributes, become tables.
+
+Each reader imports NetworkX itself, since that takes a tenth of a second that a table doesn't need.
+"""
 
 import io
 import re
-import shlex
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 import pandas as pd
 
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.io import arrays
-from sgrl_dgl.io.files import File, reading
+from sgrl_dgl.io.files import File, corrupt_file_errors, refuse_xml_entities
+from sgrl_dgl.io.frames import frame_of_records
 from sgrl_dgl.io.table import Column, Table
 from sgrl_dgl.messages import note
 
-_DRAWING = ("viz", "graphics", "LabelGraphics")
+if TYPE_CHECKING:
+    import networkx
+
+_DRAWING_ATTRIBUTES = ("viz", "graphics", "LabelGraphics")
+_XML_DECLARATION = re.compile(r"^\s*<\?xml.*?\?>")
+_XML_GRAPH = re.compile(rb"<graph[\s>]")
+_GML_GRAPH = re.compile(r"(?im)^\s*graph\s*\[")
+_ADJACENCY_PUNCTUATION = re.compile(r"[,;\[\]]|:(?=\s)")
+_EDGE_WITH_ATTRIBUTES = re.compile(r".+[\s,].+[\s,]\{.*\}\s*")
+_NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")  # As NumPy 2 prints one: np.float64(0.5).
 
 
 @dataclass(frozen=True)
 class Network:
+    """A graph with attributes, as a table of its edges and a table of its nodes."""
+
     edges: Table  # The sources and the targets, then the attributes.
     nodes: Table  # The ids, then the attributes.
 
-    @classmethod
-    def of(cls, path: Path, graph: Any) -> "Network":
-        if not graph.number_of_edges():
-            raise InputError(f"{path} has no edges")
-        ids = Column.of(pd.Index(list(graph), dtype=object, tupleize_cols=False), "id")
-        if len(ids.values) < len(graph):
-            raise InputError(f"{path}: two nodes have the same id as text, such as 1 and '1'")
-        number = dict(zip(graph, ids.codes, strict=True))
-        edges = list(graph.edges(data=True))
-        ends = [np.array([number[edge[i]] for edge in edges]) for i in (0, 1)]
-        source, target = (
-            Column(ends[0], ids.values, "source"),
-            Column(ends[1], ids.values, "target"),
-        )
-        defaults = {"weight": 1} if any("weight" in own for *_, own in edges) else {}
-        rows = [defaults | graph.graph.get("edge_default", {}) | own for *_, own in edges]
-        nodes = [graph.graph.get("node_default", {}) | own for _, own in graph.nodes(data=True)]
-        return cls(_table(path, [source, target], rows), _table(path, [ids], nodes))
+
+def is_networkx(value: object) -> "TypeGuard[networkx.Graph]":
+    """Return whether the value is a NetworkX graph, without importing NetworkX."""
+    graph_class = getattr(sys.modules.get("networkx"), "Graph", None)
+    return graph_class is not None and isinstance(value, graph_class)
 
 
-def frame_of(records: list[dict]) -> pd.DataFrame:
-    """With whole numbers kept whole beside gaps, and objects within objects as columns."""
-    flat = [
-        {k: v for key, value in r.items() for k, v in _leaves(str(key), value)} for r in records
-    ]
-    return pd.DataFrame(flat, dtype=object)
+def network_of_graph(path: Path, graph: "networkx.Graph") -> Network:
+    """Return the tables of a NetworkX graph. If only some edges have a weight, the rest get 1."""
+    if not graph.number_of_edges():
+        raise InputError(f"{path} has no edges")
+    ids = Column.of(pd.Index(list(graph), dtype=object, tupleize_cols=False), "id")
+    if len(ids.values) < len(graph):
+        raise InputError(f"{path}: two nodes have the same id as text, such as 1 and '1'")
+    code_of = dict(zip(graph, ids.codes, strict=True))
+    edges = list(graph.edges(data=True))
+    source = Column(np.array([code_of[u] for u, _, _ in edges]), ids.values, "source")
+    target = Column(np.array([code_of[v] for _, v, _ in edges]), ids.values, "target")
+
+    edge_defaults = graph.graph.get("edge_default", {})
+    if any("weight" in attributes for _, _, attributes in edges):
+        edge_defaults = {"weight": 1} | edge_defaults
+    node_defaults = graph.graph.get("node_default", {})
+    edge_rows = [edge_defaults | attributes for _, _, attributes in edges]
+    node_rows = [node_defaults | attributes for _, attributes in graph.nodes(data=True)]
+    return Network(
+        edges=_attribute_table(path, [source, target], edge_rows),
+        nodes=_attribute_table(path, [ids], node_rows),
+    )
 
 
-def _leaves(key: str, value: Any) -> list[tuple[str, Any]]:
-    if not isinstance(value, dict):
-        return [(key, value)]
-    return [leaf for inner, v in value.items() for leaf in _leaves(f"{key}.{inner}", v)]
+def _attribute_table(path: Path, id_columns: list[Column], rows: list[dict]) -> Table:
+    """Return a table of the id columns, and then a column for each attribute."""
+    left_out = {*_DRAWING_ATTRIBUTES, "id", *(column.name for column in id_columns)}
+    frame = frame_of_records([_without_keys(row, left_out) for row in rows])
+    columns = list(id_columns)
+    if not frame.empty:
+        columns += Table.of_frame(path, frame).columns
+    return Table(path, columns, np.arange(len(rows)) + 1)
 
 
-def _table(path: Path, first: list[Column], attributes: list[dict]) -> Table:
-    left_out = {*_DRAWING, "id", *(column.name for column in first)}
-    frame = frame_of([{k: v for k, v in row.items() if k not in left_out} for row in attributes])
-    rest = [] if frame.empty else Table.of_frame(path, frame).columns
-    return Table(path, first + rest, np.arange(len(attributes)) + 1)
+def _without_keys(record: dict, keys: set[str | None]) -> dict:
+    return {key: value for key, value in record.items() if key not in keys}
 
 
-def is_networkx(value: Any) -> bool:
-    return isinstance(value, getattr(sys.modules.get("networkx"), "Graph", ()))
-
-
-def _networkx() -> Any:
-    import networkx  # A tenth of a second that a table doesn't need.
-
-    return networkx
-
-
-def refuse_entities(path: Path, content: bytes) -> None:
-    if re.search(rb"<!ENTITY", content.replace(b"\0", b"")):
-        raise InputError(f"{path} declares XML entities, which are never resolved; remove them")
+def _drop_redundant_labels(graph: "networkx.Graph") -> None:
+    """Remove the attribute "label" if it only repeats each node's id."""
+    nodes = graph.nodes(data=True)
+    if all(str(attributes.get("label", node)) == str(node) for node, attributes in nodes):
+        for _, attributes in nodes:
+            attributes.pop("label", None)
 
 
 def read_xml(file: File) -> Network:
-    nx, content = _networkx(), file.content.lstrip()
-    if file.encoding:
-        content = re.sub(r"^\s*<\?xml.*?\?>", "", file.text).encode()
-    refuse_entities(file.path, content)
-    plain = content.replace(b"\0", b"")
-    with reading(file.path, "GraphML or GEXF"):
-        if len(re.findall(rb"<graph[\s>]", plain)) > 1 and b"yfiles" not in plain:
+    """Return the graph of a GraphML or GEXF file."""
+    import networkx as nx
+
+    content = file.content.lstrip()
+    if file.options.encoding:  # It overrides the one that the file declares.
+        content = _XML_DECLARATION.sub("", file.text).encode()
+    refuse_xml_entities(file.path, content)
+    markup = content.replace(b"\0", b"")  # So UTF-16 reads as ASCII.
+    with corrupt_file_errors(file.path, "GraphML or GEXF"):
+        # yEd writes each group of nodes as a nested graph.
+        if len(_XML_GRAPH.findall(markup)) > 1 and b"yfiles" not in markup:
             raise InputError("it holds several graphs; save one")
-        if b"<gexf" in plain[:4000]:
+        if b"<gexf" in markup[:4000]:
             graph = nx.read_gexf(io.BytesIO(content))
         else:
             graph = nx.read_graphml(io.BytesIO(content), force_multigraph=True)
-        return Network.of(file.path, _without_own_names(graph))
-
-
-def _without_own_names(graph: Any) -> Any:
-    if all(str(own.get("label", node)) == str(node) for node, own in graph.nodes(data=True)):
-        for _, own in graph.nodes(data=True):
-            own.pop("label", None)
-    return graph
+        _drop_redundant_labels(graph)
+        return network_of_graph(file.path, graph)
 
 
 def read_gml(file: File) -> Network:
-    """Nodes go by their labels, if those tell them apart, and else by their ids."""
-    nx = _networkx()
-    with reading(file.path, "GML"):
+    """Return the graph of a GML file. Nodes go by their labels if those differ, or else by id."""
+    import networkx as nx
+
+    with corrupt_file_errors(file.path, "GML"):
         # Published files repeat edges without saying so.
-        text = re.sub(r"(?im)^\s*graph\s*\[", "graph [ multigraph 1 ", file.text, count=1)
+        text = _GML_GRAPH.sub("graph [ multigraph 1 ", file.text, count=1)
         graph = nx.parse_gml(text, label="id")
         labels = {
             node: str(label) for node, label in graph.nodes(data="label") if label is not None
         }
         if len(set(labels.values())) == len(graph):
             graph = nx.relabel_nodes(graph, labels)
-        return Network.of(file.path, _without_own_names(graph))
+        _drop_redundant_labels(graph)
+        return network_of_graph(file.path, graph)
 
 
-def read_pajek(file: File) -> Network:
-    """NetworkX reads only a full list of distinct vertices and then pairs, so it is given that."""
-    lines = [line.strip() for line in file.text.split("\n") if line.strip()[:1] not in ("", "%")]
-    with reading(file.path, "a Pajek network"):
-        sections = [part.split("\n") for part in ("\n" + "\n".join(lines)).split("\n*")[1:]]
-        (title, *listed), *links = (s for s in sections if not s[0].lower().startswith("network"))
-        nodes, *first_side = map(int, title.split()[1:])
-        arrays.check_shape(file.path, (nodes,))
-        labels = {str(i + 1): str(i + 1) for i in range(nodes)}
-        labels |= dict((shlex.split(line) * 2)[:2] for line in listed)
-        if len(set(labels.values())) < nodes:
-            note(f"{file.path.name}: its vertices' labels repeat, so their numbers are the ids")
-            labels = {number: number for number in labels}
-        pairs = []
-        for kind, *rows in links:
-            if re.match("(?i)(arcs|edges)list", kind):
-                pairs += [f"{row.split()[0]} {to}" for row in rows for to in row.split()[1:]]
-            elif re.match("(?i)arcs|edges", kind):
-                pairs += rows
-            elif re.match("(?i)matrix", kind) and not first_side:
-                entries = np.array([row.split() for row in rows], float)
-                pairs += [f"{i + 1} {j + 1} {entries[i, j]}" for i, j in np.argwhere(entries)]
-            else:
-                note(f"{file.path.name}: not used: the {len(rows):,} line(s) under *{kind}")
-        if bad := [pair for pair in pairs if not labels.keys() >= {*f"{pair} ?".split()[:2]}]:
-            raise InputError(f"the edge {bad[0]!r} does not join two of its {nodes} vertices")
-        vertices = [f"{number} {shlex.quote(label)}" for number, label in labels.items()]
-        graph = _networkx().parse_pajek([f"*vertices {nodes}", *vertices, "*arcs", *pairs])
-        return Network.of(file.path, graph)
+def read_node_link(path: Path, content: dict[str, Any]) -> Network:
+    """Return the graph of parsed JSON in Cytoscape's, the adjacency or the node-link layout."""
+    import networkx as nx
 
-
-def read_node_link(file: File, content: dict) -> Network:
-    nx = _networkx()
-    with reading(file.path, "a graph in node-link JSON"):
+    with corrupt_file_errors(path, "a graph in node-link JSON"):
         if "elements" in content:
-            graph = nx.cytoscape_graph(
-                {"data": {}, "directed": True} | content | {"multigraph": False}
-            )
-            return Network.of(file.path, graph)
-        key = next((key for key in ("links", "edges") if key in content), "links")
-        if "adjacency" in content:
-            return Network.of(file.path, nx.adjacency_graph(content))
-        ends = (
-            ("from", "to") if content[key] and "from" in content[key][0] else ("source", "target")
-        )
-        nodes, start = content["nodes"], content[key][0][ends[0]] if content[key] else None
-        # The key that the edges refer to; or none, where they count the nodes from 0.
-        name = next((k for k in ("id", "key", "name") if any(n.get(k) == start for n in nodes)), "")
-        plain = content | {"multigraph": True, "graph": {}}
-        plain[key] = [{k: v for k, v in edge.items() if k != "key"} for edge in content[key]]
-        graph = nx.node_link_graph(plain, source=ends[0], target=ends[1], name=name, edges=key)
-        if len(graph) != len(nodes):
-            raise InputError(
-                f"it lists {len(nodes):,} nodes, but with its edges has {len(graph):,}"
-            )
-        return Network.of(file.path, graph)
+            defaults = {"data": {}, "directed": True}
+            graph = nx.cytoscape_graph(defaults | content | {"multigraph": False})
+        elif "adjacency" in content:
+            graph = nx.adjacency_graph(content)
+        else:
+            graph = _node_link_graph(content)
+        return network_of_graph(path, graph)
+
+
+def _node_link_graph(content: dict[str, Any]) -> "networkx.Graph":
+    """Return the graph of a list of nodes and a list of links, under any of their usual keys."""
+    import networkx as nx
+
+    links_key = "edges" if "edges" in content and "links" not in content else "links"
+    links = content[links_key]
+    nodes = content["nodes"]
+    source_key, target_key = "source", "target"
+    if links and "from" in links[0]:
+        source_key, target_key = "from", "to"
+
+    # The links refer to the nodes by one of these keys, or else count them from 0.
+    first_source = links[0][source_key] if links else None
+    id_key = ""
+    for key in "id", "key", "name":
+        if any(node.get(key) == first_source for node in nodes):
+            id_key = key
+            break
+
+    # Without their keys, parallel links are all kept.
+    links = [_without_keys(link, {"key"}) for link in links]
+    multigraph = content | {"multigraph": True, "graph": {}, links_key: links}
+    graph = nx.node_link_graph(
+        multigraph, source=source_key, target=target_key, name=id_key, edges=links_key
+    )
+    if len(graph) != len(nodes):
+        raise InputError(f"it lists {len(nodes):,} nodes, but with its edges has {len(graph):,}")
+    return graph
 
 
 def read_adjacency_list(file: File) -> Network:
-    """A node and then its neighbours on each line, between spaces, commas or colons."""
-    nx, lines = _networkx(), file.text.split("\n")
-    if comments := sum(line.lstrip().startswith("#") for line in lines):
-        note(f"{file.path.name}: skipped {comments:,} comment line(s)")
-    rows = [
-        re.sub(r"[,;\[\]]|:(?=\s)", " ", line)
-        for line in lines
-        if line.strip()[:1] not in ("", "#")
-    ]
-    with reading(file.path, "an adjacency list"):
+    """Read lines of a node and then its neighbours, between spaces, commas or colons."""
+    import networkx as nx
+
+    lines = file.text.split("\n")
+    num_comments = sum(line.lstrip().startswith("#") for line in lines)
+    if num_comments:
+        note(f"{file.path.name}: skipped {num_comments:,} comment line(s)")
+    rows = [_ADJACENCY_PUNCTUATION.sub(" ", line) for line in lines if _is_data_line(line)]
+    with corrupt_file_errors(file.path, "an adjacency list"):
         if "{" in file.text:
             raise InputError("it is a multi-line adjacency list; save it with nx.write_edgelist")
-        return Network.of(file.path, nx.parse_adjlist(rows, comments="\0", create_using=nx.DiGraph))
+        # No text has a NUL, so a "#" within an id starts no comment.
+        graph = nx.parse_adjlist(rows, comments="\0", create_using=nx.DiGraph)
+        return network_of_graph(file.path, graph)
 
 
 def read_edge_list(file: File) -> Network:
-    """NetworkX's, with a dictionary of attributes after each edge."""
-    nx, lines = (
-        _networkx(),
-        [line for line in file.text.split("\n") if line.strip()[:1] not in ("", "#")],
-    )
-    if bad := [line for line in lines if not re.fullmatch(r".+[\s,].+[\s,]\{.*\}\s*", line)]:
-        raise InputError(f"{file.path}: expected two ids and a dictionary, found {bad[0][:60]!r}")
-    separator = re.search(r"(.)\{", lines[0])[1]  # type: ignore[index]
-    lines = [
-        re.sub(r"np\.\w+\(([^()]*)\)", r"\1", line) for line in lines
-    ]  # As NumPy 2 prints them.
-    with reading(file.path, "an edge list of NetworkX's"):
-        graph = nx.parse_edgelist(lines, None, separator, nx.MultiDiGraph)
-        return Network.of(file.path, graph)
+    """Read NetworkX's edge list, which has a dictionary of attributes after each edge."""
+    import networkx as nx
+
+    lines = [line for line in file.text.split("\n") if _is_data_line(line)]
+    for line in lines:
+        if not _EDGE_WITH_ATTRIBUTES.fullmatch(line):
+            raise InputError(f"{file.path}: expected two ids and a dictionary, found {line[:60]!r}")
+    separator = lines[0][lines[0].index("{", 1) - 1]  # It stands before the dictionary too.
+    lines = [_NUMPY_SCALAR.sub(r"\1", line) for line in lines]
+    with corrupt_file_errors(file.path, "an edge list of NetworkX's"):
+        graph = nx.parse_edgelist(
+            lines, comments=None, delimiter=separator, create_using=nx.MultiDiGraph
+        )
+        return network_of_graph(file.path, graph)
+
+
+def _is_data_line(line: str) -> bool:
+    """Return whether the line is neither blank nor a comment."""
+    return line.strip()[:1] not in ("", "#")

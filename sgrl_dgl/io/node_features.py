@@ -1,7 +1,5 @@
 """One source of features as it was read: a table's columns, or a matrix with named columns."""
 
-import dataclasses
-import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,92 +7,115 @@ import scipy.sparse as sp
 
 from sgrl_dgl import memory
 from sgrl_dgl.io import names
-from sgrl_dgl.io.nodes import first_rows
-from sgrl_dgl.io.numbers import is_numeric, numbers_in
+from sgrl_dgl.io.nodes import unique_rows
+from sgrl_dgl.io.numbers import is_numeric, read_numbers
 from sgrl_dgl.io.table import Column, Table
 from sgrl_dgl.matrices import FeatureMatrix
 from sgrl_dgl.messages import arg, note
 
+BYTES_PER_CELL = 24  # Of a wide table, while it is encoded.
+
 
 @dataclass(frozen=True, eq=False)
 class NodeMatrix:
-    """In a dense matrix a missing row means "unknown", and in a sparse one 0."""
+    """Features that are numbers already.
+
+    A node without a row has unknown features if the matrix is dense, and zeros if it is sparse.
+    """
 
     ids: np.ndarray  # Distinct, one a row.
-    names: list[str]
+    names: list[str]  # One a column.
     matrix: FeatureMatrix
     numbered: bool = False  # The rows came without ids, and stand for the nodes in order.
 
 
 @dataclass(frozen=True, eq=False)
 class NodeTable:
-    ids: np.ndarray
-    table: Table  # Only its columns of features, with a row for each of `ids`.
+    """Features as raw columns, which are still to be encoded."""
+
+    ids: np.ndarray  # Distinct, one a row.
+    table: Table  # Only its columns of features.
     left_out: dict[str, str] = field(default_factory=dict)  # Why, for each such column's name.
-    insisted: bool = False  # The caller named its columns.
+    insisted: bool = False  # The caller named the columns to use.
 
 
 NodeFeatures = NodeMatrix | NodeTable
 
 
 def read_features(table: Table, ids: Column, columns: list[Column]) -> NodeFeatures:
-    """A row for each node, or a row for each node and feature."""
+    """Read a wide table, with a row a node, or a long one, with a row a node and feature."""
     if not columns:
         raise table.error(None, f"it has no feature column; leave out {arg('features')}")
-    feature = [column for column in columns if column.is_called(names.FEATURE)]
-    value = [column for column in columns if column.is_called(names.VALUE)]
-    repeats = len(ids.values) < len(table)
-    if len(feature) == len(value) == 1 and (
-        repeats or (len(columns) == 2 and _names_features(feature[0]))
-    ):
-        if unused := [table.title(c) for c in columns if c not in feature + value]:
-            note(f"{table.path.name}: not used: {', '.join(unused)}")
-        return _long(table, ids, feature + value)
-    return _long(table, ids, columns) if _is_long(ids, columns) else read_wide(table, ids, columns)
+    feature_columns = [column for column in columns if column.is_called(names.FEATURE)]
+    value_columns = [column for column in columns if column.is_called(names.VALUE)]
+    if len(feature_columns) == 1 and len(value_columns) == 1:
+        feature, value = feature_columns[0], value_columns[0]
+        ids_repeat = len(ids.values) < len(table)
+        if ids_repeat or (len(columns) == 2 and not _is_quantity(feature)):
+            unused = [column for column in columns if column not in (feature, value)]
+            if unused:
+                note(f"{table.path.name}: not used: {', '.join(map(table.describe, unused))}")
+            return _read_long(table, ids, feature, value)
+    if _is_long(ids, columns):
+        return _read_long(table, ids, *columns)
+    return _read_wide(table, ids, columns)
 
 
-def _names_features(column: Column) -> bool:
-    """With one row a node, "term" above numbers is a loan's, and not a word."""
-    return not (
-        re.fullmatch("term|word|token", names.plain(column.name or "")) and is_numeric(column)
-    )
+def _is_quantity(column: Column) -> bool:
+    """Return whether a column such as "term" holds numbers, and so is a loan's and not a word."""
+    return column.is_called("term|word|token") and is_numeric(column)
 
 
 def _is_long(ids: Column, columns: list[Column]) -> bool:
-    """Whether nodes have several rows because the first column names a feature."""
+    """Return whether nodes have several rows because the first column names a feature."""
     if len(columns) > 2:
         return False
-    width = len(columns[0].distinct)
-    pairs = np.unique(ids.codes.astype(np.int64) * width + columns[0].codes)
-    several = np.bincount(pairs // width) > 1
-    if columns[0].is_called(names.FEATURE):
-        return bool(several.any())
-    return len(several) > 2 and bool(several.mean() > 0.5)
+    feature = columns[0]
+    num_features = len(feature.distinct)
+    pairs = np.unique(ids.codes.astype(np.int64) * num_features + feature.codes)
+    has_several = np.bincount(pairs // num_features) > 1  # For each node.
+    if feature.is_called(names.FEATURE):
+        return bool(has_several.any())
+    return len(has_several) > 2 and bool(has_several.mean() > 0.5)
 
 
-def _long(table: Table, ids: Column, columns: list[Column]) -> NodeMatrix:
-    feature, *value = columns
-    values = numbers_in(table, value[0]) if value else np.ones(len(table))
+def _read_long(
+    table: Table, ids: Column, feature: Column, value: Column | None = None
+) -> NodeMatrix:
+    """Return the sparse matrix of rows of a node, a feature and a value, which is 1 if absent."""
+    if value is None:
+        values = np.ones(len(table))
+        value_columns = []
+        description = "no value, so 1"
+    else:
+        values = read_numbers(table, value)
+        value_columns = [value]
+        description = "its value"
     note(
-        f"{table.path.name}: {len(table):,} rows of a node, a feature ({table.title(feature)}) and "
-        + ("its value" if value else "no value, so 1")
+        f"{table.path.name}: {len(table):,} rows of a node, a feature "
+        f"({table.describe(feature)}) and {description}"
     )
-    keys = ids.codes.astype(np.int64) * len(table.ids(feature).values) + feature.codes
-    rows = first_rows(table, keys, value, ids)
-    if empty := np.isnan(values[rows]).sum():
-        note(f"{table.path.name}: {empty:,} empty value(s) count as 0")
-    entries = np.nan_to_num(values[rows]), (ids.codes[rows], feature.codes[rows])
-    matrix = sp.csr_array(entries, shape=(len(ids.values), len(feature.values)))
+    table.check_ids(feature)
+    pairs = ids.codes.astype(np.int64) * len(feature.values) + feature.codes
+    rows = unique_rows(table, pairs, value_columns, ids)
+    num_empty = np.isnan(values[rows]).sum()
+    if num_empty:
+        note(f"{table.path.name}: {num_empty:,} empty value(s) count as 0")
+    matrix = sp.csr_array(
+        (np.nan_to_num(values[rows]), (ids.codes[rows], feature.codes[rows])),
+        shape=(len(ids.values), len(feature.values)),
+    )
     return NodeMatrix(ids.values, list(feature.values), matrix)
 
 
-def read_wide(table: Table, ids: Column, columns: list[Column]) -> NodeTable:
-    """Columns without a name are called by their place among these, from 0."""
-    memory.require(24 * len(table) * len(columns), f"{table.path}", "save it as a sparse .npz")
-    rows = np.sort(first_rows(table, ids.codes, columns, ids))
+def _read_wide(table: Table, ids: Column, columns: list[Column]) -> NodeTable:
+    """Return the columns without repeated rows. Unnamed ones are called by their place, from 0."""
+    size = BYTES_PER_CELL * len(table) * len(columns)
+    memory.require(size, str(table.path), "save it as a sparse .npz")
+    rows = np.sort(unique_rows(table, ids.codes, columns, ids))
     note(f"{table.path.name}: {len(rows):,} rows of {len(columns):,} feature column(s)")
-    wide = dataclasses.replace(table, columns=columns)
-    wide = wide.with_names([column.name or str(i) for i, column in enumerate(columns)])
-    return NodeTable(
-        ids.values[ids.codes[rows]], wide.take(rows) if len(rows) < len(table) else wide
-    )
+    column_names = [column.name or str(i) for i, column in enumerate(columns)]
+    features = table.with_columns(columns).with_names(column_names)
+    if len(rows) < len(table):
+        features = features.take(rows)
+    return NodeTable(ids.values[ids.codes[rows]], features)

@@ -3,20 +3,36 @@
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.io import formats, nodes
+from sgrl_dgl.io import formats, missing, nodes
 from sgrl_dgl.io.edges import Choice
+from sgrl_dgl.io.files import ReadOptions
 from sgrl_dgl.io.header import with_header
 from sgrl_dgl.io.ids import find, union
 from sgrl_dgl.io.names import is_name, stem
 from sgrl_dgl.io.table import Column, Table
 from sgrl_dgl.messages import arg, note
 
-PARTS = {"train": "train(ing)?", "test": "test(ing)?", "validation": "val(id(ation)?)?|dev"}
+# The nodes to train on, to test on and, if there are any, to validate on.
+SplitNodes: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray | None]
+
+# The subsets of a split, and the spellings of each.
+SUBSETS = {"train": "train(ing)?", "test": "test(ing)?", "validation": "val(id(ation)?)?|dev"}
+_UNKNOWN_SUBSET = "?"
+_NAME_COLUMN = "(node|page)?(name|title)"
+
+
+class _JoinedTable(NamedTuple):
+    """A table whose rows have been matched to the graph's nodes."""
+
+    table: Table
+    ids: Column
+    node_of_row: np.ndarray  # -1 where the id is not a node.
 
 
 def read_splits(
@@ -25,43 +41,69 @@ def read_splits(
     labelled: np.ndarray | None,
     header: bool | None,
     encoding: str | None,
-) -> list[tuple]:
-    """Ids, and for each split a column that says one of PARTS or nothing."""
-    table, ids, places = _open(path, node_ids, [None], header, encoding)
-    if (places < 0).any():
-        row = int(places.argmin())
+) -> list[SplitNodes]:
+    """Read a table of ids, with a column for each split that names one of SUBSETS or nothing.
+
+    `labelled` says for each node whether it has a label, as every node in a split must.
+    """
+    joined = _read_joined(path, node_ids, header, encoding)
+    table, ids, node_of_row = joined
+    if (node_of_row < 0).any():
+        row = int(node_of_row.argmin())
         raise table.error(row, f"{ids[row]!r} is not a node of the graph; correct the row")
-    splits: list[tuple] = []
-    others = []
+
+    splits = []
+    unused = []
     for column in nodes.other_columns(table, ids):
-        spelled = column.renamed(_part)
-        parts = spelled.values[spelled.codes]
-        if not np.isin(parts, list(PARTS)).any():
-            others.append(table.title(column))
-            continue
-        if (parts == "?").any():
-            row = int((parts == "?").argmax())
-            raise table.error(row, f"expected train, test, validation or nothing: {column[row]!r}")
-        if labelled is not None and (bare := (parts != "") & ~labelled[places]).any():
-            row = int(bare.argmax())
-            raise table.error(row, f"{ids[row]!r} has no label to train or test on; delete the row")
-        rows = nodes.first_rows(table, places, [spelled], ids)
-        train, test, validation = (np.sort(places[rows][parts[rows] == part]) for part in PARTS)
-        if not len(train) or not len(test):
-            raise table.error(None, f"{table.title(column)} needs both train and test nodes")
-        splits.append((train, test, validation if len(validation) else None))
+        split = _read_split(joined, column, labelled)
+        if split is None:
+            unused.append(table.describe(column))
+        else:
+            splits.append(split)
     if not splits:
         raise table.error(None, "expected ids, and a column that says train, test or validation")
-    first = zip(PARTS, splits[0], strict=True)
-    sizes = [f"{len(part):,} {name}" for name, part in first if part is not None]
-    said = f"{path.name}: {len(splits)} split(s), the first with {', '.join(sizes)} nodes"
-    note(said + f"; not used: {', '.join(others)}" * bool(others))
+
+    first_split = zip(SUBSETS, splits[0], strict=True)
+    sizes = [f"{len(members):,} {name}" for name, members in first_split if members is not None]
+    message = f"{path.name}: {len(splits)} split(s), the first with {', '.join(sizes)} nodes"
+    if unused:
+        message += f"; not used: {', '.join(unused)}"
+    note(message)
     return splits
 
 
-def _part(cell: str) -> str:
-    found = (name for name, pattern in PARTS.items() if is_name(cell, pattern))
-    return next(found, "" if cell in nodes.UNLABELLED else "?")
+def _read_split(
+    joined: _JoinedTable, column: Column, labelled: np.ndarray | None
+) -> SplitNodes | None:
+    """Return the split in a column, or None if the column names no subset."""
+    table, ids, node_of_row = joined
+    subset_column = column.map_values(_subset_name)
+    subsets = subset_column.cells()
+    if not np.isin(subsets, list(SUBSETS)).any():
+        return None
+    is_unknown = subsets == _UNKNOWN_SUBSET
+    if is_unknown.any():
+        row = int(is_unknown.argmax())
+        raise table.error(row, f"expected train, test, validation or nothing: {column[row]!r}")
+    if labelled is not None:
+        lacks_label = (subsets != "") & ~labelled[node_of_row]
+        if lacks_label.any():
+            row = int(lacks_label.argmax())
+            raise table.error(row, f"{ids[row]!r} has no label to train or test on; delete the row")
+
+    rows = nodes.unique_rows(table, node_of_row, [subset_column], ids)
+    train, test, validation = (np.sort(node_of_row[rows][subsets[rows] == s]) for s in SUBSETS)
+    if not len(train) or not len(test):
+        raise table.error(None, f"{table.describe(column)} needs both train and test nodes")
+    return train, test, validation if len(validation) else None
+
+
+def _subset_name(cell: str) -> str:
+    """Return the subset that a cell names, or "" for a gap, or else _UNKNOWN_SUBSET."""
+    for name, pattern in SUBSETS.items():
+        if is_name(cell, pattern):
+            return name
+    return "" if cell in missing.IN_LABELS else _UNKNOWN_SUBSET
 
 
 def read_names(
@@ -73,47 +115,74 @@ def read_names(
     encoding: str | None,
     kinds: Sequence[str] | None = None,
 ) -> np.ndarray:
-    """Each node's name, or "" where the table has none."""
-    table, ids, places = _open(path, node_ids, [id_column, name_column], header, encoding, kinds)
-    if name_column is None:
-        rest = nodes.other_columns(table, ids)
-        rest = [c for c in rest if len(rest) == 1 or c.is_called("(node|page)?(name|title)")]
-        if len(rest) != 1:
-            raise table.unclear("has the names", "name_column")
-    column = rest[0] if name_column is None else table.find(name_column, "name_column")
-    rows = nodes.first_rows(table, ids.codes, [column], ids)
-    if not len(known := rows[places[rows] >= 0]):
-        cure = f"set {arg('id_column')}"
-        raise table.error(None, f"no row is for a node, whose ids are like {node_ids[0]!r}; {cure}")
-    if len(known) < len(rows):
-        note(f"{path.name}: ignored {len(rows) - len(known):,} row(s) of unknown ids")
+    """Return each node's name from a table of ids and names, or "" where it has none."""
+    table, ids, node_of_row = _read_joined(
+        path, node_ids, header, encoding, id_column, name_column, kinds
+    )
+    column = _find_name_column(table, ids, name_column)
+    rows = nodes.unique_rows(table, ids.codes, [column], ids)
+    node_rows = rows[node_of_row[rows] >= 0]
+    if not len(node_rows):
+        problem = f"no row is for a node, whose ids are like {node_ids[0]!r}"
+        raise table.error(None, f"{problem}; set {arg('id_column')}")
+    if len(node_rows) < len(rows):
+        note(f"{path.name}: ignored {len(rows) - len(node_rows):,} row(s) of unknown ids")
     names = np.full(len(node_ids), "", object)
-    names[places[known]] = [unicodedata.normalize("NFC", column[row]) for row in known]
+    names[node_of_row[node_rows]] = [unicodedata.normalize("NFC", column[row]) for row in node_rows]
     return names
 
 
-def _open(
+def _find_name_column(table: Table, ids: Column, choice: Choice) -> Column:
+    """Return the chosen column, or the only one beside the ids, or the one called like "name"."""
+    if choice is not None:
+        return table.find(choice, "name_column")
+    candidates = nodes.other_columns(table, ids)
+    if len(candidates) > 1:
+        candidates = [column for column in candidates if column.is_called(_NAME_COLUMN)]
+    if len(candidates) != 1:
+        raise table.ambiguity_error("has the names", "name_column")
+    return candidates[0]
+
+
+def _read_joined(
     path: Path,
     node_ids: list[str],
-    chosen: list[Choice],
     header: bool | None,
     encoding: str | None,
+    id_column: Choice = None,
+    name_column: Choice = None,
     kinds: Sequence[str] | None = None,
-) -> tuple[Table, Column, np.ndarray]:
-    """The table, its column of ids, which is the first chosen, and each row's node or -1."""
-    known = pd.Index(node_ids, dtype=object)
-    if not isinstance(table := formats.read(path, "nodes", encoding, header), Table):
+) -> _JoinedTable:
+    """Read a table, and find each row's node. With `kinds`, its ids may lack their "kind:"."""
+    table = formats.read(path, ReadOptions("nodes", encoding, header))
+    if not isinstance(table, Table):
         raise InputError(f"{path} is not a table")
-    bare = union([known, [id_.partition(":")[2] for id_ in node_ids]]) if kinds else known
-    table = with_header(table, header, bare, chosen)
-    ids = nodes.id_column(table, chosen[0], "id_column", bare)
-    spelled = nodes.as_in_graph(table, ids, bare)
-    if kinds and (find(known, spelled.values) < 0).all():  # They lack their kind.
-        fits = {kind: spelled.renamed(f"{kind}:".__add__) for kind in kinds}
-        named = [kind for kind in kinds if stem(kind) in (stem(ids.name or ""), stem(path.stem))]
-        named = named or [kind for kind in kinds if (find(known, fits[kind].values) >= 0).all()]
-        if len(named) != 1:
-            cure = f"call its column of ids {' or '.join(kinds)}"
-            raise table.error(None, f"can't tell which kind of node it is for; {cure}")
-        spelled = fits[named[0]]
-    return table, ids, find(known, spelled.values)[spelled.codes]
+    graph_ids = pd.Index(node_ids, dtype=object)
+    accepted_ids = graph_ids
+    if kinds:
+        accepted_ids = union([graph_ids, [id_.partition(":")[2] for id_ in node_ids]])
+    table = with_header(table, header, accepted_ids, [id_column, name_column])
+    ids = nodes.find_id_column(table, id_column, "id_column", accepted_ids)
+    respelled = nodes.respell_ids(table, ids, accepted_ids)
+    if kinds and (find(graph_ids, respelled.values) < 0).all():
+        respelled = _add_kind(table, respelled, graph_ids, kinds)
+    return _JoinedTable(table, ids, find(graph_ids, respelled.values)[respelled.codes])
+
+
+def _add_kind(table: Table, ids: Column, graph_ids: pd.Index, kinds: Sequence[str]) -> Column:
+    """Return the ids as "kind:id", of the kind that the column or the file is named for.
+
+    Failing that, it is the only kind that has all these ids.
+    """
+
+    def prefixed(kind: str) -> Column:
+        return ids.map_values(lambda id_: f"{kind}:{id_}")
+
+    stems = stem(ids.name or ""), stem(table.path.stem)
+    candidates = [kind for kind in kinds if stem(kind) in stems]
+    if not candidates:
+        candidates = [kind for kind in kinds if (find(graph_ids, prefixed(kind).values) >= 0).all()]
+    if len(candidates) != 1:
+        advice = f"call its column of ids {' or '.join(kinds)}"
+        raise table.error(None, f"can't tell which kind of node it is for; {advice}")
+    return prefixed(candidates[0])

@@ -1,4 +1,4 @@
-"""Tables with a row for each node: their ids, their repeats and their labels."""
+"""Tables with a row for each node: which column holds their ids, and their repeated rows."""
 
 import functools
 import unicodedata
@@ -11,69 +11,86 @@ from sgrl_dgl.errors import InputError
 from sgrl_dgl.io import names
 from sgrl_dgl.io.edges import Choice
 from sgrl_dgl.io.ids import find
-from sgrl_dgl.io.numbers import parsed
+from sgrl_dgl.io.numbers import parse_floats
 from sgrl_dgl.io.table import Column, Table
 from sgrl_dgl.messages import arg, note
 
-UNLABELLED = frozenset(["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "?", "\\N"])
+# If less than the first share of the likeliest column's values are nodes, a column with at least
+# the second share replaces it.
+MIN_MATCHING_SHARE = 0.5
+MIN_RIVAL_MATCHING_SHARE = 0.9
+MIN_KEY_DISTINCT_SHARE = 0.9  # A column with so many distinct values a row may be a key.
 
 
-def id_column(table: Table, choice: Choice, argument: str, node_ids: pd.Index) -> Column:
-    """Return the column of node ids.
+def find_id_column(table: Table, choice: Choice, argument: str, node_ids: pd.Index) -> Column:
+    """Return the column of node ids: the one chosen with `argument`, or else a guess."""
+    if choice is None:
+        ids = _guess_id_column(table, node_ids, f"say which with {arg(argument)}")
+    else:
+        ids = table.find(choice, argument)
+    table.check_ids(ids)
+    return ids
 
-    It is the chosen one, or one named like an id, or the first. Another column takes its place if
-    only that one matches the graph's ids, or if the first only numbers the rows.
+
+def _guess_id_column(table: Table, node_ids: pd.Index, advice: str) -> Column:
+    """Return a column that is named like an id, or else the first.
+
+    Another column takes its place if only that one matches the graph's ids, or if the first only
+    numbers the rows.
     """
-    if choice is not None:
-        return table.ids(table.find(choice, argument))
-    cure = f"say which with {arg(argument)}"
-    matches = _match_counter(node_ids)
-    likely = [column for column in table.columns if column.is_called(names.ID)]
-    best = max(likely or table.columns[:1], key=matches)
-    if _may_be_row_numbers(best) and len(table.columns) > 2:
-        best = ids_beside_row_numbers(table, best, node_ids, cure) or best
-    if matches(best) < 0.5 * min(len(best.values), len(node_ids)):
-        keys = [column for column in table.columns if _is_key(column)]
-        rivals = [c for c in keys if matches(c) >= 0.9 * min(len(c.distinct), len(node_ids))]
-        if len(rivals) > 1:
-            raise _unclear_ids(table, rivals, cure)
-        best = rivals[0] if rivals else best
-    return table.ids(best)
+    count_matches = _match_counter(node_ids)
+    named_as_ids = [column for column in table.columns if column.is_called(names.ID)]
+    best = max(named_as_ids or table.columns[:1], key=count_matches)
+    if _is_named_as_index(best) and len(table.columns) > 2:
+        best = ids_beside_row_numbers(table, best, node_ids, advice) or best
+    if count_matches(best) >= MIN_MATCHING_SHARE * min(len(best.values), len(node_ids)):
+        return best
+
+    rivals = []
+    for column in filter(_is_key, table.columns):
+        max_matches = min(len(column.distinct), len(node_ids))
+        if count_matches(column) >= MIN_RIVAL_MATCHING_SHARE * max_matches:
+            rivals.append(column)
+    if len(rivals) > 1:
+        raise _ambiguous_ids_error(table, rivals, advice)
+    return rivals[0] if rivals else best
 
 
 def ids_beside_row_numbers(
-    table: Table, index: Column, node_ids: pd.Index, cure: str
+    table: Table, index: Column, node_ids: pd.Index, advice: str
 ) -> Column | None:
     """Return the column that holds the real ids, or None if no column rivals `index`.
 
     Row numbers match any graph whose ids are small numbers, so their matching proves nothing. They
     never win over a rival: either the evidence favours that, or the caller must choose.
     """
-    matches = _match_counter(node_ids)
-    rivals, favoured = [], []
+    count_matches = _match_counter(node_ids)
+    index_matches = count_matches(index)
+    rivals = []
+    favoured = []
     for column in table.columns:
-        if column is index or matches(column) < max(1, matches(index) / 2):
+        if column is index or count_matches(column) < max(1, index_matches / 2):
             continue
-        if _may_be_row_numbers(column) and _counts_rows(column):
+        if _is_row_numbers(column):
             continue
-        matches_as_many = matches(column) >= matches(index)
+        matches_as_many = count_matches(column) >= index_matches
         is_first_and_matches = column is table.columns[1] and matches_as_many
         is_named = names.is_named_as_id(column.name)
         if not (_is_key(column) or is_named or is_first_and_matches):
             continue
         rivals.append(column)
-        wins_by_name = is_named and (matches_as_many or (_is_key(column) and _counts_rows(index)))
-        if wins_by_name or is_first_and_matches or matches(column) > matches(index):
+        wins_by_name = is_named and (matches_as_many or (_is_key(column) and _counts_up(index)))
+        if wins_by_name or is_first_and_matches or count_matches(column) > index_matches:
             favoured.append(column)
     if not rivals:
         return None
-    most = max(map(matches, favoured), default=0)
-    winners = [column for column in favoured if matches(column) == most]
-    if not winners:
-        raise _unclear_ids(table, [*rivals[:2], index], cure)
-    cells = [column.values[column.codes] for column in winners]
-    if not all(np.array_equal(cells[0], other) for other in cells[1:]):
-        raise _unclear_ids(table, winners, cure)
+    if not favoured:
+        raise _ambiguous_ids_error(table, [*rivals[:2], index], advice)
+
+    max_matches = max(map(count_matches, favoured))
+    winners = [column for column in favoured if count_matches(column) == max_matches]
+    if not all(np.array_equal(winners[0].cells(), other.cells()) for other in winners[1:]):
+        raise _ambiguous_ids_error(table, winners, advice)
     return winners[0]
 
 
@@ -81,80 +98,100 @@ def _match_counter(node_ids: pd.Index) -> Callable[[Column], int]:
     """Return a cached function that counts the graph's ids in a column."""
 
     @functools.cache
-    def matches(column: Column) -> int:
+    def count_matches(column: Column) -> int:
         numbers = column.numbers
         if numbers is not None and (numbers.ndim > 1 or (numbers % 1 > 0).any()):
-            return 0
+            return 0  # Vectors and fractions are no ids, and are slow to turn into text.
         return int((find(node_ids, column.values) >= 0).sum())
 
-    return matches
+    return count_matches
 
 
-def _may_be_row_numbers(column: Column) -> bool:
+def _is_named_as_index(column: Column) -> bool:
     """Return whether the column is called as pandas and R call a frame's index."""
     return column.is_called(f"{names.UNNAMED}|index|level0")
 
 
-def _counts_rows(column: Column) -> bool:
+def _counts_up(column: Column) -> bool:
     """Return whether the cells count up from 0 or from 1."""
     if column.distinct.ndim > 1 or len(column.distinct) != len(column.codes):
         return False
-    numbers = parsed(column.values)[column.codes]
+    numbers = parse_floats(column.values)[column.codes]
     return numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
+
+
+def _is_row_numbers(column: Column) -> bool:
+    return _is_named_as_index(column) and _counts_up(column)
 
 
 def _is_key(column: Column) -> bool:
     """Return whether the values hardly repeat."""
-    return len(column.distinct) >= 0.9 * len(column.codes)
+    return len(column.distinct) >= MIN_KEY_DISTINCT_SHARE * len(column.codes)
 
 
-def _unclear_ids(table: Table, columns: list[Column], cure: str) -> InputError:
-    options = " or ".join(map(table.title, columns[:3]))
-    return table.error(None, f"the ids may be in {options}; {cure}")
+def _ambiguous_ids_error(table: Table, columns: list[Column], advice: str) -> InputError:
+    options = " or ".join(map(table.describe, columns[:3]))
+    return table.error(None, f"the ids may be in {options}; {advice}")
 
 
-def as_in_graph(table: Table, ids: Column, node_ids: pd.Index) -> Column:
-    """The ids, spelled as the graph spells them.
+def respell_ids(table: Table, ids: Column, node_ids: pd.Index) -> Column:
+    """Return the ids spelled as the graph spells them.
 
     Our own tables put a ' before an id that a spreadsheet would run, and before any other '. pandas
     may add ".0", and macOS spells accents apart from their letters.
     """
-    is_ours = [column.name for column in table.columns[:2]] == ["id", "z0"] and table.separator
-    if (known := find(node_ids, ids.values) >= 0).all():
+    is_node = find(node_ids, ids.values) >= 0
+    if is_node.all():
         return ids
-    for respell in lambda id_: id_.removeprefix("'"), lambda id_: id_.removesuffix(".0"):
-        other = ids.renamed(respell)
-        gained = (find(node_ids, other.values) >= 0).sum() > known.sum()
-        if len(other.values) == len(ids.values) and (gained or is_ours):
-            return other
-    if all(map(str.isascii, ids.values[~known])):
+    first_names = [column.name for column in table.columns[:2]]
+    is_our_csv = first_names == ["id", "z0"] and table.separator is not None
+    for respell in (lambda id_: id_.removeprefix("'")), (lambda id_: id_.removesuffix(".0")):
+        respelled = ids.map_values(respell)
+        stay_distinct = len(respelled.values) == len(ids.values)
+        match_more = (find(node_ids, respelled.values) >= 0).sum() > is_node.sum()
+        if stay_distinct and (match_more or is_our_csv):
+            return respelled
+
+    if all(map(str.isascii, ids.values[~is_node])):
         return ids
-    composed = {unicodedata.normalize("NFC", node): node for node in node_ids}
-    return ids.renamed(
-        lambda id_: id_ if id_ in node_ids else composed.get(unicodedata.normalize("NFC", id_), id_)
-    )
+    node_of_composed = {unicodedata.normalize("NFC", node): node for node in node_ids}
+
+    def match_accents(id_: str) -> str:
+        if id_ in node_ids:
+            return id_
+        return node_of_composed.get(unicodedata.normalize("NFC", id_), id_)
+
+    return ids.map_values(match_accents)
 
 
-def other_columns(table: Table, *taken: Column | None) -> list[Column]:
-    """The columns that are left, without pandas' row numbers."""
-    leftovers = [c for c in table.columns[:2] if _may_be_row_numbers(c) and _counts_rows(c)]
+def other_columns(table: Table, ids: Column) -> list[Column]:
+    """Return the columns other than the ids and pandas' row numbers."""
+    left_out = [ids, *filter(_is_row_numbers, table.columns[:2])]
     if table.columns[0].is_called(names.UNNAMED):
-        leftovers.append(table.columns[0])
-    return [column for column in table.columns if column not in (*taken, *leftovers)]
+        left_out.append(table.columns[0])
+    return [column for column in table.columns if column not in left_out]
 
 
-def first_rows(
-    table: Table, keys: np.ndarray, columns: list[Column], ids: Column, cure: str = ""
+def unique_rows(
+    table: Table, keys: np.ndarray, columns: list[Column], ids: Column, more_advice: str = ""
 ) -> np.ndarray:
-    """The first row of each key. Its other rows must say the same, in words or in numbers."""
-    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
-    repeats = np.flatnonzero(first[group] != np.arange(len(keys)))
-    for column in columns if len(repeats) else []:
-        these, earlier = (column.values[column.codes[r]] for r in (repeats, first[group[repeats]]))
-        if (differs := (these != earlier) & (parsed(these) != parsed(earlier))).any():
-            row = repeats[differs.argmax()]
-            fault = f"this row for node {ids[row]!r} conflicts with"
-            raise table.error(row, f"{fault} {table.place(first[group[row]])}; keep one{cure}")
-    if len(repeats):
-        note(f"{table.path.name}: dropped {len(repeats):,} repeated row(s)")
-    return first
+    """Return the first row of each key, in the keys' order. `keys` has an entry a row.
+
+    A key's other rows must say the same in `columns`, as text or as numbers.
+    """
+    _, first_rows, key_of_row = np.unique(keys, return_index=True, return_inverse=True)
+    repeats = np.flatnonzero(first_rows[key_of_row] != np.arange(len(keys)))
+    if not len(repeats):
+        return first_rows
+    originals = first_rows[key_of_row[repeats]]
+    for column in columns:
+        later = column.values[column.codes[repeats]]
+        earlier = column.values[column.codes[originals]]
+        conflicts = (later != earlier) & (parse_floats(later) != parse_floats(earlier))
+        if conflicts.any():
+            row = repeats[conflicts.argmax()]
+            original = table.location(originals[conflicts.argmax()])
+            problem = f"this row for node {ids[row]!r} conflicts with {original}"
+            raise table.error(row, f"{problem}; keep one{more_advice}")
+    note(f"{table.path.name}: dropped {len(repeats):,} repeated row(s)")
+    return first_rows

@@ -143,8 +143,8 @@ def test_a_cell_of_another_type_is_named(load, cells, cause):
         ('id,title,x\nn00,"Hello,1\nn01,b,2\nn02,say",3\n', "line 2.*stray quote"),
     ],
 )
-def test_doubtful_cells(read, text, note_and_warn):
-    with pytest.warns(UserWarning, match=note_and_warn):
+def test_doubtful_cells(read, text, doubt):
+    with pytest.warns(UserWarning, match=doubt):
         read("e.csv", EDGES.to_csv(index=False), features=("n.csv", text))
 
 
@@ -161,14 +161,12 @@ def test_tables_that_only_look_like_something_else(read):
 
 
 CELLS = {
-    "number": st.check_choice(st.none(), st.floats(-9, 9), st.integers(0, 3)),
-    "town": st.check_choice(st.none(), st.sampled_from([f"town{i}" for i in range(30)])),
+    "number": st.one_of(st.none(), st.floats(-9, 9), st.integers(0, 3)),
+    "town": st.one_of(st.none(), st.sampled_from([f"town{i}" for i in range(30)])),
     "tags": st.lists(st.sampled_from("abcd"), max_size=3).map("|".join),
     "text": st.lists(st.sampled_from([f"word{i}" for i in range(20)]), max_size=7).map(" ".join),
-    "day": st.check_choice(
-        st.none(), st.dates(pd.Timestamp("1990").date(), pd.Timestamp("2030").date())
-    ),
-    "vector": st.check_choice(st.none(), st.lists(st.floats(-9, 9), min_size=2, max_size=2)),
+    "day": st.one_of(st.none(), st.dates(pd.Timestamp("1990").date(), pd.Timestamp("2030").date())),
+    "vector": st.one_of(st.none(), st.lists(st.floats(-9, 9), min_size=2, max_size=2)),
 }
 TABLES = st.lists(st.fixed_dictionaries(CELLS), min_size=N, max_size=N).map(
     lambda rows: pd.DataFrame(rows, IDS).assign(steady=np.arange(N) / 7)

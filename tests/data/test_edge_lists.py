@@ -94,14 +94,14 @@ def test_what_is_no_edge_list_is_named(read, text, cause):
         (lines("{u},{v}", "user_id,item_id\n"), r"share 9 id.*kinds=\('user', 'item'\)", {1}),
     ],
 )
-def test_a_doubtful_reading_is_a_warning_and_a_note(read, text, note_and_warn, weights):
-    with pytest.warns(UserWarning, match=note_and_warn):
+def test_a_doubtful_reading_is_a_warning_and_a_note(read, text, doubt, weights):
+    with pytest.warns(UserWarning, match=doubt):
         data = read("e.txt", text)
     assert set(edges_of(data).values()) == weights
-    assert re.search(note_and_warn, "\n".join(data.notes))
+    assert re.search(doubt, "\n".join(data.notes))
 
 
-LINES = st.check_choice(
+LINES = st.one_of(
     st.tuples(st.integers(1, 6), st.integers(1, 6), st.integers(0, 3)).map(
         lambda r: "{},{},{}".format(*r)
     ),

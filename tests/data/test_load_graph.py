@@ -352,7 +352,7 @@ TEXT = st.text(
     st.characters(categories=["L", "N"], include_characters=" ,;\"'=.-"), min_size=1, max_size=6
 )
 NODE_IDS = st.lists(
-    st.check_choice(
+    st.one_of(
         TEXT.map(str.strip).filter(bool),
         st.integers(0, 2**64).map(str),
         st.sampled_from(["NA", "007", "1e3", "null"]),

@@ -1,0 +1,130 @@
+"""`Edges`, in which every reader's graph ends up; and edges from arrays and from several files."""
+
+import dataclasses
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from sgrl_dgl.errors import InputError
+from sgrl_dgl.io.ids import numbered
+from sgrl_dgl.io.table import Column
+from sgrl_dgl.matrices import checked_csr
+from sgrl_dgl.messages import arg, note
+
+MAX_LOOKUP_RATIO = 4  # Ids below this many times the number of edges are looked up, not hashed.
+
+
+@dataclass(frozen=True)
+class Edges:
+    """A list of edges by the ids of their ends. The ends' values may include isolated nodes."""
+
+    source: Column
+    target: Column
+    weight: np.ndarray | None = None  # [E]
+    kinds: tuple[str, str] | None = None  # Of the sources and the targets, where those differ.
+    time: np.ndarray | None = None  # [E]
+    weight_name: str | None = None  # The column that the weights came from.
+
+
+def edges_of_array(path: Path, array: np.ndarray | sp.sparray) -> Edges:
+    """Return the edges of an adjacency matrix, or of integer ids of shape [2, E] or [E, 2]."""
+    is_square = array.ndim == 2 and array.shape[0] == array.shape[1]
+    if sp.issparse(array) or (is_square and len(array) > 2):
+        return edges_of_matrix(array)
+    if array.ndim != 2 or 2 not in array.shape or array.dtype.kind not in "iu" or not array.size:
+        raise InputError(
+            f"{path} holds {array.dtype} of shape {list(array.shape)}; expected the ids of the "
+            "edges' ends as integers, of shape [2, E] or [E, 2], or a square adjacency matrix"
+        )
+    note(f"{path.name}: {array.size // 2:,} edges")
+    sources, targets = array if array.shape[0] == 2 else array.T
+    return Edges(_column_of_integers(sources), _column_of_integers(targets))
+
+
+def _column_of_integers(ids: np.ndarray) -> Column:
+    """Return a column of integer ids, of which only the distinct ones are turned into text."""
+    ids = ids.astype(ids.dtype.newbyteorder("="), copy=False)
+    max_id = int(ids.max())
+    if ids.min() >= 0 and max_id < MAX_LOOKUP_RATIO * len(ids):
+        used = np.zeros(max_id + 1, bool)
+        used[ids] = True
+        distinct = np.flatnonzero(used)
+        codes = ids
+        if not used.all():
+            code_of_id = used.cumsum(dtype=np.int32) - 1
+            codes = code_of_id[ids]
+    else:
+        codes, distinct = pd.factorize(ids)
+    texts = np.array(list(map(str, distinct.tolist())), object)
+    return Column(codes.astype(np.int32, copy=False), texts)
+
+
+def edges_of_matrix(matrix: np.ndarray | sp.sparray, first_id: int = 0) -> Edges:
+    """Return the non-zero entries as edges, between rows and columns numbered from `first_id`.
+
+    Unless the matrix is square, its rows and its columns are two kinds of node.
+    """
+    if isinstance(matrix, np.ndarray):
+        matrix = sp.csr_array(matrix)
+    entries = checked_csr(matrix, "the matrix")
+    entries.eliminate_zeros()
+    entries = entries.tocoo()
+    num_rows, num_columns = entries.shape
+    ids = np.array(numbered(first_id + max(entries.shape))[first_id:], object)
+    return Edges(
+        source=Column(entries.row, ids[:num_rows]),
+        target=Column(entries.col, ids[:num_columns]),
+        weight=entries.data if (entries.data != 1).any() else None,
+        kinds=None if num_rows == num_columns else ("row", "column"),
+    )
+
+
+def concatenate(paths: list[Path], edge_lists: list[Edges]) -> Edges:
+    """Return the edges of several files as one list. The files must agree on their layout."""
+    first = edge_lists[0]
+    sources = []
+    targets = []
+    for path, edges in zip(paths, edge_lists, strict=True):
+        if edges.kinds != first.kinds:
+            raise InputError(
+                f"{paths[0]} and {path} declare different kinds of node; set {arg('kinds')}"
+            )
+        if (edges.weight is None) != (first.weight is None):
+            raise InputError(
+                f"only one of {paths[0]} and {path} has weights; give both a column of weights, "
+                f"or ignore them with {arg('weight_column', 'none')}"
+            )
+        source, target = edges.source, edges.target
+        is_reversed = (target.name, source.name) == (first.source.name, first.target.name)
+        if is_reversed and source.name != target.name:
+            source, target = target, source
+        sources.append(source)
+        targets.append(target)
+
+    return dataclasses.replace(
+        first,
+        source=_concatenate_ids(sources),
+        target=_concatenate_ids(targets),
+        weight=_concatenate_optional([edges.weight for edges in edge_lists]),
+        time=_concatenate_optional([edges.time for edges in edge_lists]),
+    )
+
+
+def _concatenate_optional(arrays: list[np.ndarray | None]) -> np.ndarray | None:
+    """Return the arrays joined, or None if all are None."""
+    present = [array for array in arrays if array is not None]
+    return np.concatenate(present) if present else None
+
+
+def _concatenate_ids(columns: list[Column]) -> Column:
+    """Return one column with the cells of all, under the name of the first."""
+    merged = Column.of_text(np.concatenate([column.values for column in columns]))
+    codes = []
+    offset = 0
+    for column in columns:
+        codes.append(merged.codes[offset + column.codes.astype(np.int64)])
+        offset += len(column.values)
+    return Column(np.concatenate(codes), merged.values, columns[0].name)

@@ -1,0 +1,59 @@
+"""Tables from the sheets of an .xlsx workbook. It needs openpyxl."""
+
+import io
+import re
+import zipfile
+
+import pandas as pd
+
+from sgrl_dgl.io.arrays import EXPECTED_BINARY
+from sgrl_dgl.io.delimited import parse_table
+from sgrl_dgl.io.files import File, check_unpacked_size, corrupt_file_errors, refuse_xml_entities
+from sgrl_dgl.io.table import Table
+from sgrl_dgl.messages import note, note_and_warn
+
+
+def read_workbook(file: File) -> Table:
+    """Return the sheet that is named for the file's role, or else the first that holds anything."""
+    with corrupt_file_errors(file.path, EXPECTED_BINARY):
+        _check_archive(file)
+        sheets = pd.read_excel(
+            io.BytesIO(file.content),
+            sheet_name=None,
+            header=None,
+            dtype=object,
+            na_filter=False,
+            engine="openpyxl",
+        )
+        sheet = sheets[_choose_sheet(file, sheets)]
+        filled_columns = (sheet != "").any()
+        # As text, the sheet gets the same handling of titles, comments and headers as a CSV file.
+        text = sheet.loc[:, filled_columns].to_csv(sep="\t", header=False, index=False)
+        return parse_table(file.path, text, file.options.header)
+
+
+def _check_archive(file: File) -> None:
+    """Raise if the workbook unpacks to too much, or declares XML entities."""
+    archive = zipfile.ZipFile(io.BytesIO(file.content))
+    unpacked_bytes = sum(member.file_size for member in archive.infolist())
+    check_unpacked_size(file.path, len(file.content), unpacked_bytes)
+    for name in archive.namelist():
+        refuse_xml_entities(file.path, archive.read(name))
+
+
+def _choose_sheet(file: File, sheets: dict[str, pd.DataFrame]) -> str:
+    """Return the name of the sheet to read, and tell the caller if there was a choice."""
+    role = file.options.role
+    singular = role.removesuffix("s")
+    synonyms = "link|relation" if role == "edges" else "node|vert"
+    filled = [name for name, sheet in sheets.items() if not sheet.empty] or list(sheets)
+    named_for_role = [name for name in filled if singular in name.lower()]
+    named_by_synonym = [name for name in filled if re.search(synonyms, name, re.IGNORECASE)]
+    chosen = (named_for_role or named_by_synonym or filled)[0]
+    if len(filled) > 1:
+        message = f"{file.path.name}: {role} from the sheet {chosen!r} of {filled}"
+        if named_for_role or named_by_synonym:
+            note(message)
+        else:
+            note_and_warn(message)
+    return chosen
