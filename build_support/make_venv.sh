@@ -8,6 +8,7 @@ if [ $# -eq 0 ]; then
         python3.12 "$pyenv"/3.12*/bin/python python3 python \
         python3.13 python3.14 "$pyenv"/3.1[3-9]*/bin/python
 fi
+# The first pass takes only a Python that DGL has wheels for, and the second any from 3.10 on.
 for limit in "(3, 13)" "(4,)"; do
     usable="import ensurepip, sys; sys.exit(not (3, 10) <= sys.version_info < $limit)"
     for python in "$@"; do

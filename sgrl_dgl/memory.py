@@ -1,57 +1,111 @@
-"""Refuses work that can't fit in memory, before it starts."""
+"""Measures the available memory, and refuses work that can't fit in it before that work starts."""
 
-import contextlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 from sgrl_dgl.errors import InputError
 
-CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
-# For versions 2 and 1: the folder, the limit, the use, and the prefix of its statistics.
-_CGROUP_FILES = (
-    ("", "memory.max", "memory.current", ""),
-    ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+CGROUPS = Path("/sys/fs/cgroup")
+OWN_CGROUPS = Path("/proc/self/cgroup")  # Lists the control groups that this process is in.
+# A line of that list gives the controller, which is empty in version 2, and the group's path.
+_CGROUP_LINE = re.compile(r"^\d+:(memory|):/(.*)", re.MULTILINE)
+
+# The limits of `ulimit -v` and `ulimit -d`, each with the field of `memory_info` that it limits.
+_RESOURCE_LIMITS = {"RLIMIT_AS": "vms", "RLIMIT_DATA": "data"}
+
+
+class _CgroupVersion(NamedTuple):
+    """The names that one version of Linux's control groups gives to its memory accounts."""
+
+    controller: str  # It is also the folder of its groups, under CGROUPS.
+    limit_file: str
+    usage_file: str
+    cache_statistics: tuple[str, str]  # The keys in memory.stat that count cached files.
+
+
+_CGROUP_VERSIONS = (
+    _CgroupVersion(  # Version 2
+        controller="",
+        limit_file="memory.max",
+        usage_file="memory.current",
+        cache_statistics=("active_file", "inactive_file"),
+    ),
+    _CgroupVersion(  # Version 1
+        controller="memory",
+        limit_file="memory.limit_in_bytes",
+        usage_file="memory.usage_in_bytes",
+        cache_statistics=("total_active_file", "total_inactive_file"),
+    ),
 )
 
 
 def available_bytes() -> int:
-    """The least of what the machine, `ulimit -v` or `-d`, and any container leave."""
-    process, room = psutil.Process(), [psutil.virtual_memory().available, *_container_room()]
-    for limit, used in ("RLIMIT_AS", "vms"), ("RLIMIT_DATA", "data"):
-        if hasattr(psutil, limit) and (most := process.rlimit(getattr(psutil, limit))[0]) > 0:
-            room.append(most - getattr(process.memory_info(), used))
-    return max(0, min(room))
+    """Return the least memory that the machine, any container, and `ulimit -v` or `-d` leave."""
+    free = [psutil.virtual_memory().available, *_free_under_cgroups(), *_free_under_ulimits()]
+    return max(0, min(free))
 
 
-def _container_room() -> Iterator[int]:
-    """Under each limit of this process's control group, and of the groups above it."""
-    groups = (
-        re.findall(r"(?m)^\d+:(memory|):/(.*)", OWN_CGROUPS.read_text())
-        if OWN_CGROUPS.exists()
-        else []
-    )
-    for controller, limit, used, prefix in _CGROUP_FILES:
-        own = Path(dict(groups).get(controller, ""))
-        for folder in (CGROUPS / controller / group for group in (own, *own.parents)):
-            with contextlib.suppress(OSError, ValueError):  # No such group, or a limit of "max".
-                free = int((folder / limit).read_text()) - int((folder / used).read_text())
-                stats = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-                cached = (stats.get(f"{prefix}{age}_file", 0) for age in ("active", "inactive"))
-                yield free + sum(map(int, cached))  # The system drops cached files on demand.
+def _free_under_ulimits() -> Iterator[int]:
+    """Yield the bytes left under each resource limit that is set for this process."""
+    process = psutil.Process()
+    for limit_name, usage_field in _RESOURCE_LIMITS.items():
+        if not hasattr(psutil, limit_name):  # Not every system has these limits.
+            continue
+        soft_limit, _ = process.rlimit(getattr(psutil, limit_name))
+        if soft_limit > 0:
+            yield soft_limit - getattr(process.memory_info(), usage_field)
+
+
+def _free_under_cgroups() -> Iterator[int]:
+    """Yield the bytes left under the limit of this process's control group, and of each above."""
+    group_of_controller: dict[str, str] = {}
+    if OWN_CGROUPS.exists():
+        group_of_controller = dict(_CGROUP_LINE.findall(OWN_CGROUPS.read_text()))
+    for version in _CGROUP_VERSIONS:
+        process_group = Path(group_of_controller.get(version.controller, ""))
+        for group in (process_group, *process_group.parents):
+            try:
+                yield _free_in_cgroup(CGROUPS / version.controller / group, version)
+            except (OSError, ValueError):  # There is no such group, or its limit is "max".
+                continue
+
+
+def _free_in_cgroup(folder: Path, version: _CgroupVersion) -> int:
+    """Return the bytes left in one group. Cached files count, as the system drops them at need."""
+    limit = int((folder / version.limit_file).read_text())
+    usage = int((folder / version.usage_file).read_text())
+    lines = (folder / "memory.stat").read_text().splitlines()
+    statistics = dict(line.split() for line in lines)
+    cached = sum(int(statistics.get(key, 0)) for key in version.cache_statistics)
+    return limit - usage + cached
 
 
 def process_bytes(field: str = "VmHWM") -> int | None:
-    """This process's peak resident memory, or with "VmRSS" the present one. None off Linux."""
+    """Return this process's peak resident memory, or with "VmRSS" its present one.
+
+    The result is None on systems other than Linux.
+    """
     status = Path("/proc/self/status")
-    found = re.search(rf"{field}:\s*(\d+)", status.read_text()) if status.exists() else None
-    return 1024 * int(found[1]) if found else None
+    if not status.exists():
+        return None
+    kibibytes = re.search(rf"{field}:\s*(\d+)", status.read_text())
+    if kibibytes is None:
+        return None
+    return 1024 * int(kibibytes[1])
 
 
 def require(needed: float, what: str, cure: str, available: int | None = None) -> None:
-    available = available_bytes() if available is None else available
+    """Raise an InputError if `needed` bytes are more than are available.
+
+    The message names `what` needs them, and ends with `cure`, which tells the user what to do.
+    Pass `available` to compare with something other than this machine's memory, such as a GPU's.
+    """
+    if available is None:
+        available = available_bytes()
     if needed > available:
         raise InputError(
             f"{what} needs about {needed / 1e9:,.1f} GB of memory, "

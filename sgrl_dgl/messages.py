@@ -1,55 +1,82 @@
-"""What the library tells its caller: notes on the input, and arguments by the caller's names."""
+"""How the library speaks to its caller: notes on the input, and arguments by the caller's names.
+
+A note tells how the input was read, such as which column was taken for the ids. A caller that
+wants the notes gathers them with `collect_notes`.
+"""
 
 import contextlib
 import warnings
 from collections.abc import Collection, Iterator
 from contextvars import ContextVar
 
-_flags: ContextVar[Collection[str]] = ContextVar("flags", default=())
-_notes: ContextVar[list[str] | None] = ContextVar("notes", default=None)
+_flag_arguments: ContextVar[Collection[str]] = ContextVar("flag_arguments", default=())
+_collected_notes: ContextVar[list[str] | None] = ContextVar("collected_notes", default=None)
 
 
 @contextlib.contextmanager
 def arguments_as_flags(names: Collection[str]) -> Iterator[None]:
-    """Within the block, messages call these arguments by their flags."""
-    token = _flags.set(names)
+    """Make `arg` write these arguments as command-line flags within the block."""
+    token = _flag_arguments.set(names)
     try:
         yield
     finally:
-        _flags.reset(token)
+        _flag_arguments.reset(token)
 
 
 def arg(name: str, value: object = None) -> str:
-    """An argument as its caller writes it: `batch_size=8` in Python, or `--batch-size 8`."""
-    if name not in _flags.get():
-        return name if value is None else f"{name}={value!r}"
-    value = ("no", "yes")[value] if isinstance(value, bool) else value
-    value = " ".join(value) if isinstance(value, tuple) else value
-    return "--" + name.replace("_", "-") + ("" if value is None else f" {value}")
+    """Return an argument, with its value if one is given, as the caller would write it.
+
+    >>> arg("batch_size", 8)
+    'batch_size=8'
+    >>> with arguments_as_flags(["batch_size"]):
+    ...     arg("batch_size", 8)
+    '--batch-size 8'
+    """
+    if name in _flag_arguments.get():
+        return _format_flag(name, value)
+    if value is None:
+        return name
+    return f"{name}={value!r}"
+
+
+def _format_flag(name: str, value: object) -> str:
+    """Return an argument as it is written on a command line."""
+    flag = "--" + name.replace("_", "-")
+    if value is None:
+        return flag
+    if isinstance(value, bool):
+        value = "yes" if value else "no"
+    elif isinstance(value, tuple):
+        value = " ".join(value)
+    return f"{flag} {value}"
 
 
 @contextlib.contextmanager
 def collect_notes() -> Iterator[list[str]]:
-    token = _notes.set(notes := list[str]())
+    """Yield a list that receives the notes made within the block, in order and without repeats."""
+    notes: list[str] = []
+    token = _collected_notes.set(notes)
     try:
         yield notes
     finally:
-        _notes.reset(token)
-
-
-def notes_so_far() -> list[str]:
-    return _notes.get() or []
+        _collected_notes.reset(token)
 
 
 def note(text: str, *, repair: bool = False) -> None:
-    """A repair tells of data that was left out or filled in: uncollected, it is a warning."""
-    if (notes := _notes.get()) is not None:
-        notes += [text] * (text not in notes)
-    elif repair:
-        warnings.warn(text, stacklevel=2)
+    """Add a note to those being collected.
+
+    Outside `collect_notes` a note is dropped, unless it is a `repair`. That tells of data that was
+    left out or filled in, and becomes a warning.
+    """
+    notes = _collected_notes.get()
+    if notes is None:
+        if repair:
+            warnings.warn(text, stacklevel=2)
+    elif text not in notes:
+        notes.append(text)
 
 
 def note_and_warn(text: str) -> None:
-    """A note of a reading that may be wrong. It is a warning too."""
+    """Add a note and also warn, for a reading of the input that may be wrong."""
     note(text)
     warnings.warn(text, stacklevel=2)

@@ -1,4 +1,8 @@
-"""Random draws that follow from a seed, whatever other threads do."""
+"""Random draws that follow from a seed, whatever other threads do.
+
+Our code passes `generator()` to each of torch's random functions. Inside a `seeded` block, that is
+a generator which no other thread can see.
+"""
 
 import contextlib
 import functools
@@ -8,52 +12,77 @@ from contextvars import ContextVar
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from sgrl_dgl.ops.plan import moved
 
 CPU = torch.device("cpu")
-_generators: ContextVar[Callable | None] = ContextVar("generators", default=None)
-_global_generators = threading.RLock()
+
+_GeneratorLookup = Callable[[torch.device], torch.Generator]
+_generator_lookup: ContextVar[_GeneratorLookup | None] = ContextVar("generators", default=None)
+_global_generator_lock = threading.RLock()
 
 
 def generator(device: torch.device = CPU) -> torch.Generator | None:
-    """What to draw from. Outside `seeded` it is None, which stands for torch's own."""
-    make = _generators.get()
-    return make(device) if make and device.type != "meta" else None
+    """Return the generator to draw from. Outside `seeded` it is None: torch's global one."""
+    lookup = _generator_lookup.get()
+    if lookup is None or device.type == "meta":
+        return None
+    return lookup(device)
 
 
 @contextlib.contextmanager
 def seeded(device: torch.device, *key: int, users_code: bool = False) -> Iterator[None]:
-    """Keyed by step, a resumed run draws the same numbers without storing any generator.
+    """Make the draws within the block follow from `key`, such as the run's seed and the step.
 
-    A user's code draws from torch's global generators. For it, those are seeded and then restored,
-    by one thread at a time.
+    With the step in the key, a resumed run draws the same numbers without storing any generator.
+
+    Set `users_code` if the block runs a user's code, which draws from torch's global generators.
+    Those of the CPU and of `device` are then seeded, and serve our draws too.
     """
     seed = int(np.random.SeedSequence([len(key), *key]).generate_state(1)[0])
-    own = functools.cache(lambda device: torch.Generator(device).manual_seed(seed))
-    with contextlib.ExitStack() as stack:
-        stack.callback(_generators.reset, _generators.set(None if users_code else own))
+
+    @functools.cache
+    def private_generator(device: torch.device) -> torch.Generator:
+        return torch.Generator(device).manual_seed(seed)
+
+    token = _generator_lookup.set(None if users_code else private_generator)
+    try:
         if users_code:
-            gpus = [device.index] if device.type == "cuda" else []
-            stack.enter_context(_global_generators)
-            stack.enter_context(torch.random.fork_rng(gpus))
-            for each in torch.default_generator, *(torch.cuda.default_generators[i] for i in gpus):
-                each.manual_seed(seed)
+            with _seed_global_generators(device, seed):
+                yield
+        else:
+            yield
+    finally:
+        _generator_lookup.reset(token)
+
+
+@contextlib.contextmanager
+def _seed_global_generators(device: torch.device, seed: int) -> Iterator[None]:
+    """Seed torch's global generators for the block, one thread at a time, and then restore them."""
+    gpu_indices = []
+    if device.type == "cuda":
+        gpu_indices.append(device.index)
+    with _global_generator_lock, torch.random.fork_rng(gpu_indices):
+        torch.default_generator.manual_seed(seed)
+        for index in gpu_indices:
+            torch.cuda.default_generators[index].manual_seed(seed)
         yield
 
 
 def glorot(rows: int, cols: int) -> nn.Parameter:
+    """Return a weight matrix with Glorot's uniform initialisation."""
     return nn.Parameter(nn.init.xavier_uniform_(torch.empty(rows, cols), generator=generator()))
 
 
-def dropout(x: torch.Tensor, rate: float) -> torch.Tensor:
-    """Drawn on the host, so that every device drops the same."""
-    return x * moved(torch.rand(x.shape, generator=generator()) >= rate, x.device) / (1 - rate)
+def dropout(x: Tensor, rate: float) -> Tensor:
+    """Apply dropout, with a mask drawn on the CPU so that every device drops the same entries."""
+    keep = torch.rand(x.shape, generator=generator()) >= rate
+    return x * moved(keep, x.device) / (1 - rate)
 
 
 class Linear(nn.Linear):
-    """With torch's own start, drawn from `generator()`."""
+    """A linear layer with torch's usual initialisation, drawn from `generator()`."""
 
     def reset_parameters(self) -> None:
         bound = self.in_features**-0.5

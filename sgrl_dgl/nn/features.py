@@ -1,10 +1,48 @@
-"""X as a factor of `Â @ X @ W`. Each form of X multiplies in the order that is cheapest for it."""
+"""The feature matrix X as a factor of Â X W, multiplied in the order that is cheapest for it.
+
+Every layer is written as one expression, whatever form X has:
+
+    (graph.gcn @ x)[rows] @ weight
+
+`graph.gcn` is an `Aggregation`, which stands for Â, and `x` is a `Features`. An aggregation has no
+`@` of its own, so Python calls `x.__rmatmul__(graph.gcn)`, and the class of `x` chooses the order:
+
+    x                        what is computed          why
+    ----------------------   -----------------------   ------------------------------------------
+    Features, constant       (Â X)[rows] W             Â X is computed once, for all epochs.
+    Features, not constant   (Â (X W))[rows]           X is a layer's output, new at each step.
+    SparseFeatures           (Â (X W))[rows]           X W is cheap, and Â X would be denser.
+    AlteredFeatures          (Â (X W')[order])[rows]   W' is W with the rows of X's masked columns
+                                                       zeroed, so X is never copied.
+
+In the first case `graph.gcn @ x` is another `Features`. In the others it is a `LazyProduct`, which
+computes nothing until it meets the weight. The result of `@ weight` is always an ordinary tensor.
+
+Here Â swaps two nodes, the second node is wanted, and W adds up the columns:
+
+>>> import scipy.sparse as sp
+>>> import torch
+>>> from sgrl_dgl import ops
+>>> from sgrl_dgl.nn.aggregation import KernelAggregation
+>>> swap = KernelAggregation(ops.Adjacency(sp.csr_array([[0.0, 1.0], [1.0, 0.0]])))
+>>> values = torch.tensor([[1.0, 2.0], [30.0, 40.0]])
+>>> rows = torch.tensor([1])
+>>> weight = torch.ones(2, 1)
+>>> constant = Features(values, constant=True)
+>>> sparse = SparseFeatures(ops.Adjacency(sp.csr_array(values.numpy())), like=values)
+>>> masked = AlteredFeatures(sparse, keep=torch.tensor([1.0, 0.0]))
+>>> for x in (constant, sparse, masked):
+...     aggregated = swap @ x
+...     print(type(aggregated).__name__, aggregated[rows] @ weight)
+Features tensor([[3.]])
+LazyProduct tensor([[3.]])
+LazyProduct tensor([[1.]])
+"""
 
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import EllipsisType
-from typing import Any
 
 import numpy as np
 import torch
@@ -17,103 +55,149 @@ from sgrl_dgl.nn.aggregation import Aggregation
 from sgrl_dgl.ops import dense
 from sgrl_dgl.ops.plan import moved
 
-Rows = Tensor | EllipsisType  # The output nodes that are wanted: some, or ALL.
+Rows = Tensor | EllipsisType  # A selection of rows: their numbers, or ALL.
 ALL = ...
+
+DENSIFY_COLUMNS = 512  # How many columns of sparse features are made dense at a time.
 
 
 @dataclass(frozen=True)
-class Product:
-    """A matrix that is never formed: all that is known of it is `times(W)`."""
+class LazyProduct:
+    """A matrix M that is never formed. All that is known of it is how to compute M W."""
 
-    times: Callable[[Tensor], Tensor]
+    multiply: Callable[[Tensor], Tensor]  # W ↦ M W
 
     def __matmul__(self, weight: Tensor) -> Tensor:
-        return self.times(weight)
+        """Compute M W."""
+        return self.multiply(weight)
 
-    def __getitem__(self, rows: Rows) -> "Product":
-        return Product(lambda weight: (self @ weight)[rows])
+    def __getitem__(self, rows: Rows) -> "LazyProduct":
+        """Return M[rows], to be evaluated as (M W)[rows]."""
+        return LazyProduct(lambda weight: self.multiply(weight)[rows])
 
-    def __rmatmul__(self, aggregation: Aggregation) -> "Product":
-        return Product(lambda weight: aggregation(self @ weight))
+    def __rmatmul__(self, aggregation: Aggregation) -> "LazyProduct":
+        """Return Â M, to be evaluated as Â (M W)."""
+        return LazyProduct(lambda weight: aggregation(self.multiply(weight)))
 
 
 class Features:
-    """A dense X. Where it is constant, Â X is formed once."""
+    """A dense X, of shape [nodes, columns]. If it is `constant`, Â X is computed only once."""
 
     def __init__(self, tensor: Tensor, constant: bool = False) -> None:
-        self.tensor, self.shape, self.constant = tensor, tensor.shape, constant
+        self.tensor = tensor
+        self.shape = tensor.shape
+        self.constant = constant
         self._aggregated: dict[Aggregation, Features] = {}
 
     @staticmethod
     def from_array(x: Tensor | FeatureMatrix, like: Tensor) -> "Features":
+        """Return constant features with `like`'s dtype and device, kept sparse if that pays."""
         if not isinstance(x, np.ndarray | Tensor):
             if is_sparse(x):
                 return SparseFeatures(ops.Adjacency(x).to(like.device), like)
             x = x.toarray()
-        return Features(
-            moved(torch.as_tensor(x).detach().to(like.dtype).contiguous(), like.device),
-            constant=True,
-        )
+        tensor = torch.as_tensor(x).detach().to(like.dtype).contiguous()
+        return Features(moved(tensor, like.device), constant=True)
 
     def __matmul__(self, weight: Tensor) -> Tensor:
+        """Compute X W."""
         return dense.linear(self.tensor, weight.T)
 
-    def __getitem__(self, rows: Rows) -> "Features | Product":
+    def __getitem__(self, rows: Rows) -> "Features | LazyProduct":
+        """Return X[rows]."""
         return Features(self.tensor[rows])
 
-    def __rmatmul__(self, aggregation: Aggregation) -> "Features | Product":
+    def __rmatmul__(self, aggregation: Aggregation) -> "Features | LazyProduct":
+        """Return Â X: computed and cached if X is constant, and otherwise lazy."""
         if not self.constant:
-            return aggregation @ Product(self.__matmul__)
+            return aggregation @ self._lazy()
         if aggregation not in self._aggregated:
             self._aggregated[aggregation] = Features(aggregation(self.tensor), constant=True)
         return self._aggregated[aggregation]
 
+    def _lazy(self) -> LazyProduct:
+        """Return X as a `LazyProduct`, so that X W is computed before anything else."""
+        return LazyProduct(self.__matmul__)
+
 
 class SparseFeatures(Features):
+    """A sparse X, which multiplies the weight through the sparse kernel."""
+
     def __init__(self, matrix: ops.Adjacency, like: Tensor) -> None:
-        self.matrix, self.shape, self.like = matrix, torch.Size(matrix.shape), like
+        self.matrix = matrix
+        self.shape = torch.Size(matrix.shape)
+        self.like = like
 
     @functools.cached_property
     def tensor(self) -> Tensor:  # type: ignore[override]
+        """X as a dense tensor, computed as X I, a few columns of the identity at a time."""
         out = self.like.new_empty(self.shape)
-        for start in range(0, self.shape[1], 512):
-            some = out[:, start : start + 512]
-            picks = out.new_zeros(self.shape[1], some.shape[1])
-            picks[start : start + 512].fill_diagonal_(1)
-            some.copy_(self @ picks)
+        for start in range(0, self.shape[1], DENSIFY_COLUMNS):
+            columns = slice(start, start + DENSIFY_COLUMNS)
+            out_columns = out[:, columns]
+            identity_columns = out.new_zeros(self.shape[1], out_columns.shape[1])
+            identity_columns[columns].fill_diagonal_(1)
+            out_columns.copy_(self @ identity_columns)
         return out
 
     def __matmul__(self, weight: Tensor) -> Tensor:
+        """Compute X W."""
         return ops.propagate(self.matrix, dense.working(weight))
 
-    def __getitem__(self, rows: Rows) -> Product:
-        return Product(self.__matmul__)[rows]
+    def __getitem__(self, rows: Rows) -> LazyProduct:
+        """Return X[rows], to be evaluated as (X W)[rows]."""
+        return self._lazy()[rows]
 
-    def __rmatmul__(self, aggregation: Aggregation) -> Product:
-        return Product(lambda weight: aggregation(dense.working(weight), first=self.matrix))
+    def __rmatmul__(self, aggregation: Aggregation) -> LazyProduct:
+        """Return Â X. The aggregation computes X W itself, so that it need not hold all of it."""
+
+        def multiply(weight: Tensor) -> Tensor:
+            return aggregation(dense.working(weight), sparse_factor=self.matrix)
+
+        return LazyProduct(multiply)
 
 
-class AlteredFeatures(SparseFeatures):
-    """X with its rows reordered and its columns scaled, without a copy."""
+class AlteredFeatures(Features):
+    """X[order] · diag(keep): other features with their rows reordered and their columns scaled.
+
+    They are not copied. The scales go on the weight's rows, and the order on the product's.
+    """
 
     def __init__(self, original: Features, order: Rows = ALL, keep: Tensor | None = None) -> None:
-        self.original, self.shape, self.order, self.keep = original, original.shape, order, keep
+        self.original = original
+        self.shape = original.shape
+        self.order = order
+        self.keep = keep  # [columns]: 1 to keep a column, and 0 to mask it.
 
     @property
     def tensor(self) -> Tensor:  # type: ignore[override]
+        """The altered features as a dense tensor."""
         x = self.original.tensor[self.order]
-        return x if self.keep is None else x * self.keep
+        if self.keep is None:
+            return x
+        return x * self.keep
 
     def __matmul__(self, weight: Tensor) -> Tensor:
-        weight = weight if self.keep is None else weight * self.keep[:, None]
+        """Compute the product as (X · (diag(keep) W))[order]."""
+        if self.keep is not None:
+            weight = weight * self.keep[:, None]
         return (self.original @ weight)[self.order]
 
-    def __rmatmul__(self, aggregation: Aggregation) -> Product:
-        return aggregation @ Product(self.__matmul__)
+    def __getitem__(self, rows: Rows) -> LazyProduct:
+        """Return some rows, to be taken after the product with the weight."""
+        return self._lazy()[rows]
+
+    def __rmatmul__(self, aggregation: Aggregation) -> LazyProduct:
+        """Return the aggregation, to be applied after the product with the weight."""
+        return aggregation @ self._lazy()
 
 
 class FeatureTensor(Tensor):
-    """`Features` as a tensor for any module. A sparse X becomes dense only if a module reads it."""
+    """`Features` in the guise of a tensor, so that any module can take them.
+
+    It holds no data of its own. Our encoders unwrap it, and any torch function that is given it
+    gets the dense X instead. So a sparse X becomes dense only if a module reads it.
+    """
 
     features: Features
 
@@ -123,6 +207,15 @@ class FeatureTensor(Tensor):
         return tensor
 
     @classmethod
-    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        args, kwargs = tree_map_only(cls, lambda x: x.features.tensor, (args, kwargs or {}))
-        return func(*args, **kwargs)
+    def __torch_function__(
+        cls,
+        func: Callable[..., object],
+        types: object,
+        args: tuple[object, ...] = (),
+        kwargs: dict[str, object] | None = None,
+    ) -> object:
+        """Call `func` with each `FeatureTensor` among its arguments replaced by the dense X."""
+        dense_args, dense_kwargs = tree_map_only(
+            cls, lambda wrapper: wrapper.features.tensor, (args, kwargs or {})
+        )
+        return func(*dense_args, **dense_kwargs)

@@ -1,7 +1,7 @@
-"""The sparse operand of every op: validated and planned once, then only read."""
+"""The sparse operand of every op. It is validated and laid out once, and then only read."""
 
 import copy
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,93 +14,209 @@ from sgrl_dgl.ops.backend import backend_name
 from sgrl_dgl.ops.ordering import locality_order
 from sgrl_dgl.ops.plan import Scales, make_plan
 
+if TYPE_CHECKING:
+    from dgl import DGLGraph
+
+ROUNDING_TOLERANCE = 2e-15  # A few float64 roundings, as a relative error.
+
 
 class Adjacency:
-    """A constant sparse matrix and its transpose, ready for the kernels.
+    """A constant sparse matrix and its transpose, laid out for the kernels.
 
-    `Adjacency(matrix)` takes a SciPy sparse matrix as it is, square or not: a sampled block, say,
-    or sparse features. `Adjacency.from_graph` gives SGRL's Â.
+    Make it once and reuse it, since laying it out costs more than a product does. The constructor
+    takes a matrix as it is. `Adjacency.from_graph` gives SGRL's normalised adjacency Â.
+
+    Parameters
+    ----------
+    matrix : scipy.sparse array or matrix
+        Any sparse matrix, square or not: a sampled block, say, or sparse features.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        The numbers of rows and of columns.
+    device : torch.device
+        Where the matrix is. It starts on the CPU, and `to` moves it.
+
+    Examples
+    --------
+    >>> import scipy.sparse as sp
+    >>> import torch
+    >>> from sgrl_dgl import ops
+    >>> adj = ops.Adjacency(sp.csr_array([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]]))
+    >>> adj
+    Adjacency(shape=(2, 3), device='cpu')
+    >>> ops.propagate(adj, torch.tensor([[1.0], [10.0], [100.0]]))
+    tensor([[201.],
+            [ 30.]])
     """
 
     def __init__(self, matrix: sp.sparray | sp.spmatrix) -> None:
         matrix = checked_csr(matrix, "the sparse matrix")
-        scale = _symmetric_scale(matrix)
-        self._lay_out(
-            matrix, None if scale is None else (scale, scale), graphs.is_symmetric(matrix)
-        )
+        self._lay_out(matrix, _symmetric_scales(matrix), graphs.is_symmetric(matrix))
 
     def _lay_out(self, matrix: sp.csr_array, scales: Scales | None, symmetric: bool) -> None:
+        """Lay out the matrix for the forward pass, and its transpose for the backward pass."""
         self.shape: tuple[int, int] = (int(matrix.shape[0]), int(matrix.shape[1]))
         order = locality_order(matrix)
-        self._plan = self._transposed_plan = make_plan(matrix, order, scales)
-        if not symmetric:
-            self._transposed_plan = make_plan(matrix.T.tocsr(), order, scales and scales[::-1])
+        self._plan = make_plan(matrix, order, scales)
+        if symmetric:
+            self._transposed_plan = self._plan
+        else:
+            transposed_scales = None if scales is None else scales[::-1]
+            self._transposed_plan = make_plan(matrix.T.tocsr(), order, transposed_scales)
 
     @classmethod
-    def normalising(cls, a: sp.csr_array) -> "Adjacency":
-        """Â, of a matrix that `graphs.to_matrix` has made and so needs no checks."""
-        made = cls.__new__(cls)
-        if graphs.is_weighted(a):
-            made._lay_out(graphs.normalised(a), None, True)
+    def from_graph(cls, graph: "DGLGraph | sp.sparray | sp.spmatrix") -> "Adjacency":
+        """Return a graph's normalised adjacency, Â = D^-1/2 (A + I) D^-1/2.
+
+        A is the graph made undirected, without its loops and repeated edges. The diagonal matrix
+        D holds the degrees of A + I.
+
+        Parameters
+        ----------
+        graph : dgl.DGLGraph, or scipy.sparse array or matrix
+            A DGL graph is weighted by `edata["weight"]` if it has one, and a matrix by its entries.
+
+        Returns
+        -------
+        Adjacency
+            Â, of shape [nodes, nodes]. It is on a DGL graph's device, and otherwise on the CPU.
+
+        Examples
+        --------
+        One edge joins nodes 0 and 1, and node 2 has none:
+
+        >>> import scipy.sparse as sp
+        >>> import torch
+        >>> from sgrl_dgl import ops
+        >>> adj = ops.Adjacency.from_graph(sp.csr_array([[0, 1, 0], [0, 0, 0], [0, 0, 0]]))
+        >>> ops.propagate(adj, torch.eye(3))
+        tensor([[0.5000, 0.5000, 0.0000],
+                [0.5000, 0.5000, 0.0000],
+                [0.0000, 0.0000, 1.0000]])
+        """
+        device = getattr(graph, "device", "cpu")
+        return cls.normalising(graphs.to_matrix(graph)).to(device)
+
+    @classmethod
+    def normalising(cls, matrix: sp.csr_array) -> "Adjacency":
+        """Return Â for a matrix from `graphs.to_matrix`, which needs no further checks."""
+        adjacency = cls.__new__(cls)
+        symmetric = True  # The graph is undirected.
+        if graphs.is_weighted(matrix):
+            adjacency._lay_out(graphs.normalised(matrix), None, symmetric)
         else:
-            looped = graphs.pattern(a) + sp.eye_array(a.shape[0], dtype=bool, format="csr")
-            made._lay_out(looped, (np.diff(looped.indptr) ** -0.5,) * 2, True)
-        return made
+            loops = sp.eye_array(matrix.shape[0], dtype=bool, format="csr")
+            with_loops = graphs.pattern(matrix) + loops
+            scale = np.diff(with_loops.indptr) ** -0.5
+            adjacency._lay_out(with_loops, (scale, scale), symmetric)
+        return adjacency
 
     @classmethod
     def for_one_product(
         cls, edges: sp.csr_array, left: np.ndarray, right: np.ndarray
     ) -> "Adjacency":
-        """diag(left) · edges · diag(right), unchecked, unordered and with no gradient."""
-        made, is_pattern = cls.__new__(cls), edges.dtype == bool
-        made.shape = edges.shape
-        matrix = edges if is_pattern else graphs.scaled(edges, left, right)
-        made._plan = make_plan(matrix, None, (left, right) if is_pattern else None)
-        nothing = sp.csr_array(edges.shape[::-1])
-        made._transposed_plan = make_plan(nothing, None, None)
-        return made
+        """Return diag(left) · edges · diag(right), prepared as cheaply as it can be.
 
-    @classmethod
-    def from_graph(cls, graph: Any) -> "Adjacency":
-        """Â = D^-1/2 (A + I) D^-1/2, from a DGL graph, on its device, or a SciPy matrix.
-
-        A is the graph made undirected, without its loops and repeats, and weighted by
-        `edata["weight"]` if there is one. D holds the degrees of A + I.
+        The matrix is not checked, and its rows are not reordered. Its transpose is left empty, so
+        no gradient passes through it.
         """
-        return cls.normalising(graphs.to_matrix(graph)).to(getattr(graph, "device", "cpu"))
+        adjacency = cls.__new__(cls)
+        adjacency.shape = edges.shape
+        if edges.dtype == bool:
+            adjacency._plan = make_plan(edges, order=None, scales=(left, right))
+        else:
+            adjacency._plan = make_plan(graphs.scaled(edges, left, right), order=None, scales=None)
+        empty_transpose = sp.csr_array(edges.shape[::-1])
+        adjacency._transposed_plan = make_plan(empty_transpose, order=None, scales=None)
+        return adjacency
 
     @property
     def device(self) -> torch.device:
+        """The device that holds the matrix."""
         return self._plan.indptr.device
 
     def to(self, device: torch.device | str) -> "Adjacency":
-        """The same matrix on `device`. The first move to each GPU checks the kernels there."""
+        """Return the same matrix on a device.
+
+        The first move to each GPU also checks, in a few milliseconds, that the kernels give the
+        right results there.
+
+        Parameters
+        ----------
+        device : torch.device or str
+            The device of the tensors that the matrix will multiply, such as "cpu" or "cuda:0".
+
+        Returns
+        -------
+        Adjacency
+            A new object. This one stays where it is.
+
+        Raises
+        ------
+        RuntimeError
+            If the CUDA kernels fail their check.
+
+        Examples
+        --------
+        >>> import scipy.sparse as sp
+        >>> import torch
+        >>> from sgrl_dgl import ops
+        >>> h = torch.ones(3, 8)
+        >>> ops.Adjacency(sp.eye_array(3)).to(h.device).device
+        device(type='cpu')
+        """
+        device = torch.device(device)
         moved = copy.copy(self)
-        moved._plan = moved._transposed_plan = self._plan.to(torch.device(device))
-        if self._transposed_plan is not self._plan:
-            moved._transposed_plan = self._transposed_plan.to(torch.device(device))
+        moved._plan = self._plan.to(device)
+        if self._transposed_plan is self._plan:
+            moved._transposed_plan = moved._plan
+        else:
+            moved._transposed_plan = self._transposed_plan.to(device)
         if moved.device.type == "cuda" and backend_name(moved.device) == "cuda":
             self_check.check_once(moved.device)
         return moved
 
     def transpose(self) -> "Adjacency":
-        """The transposed matrix, which shares this one's memory."""
-        turned = copy.copy(self)
-        turned.shape = self.shape[1], self.shape[0]
-        turned._plan, turned._transposed_plan = self._transposed_plan, self._plan
-        return turned
+        """Return the transposed matrix.
+
+        Returns
+        -------
+        Adjacency
+            A new object that shares this one's memory, so nothing is copied or laid out again.
+
+        Examples
+        --------
+        >>> import scipy.sparse as sp
+        >>> from sgrl_dgl import ops
+        >>> ops.Adjacency(sp.eye_array(2, 3)).transpose().shape
+        (3, 2)
+        """
+        transposed = copy.copy(self)
+        transposed.shape = (self.shape[1], self.shape[0])
+        transposed._plan = self._transposed_plan
+        transposed._transposed_plan = self._plan
+        return transposed
 
     def _tensors(self) -> list[torch.Tensor]:
+        """Return one hop as the registered ops take it: the plan, then the transpose's plan."""
         return [*self._plan, *self._transposed_plan]
 
     def __repr__(self) -> str:
         return f"Adjacency(shape={self.shape}, device='{self.device}')"
 
 
-def _symmetric_scale(matrix: sp.csr_array) -> np.ndarray | None:
-    """s, if every entry is s_i s_j to within rounding, as those of an unweighted Â are."""
-    if matrix.shape[0] != matrix.shape[1] or not ((diagonal := matrix.diagonal()) > 0).all():
+def _symmetric_scales(matrix: sp.csr_array) -> Scales | None:
+    """Return (s, s) if each entry (i, j) is s_i s_j to within rounding, as in an unweighted Â."""
+    if matrix.shape[0] != matrix.shape[1]:
+        return None
+    diagonal = matrix.diagonal()
+    if not (diagonal > 0).all():
         return None
     scale = diagonal**0.5
-    ratios = matrix.data / (np.repeat(scale, np.diff(matrix.indptr)) * scale[matrix.indices])
-    return scale if (np.abs(ratios - 1) < 2e-15).all() else None
+    row_lengths = np.diff(matrix.indptr)
+    ratios = matrix.data / (np.repeat(scale, row_lengths) * scale[matrix.indices])
+    if (np.abs(ratios - 1) < ROUNDING_TOLERANCE).all():
+        return scale, scale
+    return None

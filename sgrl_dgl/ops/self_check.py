@@ -1,35 +1,42 @@
-"""A few milliseconds' proof that the CUDA kernels are right on this very GPU."""
+"""Checks, in a few milliseconds, that the CUDA kernels are right on the GPU that will run them."""
 
 import functools
 import itertools
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 
 from sgrl_dgl.ops import torch_kernels
-from sgrl_dgl.ops.backend import kernels
+from sgrl_dgl.ops.backend import Kernels, kernels
 from sgrl_dgl.ops.plan import PIECE_LENGTH, make_plan
+
+TOLERANCE = 1e-3
+WIDTHS = (136, 16, 7)  # Two that take 16-byte loads, and one that doesn't.
 
 
 @functools.cache
 def check_once(device: torch.device) -> None:
-    if fault := first_fault(kernels(device), device):
+    """Raise if the device's kernels are wrong. A device that has passed is not checked again."""
+    fault = first_fault(kernels(device), device)
+    if fault:
         raise RuntimeError(
             f"sgrl_dgl's kernels fail their check on {device}: {fault}. Set SGRL_BACKEND=torch to "
             "run on torch's sparse ops instead, and please report this"
         )
 
 
-def first_fault(candidate: Any, device: torch.device) -> str | None:
-    for name, arguments in _problems():
-        moved = [a.to(device) if isinstance(a, torch.Tensor) else a for a in arguments]
-        wanted = getattr(torch_kernels, name)(*arguments)
+def first_fault(candidate: Kernels, device: torch.device) -> str | None:
+    """Describe the first call on which these kernels differ from torch's, or return None."""
+    for name, arguments in _test_calls():
+        device_arguments = [_to_device(argument, device) for argument in arguments]
+        expected = getattr(torch_kernels, name)(*arguments)
         try:
-            found = getattr(candidate, name)(*moved)
-            torch.testing.assert_close(found, wanted, rtol=1e-3, atol=1e-3, check_device=False)
+            actual = getattr(candidate, name)(*device_arguments)
+            torch.testing.assert_close(
+                actual, expected, rtol=TOLERANCE, atol=TOLERANCE, check_device=False
+            )
         except AssertionError:
             return f"{name} disagrees with the reference"
         except RuntimeError as error:
@@ -37,19 +44,28 @@ def first_fault(candidate: Any, device: torch.device) -> str | None:
     return None
 
 
-def _problems() -> Iterator[tuple[str, tuple]]:
-    """A block with one split row, at widths that take 16-byte loads and at one that doesn't."""
+def _to_device(argument: object, device: torch.device) -> object:
+    if isinstance(argument, torch.Tensor):
+        return argument.to(device)
+    return argument
+
+
+def _test_calls() -> Iterator[tuple[str, tuple[object, ...]]]:
+    """Yield a kernel's name and its arguments, for a small block with one split row."""
     rng = np.random.default_rng(0)
-    rows, cols = 20, PIECE_LENGTH + 9
-    entries = rng.random((rows, cols)) < 0.03
-    entries[3] = True
-    matrix, scales = (
-        sp.csr_array(entries * rng.random(entries.shape)),
-        (rng.random(rows), rng.random(cols)),
-    )
-    plans = [make_plan(matrix, rng.permutation(rows), each) for each in (None, scales)]
-    for width, plan in itertools.product((136, 16, 7), plans):
+    rows = 20
+    cols = PIECE_LENGTH + 9
+    has_entry = rng.random((rows, cols)) < 0.03
+    has_entry[3] = True  # This row is long enough to be split.
+    matrix = sp.csr_array(has_entry * rng.random(has_entry.shape))
+    scales = (rng.random(rows), rng.random(cols))
+    plans = [
+        make_plan(matrix, rng.permutation(rows), scales=None),
+        make_plan(matrix, rng.permutation(rows), scales=scales),
+    ]
+    hops = 1
+    for width, plan in itertools.product(WIDTHS, plans):
         x, target = torch.from_numpy(rng.standard_normal((2, cols, width), np.float32))
-        for measured in (target, None):
-            yield "sweep", (*plan, cols, 1, x, x, measured, True)
+        yield "sweep", (*plan, cols, hops, x, x, target, True)
+        yield "sweep", (*plan, cols, hops, x, x, None, True)
         yield "unit_sums_backward", (target, x[0], x)

@@ -1,7 +1,7 @@
-"""The kernels of csrc/ in torch's own ops, for a device without a native library."""
+"""The sparse kernels of csrc/ in torch's own ops, for a device without a native library."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 import torch.nn.functional as F
@@ -9,9 +9,12 @@ from torch import Tensor
 
 EPSILON = 1e-12  # kEpsilon in csrc/problems.h
 
+# Takes (indptr, indices, values, x), and returns that CSR matrix times x.
+CsrProduct = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
+
 
 def wide(dtype: torch.dtype) -> torch.dtype:
-    """The type of the arithmetic on elements of this one."""
+    """Return the dtype in which elements of this one are computed: float32, unless float64."""
     return dtype if dtype == torch.float64 else torch.float32
 
 
@@ -27,48 +30,78 @@ def sweep(
     target: Tensor | None,
     measure: bool,
 ) -> tuple[Tensor, Tensor | None]:
+    """Return matrix^hops · x + residual and, if `measure`, the unit sums of `target`.
+
+    The first four arguments are the matrix's `Plan`. Without a target, the sums are those of the
+    first result.
+    """
     if len(x) != cols:
         raise RuntimeError(f"expected {cols} rows, got {len(x)}")
     if not x.is_floating_point() or (target is not None and target.dtype != x.dtype):
         raise RuntimeError("expected matrices of one floating type")
+
     out = x
     for _ in range(hops):
-        out = hop([indptr, indices, numbers, order], out.to(x.dtype), _product)
-    out = (out if residual is None else with_residual(out, residual)).to(x.dtype)
-    return out, unit_sums(out if target is None else target) if measure else None
+        out = multiply((indptr, indices, numbers, order), out.to(x.dtype), _sparse_product)
+    if residual is not None:
+        out = add_residual(out, residual)
+    out = out.to(x.dtype)
+
+    if not measure:
+        return out, None
+    if target is None:
+        return out, unit_sums(out)
+    return out, unit_sums(target)
 
 
-def hop(plan: list[Tensor], x: Tensor, product: Callable) -> Tensor:
+def multiply(plan: Sequence[Tensor], x: Tensor, csr_product: CsrProduct) -> Tensor:
+    """Return the plan's matrix times x, in float32 or float64."""
     indptr, indices, numbers, order = plan
-    x, numbers, rows = x.to(wide(x.dtype)), numbers.to(wide(x.dtype)), len(order)
-    is_scaled, pieces = numbers.dim() == 2, len(indptr) - 1 - rows
-    values = numbers.new_ones(len(indices)) if is_scaled else numbers
-    x = x * numbers[0, rows:, None] if is_scaled else x
+    x = x.to(wide(x.dtype))
+    numbers = numbers.to(x.dtype)
+    rows = len(order)
+    pieces = len(indptr) - 1 - rows
 
-    def segments(bounds: Tensor, x: Tensor) -> Tensor:
+    has_scales = numbers.dim() == 2
+    if has_scales:
+        values = numbers.new_ones(len(indices))
+        column_scales = numbers[0, rows:, None]
+        x = x * column_scales
+    else:
+        values = numbers
+
+    def sum_segments(bounds: Tensor, x: Tensor) -> Tensor:
+        """Return a row for each segment that this slice of `indptr` bounds."""
         begin, end = int(bounds[0]), int(bounds[-1])
-        return product(bounds - begin, indices[begin:end].long(), values[begin:end], x)
+        return csr_product(bounds - begin, indices[begin:end].long(), values[begin:end], x)
 
-    if pieces:
-        x = torch.cat([x, segments(indptr[: pieces + 1], x)])
-    out = segments(indptr[pieces:], x)[order.argsort()]
-    return out * numbers[0, :rows, None] if is_scaled else out
+    if pieces > 0:  # The pieces' sums follow x, as scratch rows for the long rows to add up.
+        x = torch.cat([x, sum_segments(indptr[: pieces + 1], x)])
+    out = sum_segments(indptr[pieces:], x)[order.argsort()]
+    if has_scales:
+        row_scales = numbers[0, :rows, None]
+        return out * row_scales
+    return out
 
 
-def _product(indptr: Tensor, indices: Tensor, values: Tensor, x: Tensor) -> Tensor:
+def _sparse_product(indptr: Tensor, indices: Tensor, values: Tensor, x: Tensor) -> Tensor:
+    """Multiply a CSR matrix by x, as a sparse tensor."""
     with warnings.catch_warnings(), torch.autocast(x.device.type, enabled=False):
         warnings.filterwarnings("ignore", "Sparse (CSR|invariant)")
-        shape = len(indptr) - 1, len(x)
+        shape = (len(indptr) - 1, len(x))
         return torch.sparse_csr_tensor(indptr, indices, values, shape, check_invariants=False) @ x
 
 
-def with_residual(out: Tensor, residual: Tensor) -> Tensor:
-    missing = len(out) - len(residual)
-    return out + (F.pad(residual, (0, 0, 0, missing)) if missing > 0 else residual[: len(out)])
+def add_residual(out: Tensor, residual: Tensor) -> Tensor:
+    """Return out + residual, with the residual cut or padded with zeros to as many rows."""
+    missing_rows = len(out) - len(residual)
+    if missing_rows > 0:
+        return out + F.pad(residual, (0, 0, 0, missing_rows))
+    return out + residual[: len(out)]
 
 
-def norms(h: Tensor) -> Tensor:
-    """[N, 1], also of rows whose squares would overflow."""
+def row_norms(h: Tensor) -> Tensor:
+    """Return the rows' norms as [N, 1], even of rows whose squares would overflow."""
     if h.shape[1] == 0:
         return h.new_zeros(len(h), 1)
     largest = h.detach().abs().amax(1, keepdim=True).clamp_min(1)
@@ -76,15 +109,25 @@ def norms(h: Tensor) -> Tensor:
 
 
 def unit_sums(h: Tensor) -> Tensor:
-    norm = norms(h := h.to(wide(h.dtype)))
-    divisor = norm.clamp_min(EPSILON)
-    squares = (norm / divisor).square().sum(0, dtype=torch.float64)
-    return torch.cat([(h / divisor).sum(0).double(), squares])
+    """Return [Σ u_i, Σ |u_i|²] in float64, with u_i = h_i / max(|h_i|, ε)."""
+    h = h.to(wide(h.dtype))
+    norms = row_norms(h)
+    divisors = norms.clamp_min(EPSILON)
+    sum_of_squares = (norms / divisors).square().sum(0, dtype=torch.float64)
+    return torch.cat([(h / divisors).sum(0).double(), sum_of_squares])
 
 
-def unit_sums_backward(h: Tensor, g: Tensor, add: Tensor | None) -> Tensor:
-    norm = norms(x := h.to(g.dtype))
-    scale = (norm > EPSILON) / norm.clamp_min(EPSILON)
-    along = (x * g).sum(1, keepdim=True) * scale * scale
-    out = torch.addcmul(g, along, x, value=-1) * scale
-    return (out if add is None else out + add).to(h.dtype)
+def unit_sums_backward(h: Tensor, grad_unit: Tensor, add: Tensor | None) -> Tensor:
+    """Return the gradient of h, given the gradient g of Σ u_i, plus `add` if there is one.
+
+    Row i gets (g - (g · u_i) u_i) / |h_i|, or zero if its norm is at most ε.
+    """
+    x = h.to(grad_unit.dtype)
+    norms = row_norms(x)
+    inverse_norms = (norms > EPSILON) / norms.clamp_min(EPSILON)
+    # (g · u_i) u_i is this multiple of h_i.
+    projections = (x * grad_unit).sum(1, keepdim=True) * inverse_norms * inverse_norms
+    grad_h = torch.addcmul(grad_unit, projections, x, value=-1) * inverse_norms
+    if add is not None:
+        grad_h = grad_h + add
+    return grad_h.to(h.dtype)
