@@ -8,6 +8,7 @@ import sys
 
 import numpy as np
 import torch
+from sgrl_dgl.training.devices import DeviceGraph
 
 from benchmarks import records
 from benchmarks.embedders import PEERS
@@ -15,11 +16,10 @@ from benchmarks.graphs import GRAPHS, SUITE, labelled_graph
 from benchmarks.quality import scores
 from sgrl_dgl.data.convert import as_inputs
 from sgrl_dgl.evaluation.scores import clustering
+from sgrl_dgl.methods import recipes
 from sgrl_dgl.model import begin
 from sgrl_dgl.studies import markdown, published
-from sgrl_dgl.tasks.probe import l2_normalised
-from sgrl_dgl.training import recipes
-from sgrl_dgl.training.devices import DeviceGraph
+from sgrl_dgl.tasks.probe import l2_normalise
 
 SEEDS, SPLITS, TUNING_SEED = (0, 1, 2), 5, 100
 FAST, RELEASE, UNTRAINED = "fast", "fast in 0.1.0", "untrained encoder"
@@ -67,7 +67,7 @@ def cell(graph, side, seed):
     else:
         z = embeddings(data, seed=seed, **(OURS | ABLATIONS)[side])
     if graph in published.MEASURED and side in OURS:
-        found["nmi"] = round(clustering(l2_normalised(z), y, seed)["nmi"][0], 4)
+        found["nmi"] = round(clustering(l2_normalise(z), y, seed)["nmi"][0], 4)
     if side == UNTRAINED:
         return found
     return found | {"scores": scores(z, y, GRAPHS[graph].score, seed, SPLITS)}

@@ -20,7 +20,7 @@ if [ -n "${WHEELS:-}" ]; then
 fi
 modules=$("$python" -c "
 from importlib.util import find_spec
-names = 'torch numpy scipy pandas sklearn networkx charset_normalizer threadpoolctl safetensors'
+names = 'torch numpy scipy pandas sklearn networkx chardet threadpoolctl safetensors'
 names += ' filelock psutil pooch tqdm setuptools pytest pytest_benchmark hypothesis'
 print(*(name for name in names.split() if not find_spec(name)))") || missing+=("$python")
 [ -n "$modules" ] && missing+=("the modules $modules")

@@ -7,10 +7,11 @@ import sys
 import time
 from pathlib import Path
 
+from sgrl_dgl.shares import ALONE
+
 import sgrl_dgl.runs.training  # noqa: F401
 from sgrl_dgl import memory
 from sgrl_dgl.runs import parts
-from sgrl_dgl.shares import ALONE
 from sgrl_dgl.training import distributed
 
 

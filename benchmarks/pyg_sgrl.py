@@ -8,7 +8,7 @@ from torch_geometric.nn import GCNConv
 
 from benchmarks import reference
 from sgrl_dgl import graphs
-from sgrl_dgl.features.paper import fit_preprocessor
+from sgrl_dgl.features.preprocessing import fit_preprocessor
 
 
 def make_epoch(a, features, device, width=1024):

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
 from sgrl_dgl.evaluation.splits import split_labels
-from sgrl_dgl.tasks.probe import fit_probe, l2_normalised
+from sgrl_dgl.tasks.probe import fit_probe, l2_normalise
 
 
 def scores(z, y, kind, seed, splits=10):
@@ -16,7 +16,7 @@ def scores(z, y, kind, seed, splits=10):
     # Nodes of several labels are drawn without regard to them.
     strata = y if y.ndim == 1 else np.where(y.any(axis=1), np.arange(len(y)) % 2, -1)
     labels = split_labels(strata, 0.1, None, splits, seed)
-    rows, y = l2_normalised(z[labels.nodes]), y[labels.nodes]
+    rows, y = l2_normalise(z[labels.nodes]), y[labels.nodes]
 
     def one(split):
         logits = fit_probe(rows[split.train], y[split.train]).logits(rows)[split.test]

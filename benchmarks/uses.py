@@ -13,9 +13,9 @@ from benchmarks.graphs import labelled_graph
 from benchmarks.quality import scores
 from sgrl_dgl import SGRL, evaluate_links
 from sgrl_dgl.data.convert import Inputs
-from sgrl_dgl.evaluation.links import held_out
+from sgrl_dgl.evaluation.links import hold_out_edges
 from sgrl_dgl.studies import markdown
-from sgrl_dgl.tasks.probe import fit_probe, l2_normalised
+from sgrl_dgl.tasks.probe import fit_probe, l2_normalise
 from sgrl_dgl.tasks.scorer import Scorer
 
 SAMPLED_ON, LINKED_ON = ("photo", "physics"), ("photo", "cs", "cora")
@@ -39,13 +39,16 @@ def links(graph):
 def large(seed):
     """Of com-dblp at width 256: micro-F1, and recall by cosine on held-out edges."""
     data, y = labelled_graph("com-dblp")
-    model, held = SGRL(hidden_dim=256, seed=seed), held_out(Inputs(data.adjacency, None), seed)
+    model, held = (
+        SGRL(hidden_dim=256, seed=seed),
+        hold_out_edges(Inputs(data.adjacency, None), seed),
+    )
     recall = held.scores(Scorer(model.fit_transform(held.rest), held.rest))["recall"][0]
     return [scores(model.fit_transform(data), y, "micro-F1", seed, 1)[0], round(100 * recall, 2)]
 
 
 def _right(z, y, train, *tests):
-    z = l2_normalised(z)
+    z = l2_normalise(z)
     probe = fit_probe(z[train], y[train])
     right = probe.classes[probe.logits(z).argmax(axis=1)] == y
     return [round(100 * float(right[nodes].mean()), 2) for nodes in tests]

@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 import torch
+from sgrl_dgl.training.devices import DeviceGraph
+from sgrl_dgl.training.recipes import resolve
 
 from benchmarks import peers, workloads
 from benchmarks.measure import finished, interleaved
@@ -21,8 +23,6 @@ from sgrl_dgl.methods.sgrl import SGRLModel
 from sgrl_dgl.model import begin
 from sgrl_dgl.ops import dense
 from sgrl_dgl.training.budget import estimate
-from sgrl_dgl.training.devices import DeviceGraph
-from sgrl_dgl.training.recipes import resolve
 
 PHOTO = SGRLModel.DEFAULTS
 

@@ -4,14 +4,16 @@ Each name is imported when it is first used, so that a command pays only for wha
 """
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sgrl_dgl import _dgl  # noqa: F401
 from sgrl_dgl.errors import InputError, TrainingError
 
 if TYPE_CHECKING:
     from sgrl_dgl import ops
-    from sgrl_dgl.data import GraphData, load_dataset, load_graph
+    from sgrl_dgl.data.datasets import load_dataset
+    from sgrl_dgl.data.graph_data import GraphData
+    from sgrl_dgl.data.load import load_graph
     from sgrl_dgl.estimator import SGRL, evaluate_links
     from sgrl_dgl.evaluation.scores import evaluate
     from sgrl_dgl.tasks.neighbours import most_similar, suggest_links
@@ -21,21 +23,24 @@ __all__ = [
     "load_dataset", "load_graph", "most_similar", "ops", "suggest_links",
 ]  # fmt: skip
 
-_HOMES = {
-    "data": ("GraphData", "load_dataset", "load_graph"),
-    "estimator": ("SGRL", "evaluate_links"),
-    "evaluation.scores": ("evaluate",),
-    "tasks.neighbours": ("most_similar", "suggest_links"),
-    "nn": (),
-    "ops": (),
+_MODULE_OF_NAME = {
+    "SGRL": "estimator",
+    "GraphData": "data.graph_data",
+    "evaluate": "evaluation.scores",
+    "evaluate_links": "estimator",
+    "load_dataset": "data.datasets",
+    "load_graph": "data.load",
+    "most_similar": "tasks.neighbours",
+    "suggest_links": "tasks.neighbours",
 }
+_PUBLIC_MODULES = "data", "nn", "ops"
 
 
-def __getattr__(name: str) -> Any:
-    for home, names in _HOMES.items():
-        if name == home or name in names:
-            module = importlib.import_module(f"{__name__}.{home}")
-            return module if name == home else getattr(module, name)
+def __getattr__(name: str) -> object:
+    if name in _PUBLIC_MODULES:
+        return importlib.import_module(f"{__name__}.{name}")
+    if name in _MODULE_OF_NAME:
+        return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF_NAME[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from sgrl_dgl.errors import InputError
 
-PIECE_BYTES = 2**24  # How much of a large array is read or written at a time.
+CHUNK_BYTES = 2**24  # How much of a large array is read or written at a time.
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class OnDisk:
     dtype: np.dtype
 
     @classmethod
-    def of_npy(cls, path: Path) -> "OnDisk":
+    def from_npy(cls, path: Path) -> "OnDisk":
         """Return the array of a .npy file. One in Fortran order is returned transposed."""
         mapped = np.load(path, mmap_mode="r")
         shape = mapped.shape
@@ -61,9 +61,9 @@ class OnDisk:
         out = np.empty((len(rows), *self.shape[1:]), self.dtype)
         if len(rows) == 0:
             return out
-        rows_per_piece = max(1, PIECE_BYTES // max(1, self._row_bytes))
+        rows_per_chunk = max(1, CHUNK_BYTES // max(1, self._row_bytes))
         order = np.argsort(rows)
-        piece_starts = np.flatnonzero(np.diff(rows[order] // rows_per_piece)) + 1
+        piece_starts = np.flatnonzero(np.diff(rows[order] // rows_per_chunk)) + 1
         for positions in np.split(order, piece_starts):
             piece_rows = rows[positions]  # They are sorted.
             first, last = int(piece_rows[0]), int(piece_rows[-1])

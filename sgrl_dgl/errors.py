@@ -29,8 +29,8 @@ class Interrupted(Exception):
         self.flags = ""  # What the command needs besides, to go on.
 
 
-class Agreed(Exception):
-    """All ranks raise it at once, and rank 0 decides how they go on."""
+class NeedsWholeRead(Exception):
+    """The input can't be read in chunks. Reading it whole repairs it, or names its fault."""
 
 
 def check_integer(name: str, value: Any, least: int, most: float = math.inf) -> int:

@@ -1,4 +1,4 @@
-"""`SGRL`, the Python interface."""
+"""`SGRL`, the Python interface to the pipeline."""
 
 import contextlib
 import dataclasses
@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,31 +14,94 @@ import torch
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from sgrl_dgl import storage
-from sgrl_dgl.data import GraphData
-from sgrl_dgl.data.convert import Inputs, as_inputs, labels_of
+from sgrl_dgl import _dgl, pipeline, storage
+from sgrl_dgl.data.convert import FeaturesLike, GraphLike, as_graph_data
+from sgrl_dgl.data.frames import join_labels_by_index
+from sgrl_dgl.data.graph_data import GraphData
+from sgrl_dgl.devices import choose_device
 from sgrl_dgl.errors import InputError, check_choice
-from sgrl_dgl.evaluation import controls, links
-from sgrl_dgl.model import Model, begin, load_model
+from sgrl_dgl.evaluation import controls
+from sgrl_dgl.features.raw import FeatureArray
+from sgrl_dgl.methods.recipes import settings_in_use
+from sgrl_dgl.model import Model
+from sgrl_dgl.model_files import load_model, save_model
+from sgrl_dgl.nn import aggregation
 from sgrl_dgl.nn.encoders import EncoderFactory
-from sgrl_dgl.tasks import communities
-from sgrl_dgl.tasks.communities import Communities
+from sgrl_dgl.tasks.communities import Communities, check_count
 from sgrl_dgl.tasks.predict import Classifier, Examples
-from sgrl_dgl.training import recipes
-from sgrl_dgl.training.budget import BATCH_SIZE, needs_batches
-from sgrl_dgl.training.devices import DeviceGraph, choose_device
-from sgrl_dgl.training.loop import ExtraLoss, Trainer
+from sgrl_dgl.training.device_graph import DeviceGraph
+from sgrl_dgl.training.loop import ExtraLoss
 
-Callback = Callable[[int, dict[str, float]], object]
-PathLike = str | os.PathLike[str]
+Callback: TypeAlias = Callable[[int, dict[str, float]], object]
+PathLike: TypeAlias = str | os.PathLike[str]
+Answers = TypeVar("Answers", pd.DataFrame, pd.Series)
 
 
 @dataclasses.dataclass(eq=False, repr=False)
 class SGRL(BaseEstimator):
-    """Self-supervised node embeddings by representation scattering.
+    """Self-supervised node embeddings by representation scattering (He et al., NeurIPS 2024).
 
-    A setting left at None takes the recipe's value; docs/api.md describes them all. After `fit`,
-    `settings_` holds the values used, `history_` each epoch's losses and `module_` the networks.
+    A setting that is left at None takes the recipe's value. A setting that the method would ignore
+    is refused. The same seed gives the same embeddings.
+
+    Parameters
+    ----------
+    recipe : {"auto", "fast", "paper"}, default "auto"
+        A set of defaults. "paper" is the published method. "fast" is our own variant, which adds
+        views of a node's own features, position and role, and trains in seconds. "auto" is "paper"
+        on the paper's five data sets, and "fast" on any other graph.
+    hidden_dim : int, optional
+        The width of the embeddings: 768 for "fast", and 1024 for "paper".
+    hops : int, optional
+        k in the topology-based constraint, Â^k H + H. The recipes take 1.
+    epochs : int, optional
+        The number of steps; or, for "paper" with a `batch_size`, of passes over the nodes.
+    online_lr, target_lr : float, optional
+        The learning rates of the online encoder with the predictor, and of the target encoder.
+    momentum : float, optional
+        The share of its own weights that the target keeps at each step.
+    seed : int, default 0
+    device : str, default "auto"
+        "cpu", "cuda" or "cuda:N". "auto" takes a GPU if there is one.
+    encoder : {"gcn", "sage"} or callable, default "gcn"
+        A callable is a factory of your own: `factory(in_dim, hidden_dim)` must return a new torch
+        module, which is called as `module(dgl_graph, features)`.
+    layers : int, optional
+        The depth of a built-in encoder.
+    method : {"sgrl", "dgi", "grace", "bgrl"}, default "sgrl"
+        The last three are baselines, on the same encoders.
+    without : str or sequence of str, optional
+        What to leave out: "tcm", "ema" or "rsm"; the views "neighbourhood", "own", "position" or
+        "role" of "fast"; or the "batch-norm" of "bgrl".
+    drop_edges, drop_features : float or pair of floats, optional
+        The rates of the two augmentations of "grace" and "bgrl".
+    temperature : float, optional
+        Of the InfoNCE loss of "grace".
+    batch_size : int, optional
+        Train on so many nodes a step, with sampled neighbours, and embed layer by layer. "fast"
+        does so by itself if the graph does not fit in memory.
+    fanout : int or sequence of int, optional
+        With `batch_size`, the neighbours to draw for each hop: 10 by default, or -1 for all.
+    precision : {"float32", "tf32", "bfloat16"}, default "float32"
+        Of training. "bfloat16" is for "paper", and "tf32" for a GPU.
+
+    Attributes
+    ----------
+    settings_
+        The values that were used, as attributes.
+    history_ : list of dict
+        Each epoch's losses, by name.
+    module_ : torch.nn.Module
+        The networks, with `.online` and, for SGRL, `.target` and `.predictor`.
+    model_id_ : str
+        Names the space of the embeddings.
+
+    Examples
+    --------
+    >>> from sgrl_dgl import SGRL, load_dataset
+    >>> data = load_dataset("demo")
+    >>> SGRL(hidden_dim=32, epochs=5).fit_transform(data).shape
+    (2000, 32)
     """
 
     recipe: str = "auto"
@@ -65,238 +128,479 @@ class SGRL(BaseEstimator):
     @torch.inference_mode(False)
     def fit(
         self,
-        graph: Any,
-        features: Any = None,
+        graph: GraphLike,
+        features: FeaturesLike = None,
         *,
         callback: Callback | None = None,
         extra_loss: ExtraLoss | None = None,
     ) -> "SGRL":
-        """Trains on a graph and its raw features, or on a `GraphData`. Labels are never read.
+        """Train on a graph. Labels are never read, and neither argument is changed.
 
-        `callback(epoch, losses)` runs after each epoch, counted from 1, and may call `transform`.
-        `extra_loss(z, nodes)` is added to each step's loss; see docs/extending.md.
+        Parameters
+        ----------
+        graph : GraphData or another graph
+            Also a DGL or NetworkX graph, a PyG `Data`, a SciPy sparse matrix, a DataFrame of edges,
+            or node numbers of shape [2, E] or [E, 2]. It is made undirected.
+        features : array, sparse matrix, tensor or DataFrame, [nodes, columns], optional
+            The raw features. By default, those that the graph carries, if any. A frame is joined
+            to the nodes by its index, and its columns may hold categories, tags, dates and text.
+        callback : callable, optional
+            `callback(epoch, losses)` runs after each epoch, from 1, and may call `transform`.
+        extra_loss : callable, optional
+            `extra_loss(z, nodes)` is added to each step's loss. z holds the present embeddings of
+            the step's nodes. It returns a scalar tensor, or a dictionary of named ones.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> model = SGRL(hidden_dim=8, epochs=2).fit([[0, 1], [1, 2], [2, 0], [2, 3]])
+        >>> len(model.history_)
+        2
         """
-        with self._trained(self._inputs(graph, features).encoded(), callback, extra_loss) as placed:
-            if placed.batch_size is None:
-                self._model.embeddings(placed)  # Raises if the last step went wrong.
+        data = self._as_graph_data(graph, features)
+        with self._training(data, callback, extra_loss) as training_graph:
+            if training_graph.batch_size is None:
+                self._model.embed_to_memory(training_graph)  # Raises if the last step diverged.
         return self
 
     @torch.inference_mode(False)
     def fit_transform(
         self,
-        graph: Any,
-        features: Any = None,
+        graph: GraphLike,
+        features: FeaturesLike = None,
         *,
         callback: Callback | None = None,
         out: PathLike | None = None,
         extra_loss: ExtraLoss | None = None,
-    ) -> Any:
-        """`fit`, then the embeddings of the graph's nodes, as `transform` gives them."""
-        _check_out(out, inputs := self._inputs(graph, features).encoded())
-        with self._trained(inputs, callback, extra_loss, out) as placed:
-            return self._embedded(placed, out)
+    ) -> np.ndarray | pd.DataFrame:
+        """Train on a graph, and return the embeddings of its nodes.
 
-    def transform(self, graph: Any, features: Any = None, *, out: PathLike | None = None) -> Any:
-        """The embeddings of any graph with the same features: float32, [N, hidden_dim].
+        Parameters
+        ----------
+        graph, features, callback, extra_loss
+            As for `fit`.
+        out : path, optional
+            An .npy file to stream the embeddings into. They then come back memory-mapped.
 
-        With `out`, they are streamed into that .npy file, and come back memory-mapped.
+        Returns
+        -------
+        NumPy array of float32, [nodes, hidden_dim]
+            Or a DataFrame, after `set_output`.
+
+        Examples
+        --------
+        >>> SGRL(hidden_dim=8, epochs=2).fit_transform([[0, 1], [1, 2], [2, 0], [2, 3]]).shape
+        (4, 8)
         """
-        _check_out(out, inputs := self._inputs(graph, features))
-        return self._embedded(self._fitted().place(inputs, self.batch_size), out)
+        data = self._as_graph_data(graph, features)
+        _check_out(out, data)
+        with self._training(data, callback, extra_loss, out) as training_graph:
+            return self._embeddings(training_graph, out)
+
+    def transform(
+        self, graph: GraphLike, features: FeaturesLike = None, *, out: PathLike | None = None
+    ) -> np.ndarray | pd.DataFrame:
+        """Return the embeddings of any graph with the same features, new nodes included.
+
+        Parameters
+        ----------
+        graph, features
+            As for `fit`. Columns are matched to the training graph's by name, if they have names.
+        out : path, optional
+            An .npy file to stream the embeddings into. They then come back memory-mapped.
+
+        Returns
+        -------
+        NumPy array of float32, [nodes, hidden_dim]
+            Or a DataFrame, after `set_output`.
+
+        Examples
+        --------
+        >>> edges = [[0, 1], [1, 2], [2, 0], [2, 3]]
+        >>> model = SGRL(hidden_dim=8, epochs=2).fit(edges)
+        >>> model.transform([*edges, [3, 4]]).shape
+        (5, 8)
+        """
+        data = self._as_graph_data(graph, features)
+        _check_out(out, data)
+        return self._embeddings(self._prepare(data), out)
 
     def fit_classifier(
-        self, graph: Any, features: Any = None, *, labels: Any = None, task: str | None = None
+        self,
+        graph: GraphLike,
+        features: FeaturesLike = None,
+        *,
+        labels: object = None,
+        task: str | None = None,
     ) -> "SGRL":
-        """Fits a linear model on the embeddings of the labelled nodes; these stay as they are.
+        """Fit a linear model on the embeddings of the labelled nodes, which stay as they are.
 
-        `task` is "classification", "regression" or "multilabel". A `GraphData` brings its own, and
-        its labels. None, NaN and the class -1 stand for no label.
+        `save` keeps it, and `fit` drops it.
+
+        Parameters
+        ----------
+        graph, features
+            As for `transform`.
+        labels : array, list or Series, optional
+            One for each node; a Series is joined by its index. None, NaN and the class -1 stand
+            for no label. A `GraphData` brings its own.
+        task : {"classification", "regression", "multilabel"}, optional
+            By default that of the `GraphData`, or else classification.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> edges = [[0, 1], [1, 2], [2, 0], [2, 3]]
+        >>> model = SGRL(hidden_dim=8, epochs=2).fit(edges)
+        >>> model = model.fit_classifier(edges, labels=["a", "a", None, "b"])
         """
-        model, inputs, names = self._fitted(), self._inputs(graph, features), None
-        if labels is None and isinstance(graph, GraphData):
-            labels, names, task = graph.labels, graph.class_names, graph.task_for(task)
-        labels = labels_of(labels, inputs.ids, inputs.sizes[0], task)
-        examples = Examples.of(labels, names, task, inputs.sizes[0], model.settings.hidden_dim)
-        rows = model.embeddings(model.place(inputs, self.batch_size), examples.nodes)
+        model = self._fitted_model()
+        data = self._as_graph_data(graph, features)
+        class_names = None
+        if labels is None:
+            labels, class_names, task = data.labels, data.class_names, data.resolve_task(task)
+        labels = join_labels_by_index(labels, data.index, data.num_nodes, task)
+        examples = Examples.from_labels(labels, class_names, task, data.num_nodes, model.width)
+        rows = model.embed_to_memory(self._prepare(data), examples.nodes)
         model.classifier = Classifier.fit(rows, examples, model.id)
         return self
 
-    def predict(self, graph: Any, features: Any = None) -> pd.DataFrame:
-        """What is `predicted` for each node and, but for a number, its `probability`."""
-        return self._predicted(Classifier.predict, graph, features)
+    def predict(self, graph: GraphLike, features: FeaturesLike = None) -> pd.DataFrame:
+        """Return each node's class, number or tags, by the model of `fit_classifier`.
 
-    def predict_proba(self, graph: Any, features: Any = None) -> pd.DataFrame:
-        """Each node's probability of each class or label."""
-        return self._predicted(Classifier.probabilities, graph, features)
+        Parameters
+        ----------
+        graph, features
+            As for `transform`.
 
-    def _predicted(self, answer: Callable[..., Any], graph: Any, features: Any) -> pd.DataFrame:
-        if (classifier := (model := self._fitted()).classifier) is None:
-            raise NotFittedError("this SGRL has no classifier; call fit_classifier")
-        classifier.check(model.id)
-        placed = model.place(self._inputs(graph, features), self.batch_size)
-        return self._by_id(answer(classifier, model.embed(placed)), graph, placed.inputs)
+        Returns
+        -------
+        DataFrame
+            The columns `predicted` and, but for a number, `probability`. Tags come as lists. It is
+            indexed by the ids of a `GraphData` or a frame of edges, or else by row.
+
+        Examples
+        --------
+        >>> edges = [[0, 1], [1, 2], [2, 0], [2, 3]]
+        >>> model = SGRL(hidden_dim=8, epochs=2).fit(edges)
+        >>> list(model.fit_classifier(edges, labels=["a", "a", None, "b"]).predict(edges))
+        ['predicted', 'probability']
+        """
+        classifier = self._fitted_classifier()
+        prepared = self._prepare(self._as_graph_data(graph, features))
+        return self._index_by_id(classifier.predict(self._model.embed(prepared)), graph, prepared)
+
+    def predict_proba(self, graph: GraphLike, features: FeaturesLike = None) -> pd.DataFrame:
+        """Return each node's probability of each class or tag.
+
+        Parameters
+        ----------
+        graph, features
+            As for `transform`.
+
+        Returns
+        -------
+        DataFrame
+            A column for each class or tag, indexed as `predict` indexes its rows.
+
+        Examples
+        --------
+        >>> edges = [[0, 1], [1, 2], [2, 0], [2, 3]]
+        >>> model = SGRL(hidden_dim=8, epochs=2).fit(edges)
+        >>> list(model.fit_classifier(edges, labels=["a", "a", None, "b"]).predict_proba(edges))
+        ['a', 'b']
+        """
+        classifier = self._fitted_classifier()
+        prepared = self._prepare(self._as_graph_data(graph, features))
+        probabilities = classifier.probabilities(self._model.embed(prepared))
+        return self._index_by_id(probabilities, graph, prepared)
 
     def fit_clusters(
-        self, graph: Any, features: Any = None, *, clusters: int | str = "auto"
+        self, graph: GraphLike, features: FeaturesLike = None, *, clusters: int | str = "auto"
     ) -> "SGRL":
-        """Finds so many communities, or with "auto" as many as suit the graph."""
-        model, inputs = self._fitted(), self._inputs(graph, features)
-        count = communities.checked(clusters, inputs.sizes[0])
-        placed = model.place(inputs, self.batch_size)
-        z = model.spilled(placed)
-        model.communities = Communities.fit(z, inputs.matrix, count, model.settings.seed, model.id)
+        """Find communities, from the embeddings and the edges. `save` keeps them; `fit` drops them.
+
+        Parameters
+        ----------
+        graph, features
+            As for `transform`.
+        clusters : int or "auto", default "auto"
+            How many to find. "auto" takes as many as raise the modularity.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> edges = [[0, 1], [1, 2], [2, 0], [2, 3]]
+        >>> model = SGRL(hidden_dim=8, epochs=2).fit(edges).fit_clusters(edges, clusters=2)
+        """
+        model = self._fitted_model()
+        data = self._as_graph_data(graph, features)
+        count = check_count(clusters, data.num_nodes)
+        prepared = self._prepare(data)
+        z = model.embed_to_disk(prepared)
+        model.communities = Communities.fit(z, prepared, count, model.settings.seed, model.id)
         return self
 
-    def predict_clusters(self, graph: Any, features: Any = None) -> pd.Series:
-        """Each node's community. They are numbered from 0, the largest first."""
-        if (fitted := (model := self._fitted()).communities) is None:
-            raise NotFittedError("this SGRL has no clusters; call fit_clusters")
-        fitted.check(model.id)
-        placed = model.place(self._inputs(graph, features), self.batch_size)
-        found = fitted.assign(model.embed(placed))
-        return self._by_id(pd.Series(found, name="cluster"), graph, placed.inputs)
+    def predict_clusters(self, graph: GraphLike, features: FeaturesLike = None) -> pd.Series:
+        """Return each node's community, of those that `fit_clusters` found. New nodes get one too.
 
-    def _by_id(self, table: Any, graph: Any, inputs: Inputs) -> Any:
-        has_ids = self._gives_frames or isinstance(graph, GraphData | pd.DataFrame)
-        return table.set_axis(inputs.ids) if has_ids and inputs.ids is not None else table
+        Parameters
+        ----------
+        graph, features
+            As for `transform`.
+
+        Returns
+        -------
+        Series
+            Numbers from 0, for the largest community. It is indexed as `predict` indexes its rows.
+
+        Examples
+        --------
+        >>> edges = [[0, 1], [1, 2], [2, 0], [2, 3]]
+        >>> model = SGRL(hidden_dim=8, epochs=2).fit(edges).fit_clusters(edges, clusters=2)
+        >>> model.predict_clusters(edges).nunique()
+        2
+        """
+        model = self._fitted_model()
+        if model.communities is None:
+            raise NotFittedError("this SGRL has no clusters; call fit_clusters")
+        model.communities.check(model.id)
+        prepared = self._prepare(self._as_graph_data(graph, features))
+        communities = pd.Series(model.communities.assign(model.embed(prepared)), name="cluster")
+        return self._index_by_id(communities, graph, prepared)
 
     def set_output(self, *, transform: str | None = None) -> "SGRL":
-        """With "pandas", the embeddings and the predictions come as frames, indexed by id."""
+        """Choose whether embeddings and predictions come as frames that are indexed by id.
+
+        Parameters
+        ----------
+        transform : {"default", "pandas"}, optional
+            None leaves the choice as it is.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> edges = pd.DataFrame({"source": ["ann", "bo"], "target": ["bo", "cy"]})
+        >>> model = SGRL(hidden_dim=8, epochs=2).set_output(transform="pandas")
+        >>> list(model.fit_transform(edges).index)
+        ['ann', 'bo', 'cy']
+        """
         if transform is not None:
             check_choice("transform", transform, ("default", "pandas"))
             self._sklearn_output_config = {"transform": transform}  # `clone` copies this name.
         return self
 
     @property
-    def _gives_frames(self) -> bool:
-        return getattr(self, "_sklearn_output_config", None) == {"transform": "pandas"}
-
-    def _inputs(self, graph: Any, features: Any) -> Inputs:
-        return as_inputs(graph, features, by_id=self._gives_frames)
-
-    @property
     def model_id_(self) -> str:
-        """Names the space of the embeddings. Those of two ids can't be compared."""
-        return self._fitted().id
+        """Names the space of the embeddings. Embeddings under two ids can't be compared."""
+        return self._fitted_model().id
 
     def save(self, path: PathLike) -> None:
-        """Writes the model, with any classifier and clusters, over those in the folder `path`."""
-        self._fitted().save(Path(path))
+        """Write the model, with any classifier and communities. It replaces only files of ours.
+
+        Parameters
+        ----------
+        path : path
+            A folder, which is made if need be.
+
+        Examples
+        --------
+        >>> SGRL(hidden_dim=8, epochs=2).fit([[0, 1], [1, 2], [2, 0]]).save("model")
+        """
+        save_model(self._fitted_model(), Path(path))
 
     @classmethod
     def load(
         cls, path: PathLike, *, encoder: EncoderFactory | None = None, device: str = "auto"
     ) -> "SGRL":
-        """The model in a folder written by `save` or by `python -m sgrl_dgl.train`.
+        """Read a model, with any classifier and communities.
 
-        A model with your own encoder needs the same factory again.
+        Parameters
+        ----------
+        path : path
+            A folder that `save` wrote, or the output folder of `python -m sgrl_dgl.train`.
+        encoder : callable, optional
+            No code is stored, so a model with your own encoder needs the same factory again.
+        device : str, default "auto"
+
+        Returns
+        -------
+        SGRL
+
+        Examples
+        --------
+        >>> SGRL(hidden_dim=8, epochs=2).fit([[0, 1], [1, 2], [2, 0]]).save("model")
+        >>> SGRL.load("model").hidden_dim
+        8
         """
-        model = load_model(Path(path), choose_device(device, encoder is not None), encoder)
-        settings = recipes.in_use(model.settings)
-        loaded = cls(device=device, **settings).set_params(encoder=encoder or settings["encoder"])
-        loaded._adopt(model)
-        return loaded
+        model = load_model(Path(path), _choose_device(device, encoder), encoder)
+        options = settings_in_use(model.settings)
+        if encoder is not None:
+            options["encoder"] = encoder
+        estimator = cls(device=device, **options)
+        estimator._set_model(model)
+        return estimator
 
-    def _chosen(self) -> dict[str, Any]:
-        return {name: v for name, v in self.get_params(deep=False).items() if name != "device"}
+    @property
+    def _returns_frames(self) -> bool:
+        return getattr(self, "_sklearn_output_config", None) == {"transform": "pandas"}
 
-    def _begin(
-        self,
-        inputs: Inputs,
-        sizes: tuple[int, int, int],
-        extra_loss: ExtraLoss | None = None,
-        scratch: Path | None = None,
-    ) -> tuple[Model, Trainer, DeviceGraph]:
-        settings = recipes.resolve(self._chosen(), sizes)
-        factory = self.encoder if callable(self.encoder) else None
-        device = choose_device(self.device, factory is not None)
-        if needs_batches(settings, inputs, device):
-            settings = recipes.resolve(self._chosen() | {"batch_size": BATCH_SIZE}, sizes)
-        placed = DeviceGraph(inputs, device, settings.batch_size)
-        placed.scratch = scratch
-        return *begin(settings, placed, factory, extra_loss), placed
+    def _as_graph_data(self, graph: GraphLike, features: FeaturesLike) -> GraphData:
+        return as_graph_data(graph, features, numbers_are_ids=self._returns_frames)
+
+    def _plan(self, data: GraphData) -> pipeline.TrainingPlan:
+        options = self.get_params(deep=False)
+        device = _choose_device(options.pop("device"), self.encoder)
+        return pipeline.plan_training(data, options, device)
+
+    def _prepare(self, data: GraphData) -> DeviceGraph:
+        return pipeline.plan_embedding(self._fitted_model(), data, self.batch_size)
 
     @contextlib.contextmanager
-    def _trained(
+    def _training(
         self,
-        inputs: Inputs,
+        data: GraphData,
         callback: Callback | None,
         extra_loss: ExtraLoss | None,
         out: PathLike | None = None,
     ) -> Iterator[DeviceGraph]:
-        """If training or the block fails, the earlier fit stays in place."""
-        if cause := inputs.why_it_would_collapse():
+        """Train, and yield the graph. If training or the block fails, the earlier fit stays."""
+        plan = self._plan(data)
+        cause = pipeline.why_nothing_to_learn(plan.graph)
+        if cause is not None:
             warnings.warn(f"the embeddings will say little, since {cause}", stacklevel=5)
-        model, trainer, placed = self._begin(
-            inputs, inputs.sizes, extra_loss, None if out is None else Path(out).parent
-        )
-        before = vars(self).copy()
+        if out is not None:
+            plan.graph.scratch = Path(out).parent
+        model, trainer = pipeline.start_training(plan, extra_loss)
 
-        def after_step(trainer: Trainer) -> None:
-            if callback and trainer.step == 0:
+        def after_step() -> None:
+            if callback is not None and trainer.step == 0:
                 trainer.read_losses()
                 callback(trainer.epoch, dict(trainer.history[-1]))
 
+        earlier_fit = vars(self).copy()
         try:
-            self._adopt(model)
+            self._set_model(model)  # Already now, since the callback may call `transform`.
             trainer.run(after_step)
             with trainer.report_divergence():
-                yield placed
+                yield plan.graph
         except BaseException:
-            self.__dict__ = before
+            self.__dict__ = earlier_fit
             raise
 
-    def _embedded(self, placed: DeviceGraph, out: PathLike | None) -> np.ndarray | pd.DataFrame:
+    def _embeddings(self, graph: DeviceGraph, out: PathLike | None) -> np.ndarray | pd.DataFrame:
+        model = self._model
         if out is None:
-            z = self._model.embeddings(placed)
+            z = model.embed_to_memory(graph)
         else:
-            placed.scratch, chunks = Path(out).parent, self._model.embed(placed)
-            shape = placed.inputs.sizes[0], self.settings_.hidden_dim
-            z = storage.write_rows(Path(out), chunks, shape)
-        if not self._gives_frames:
+            graph.scratch = Path(out).parent
+            z = storage.write_rows(Path(out), model.embed(graph), (graph.num_nodes, model.width))
+        if not self._returns_frames:
             return z
-        frame = pd.DataFrame(z, placed.inputs.ids, [f"z{i}" for i in range(z.shape[1])], copy=False)
-        if (sides := placed.inputs.sides) and sides.kinds:
-            frame.attrs["kinds"] = sides.kinds
+        frame = pd.DataFrame(z, graph.ids, [f"z{i}" for i in range(model.width)], copy=False)
+        sides = graph.data.edges.sides
+        if sides is not None and sides.kinds:
+            frame.attrs["kinds"] = sides.kinds  # `most_similar` keeps to a node's own kind by it.
         return frame
 
-    def _adopt(self, model: Model) -> None:
-        self._model, self.settings_ = model, model.settings
-        self.history_, self.module_ = model.history, model.method
+    def _index_by_id(self, answers: Answers, given: GraphLike, graph: DeviceGraph) -> Answers:
+        wants_ids = self._returns_frames or isinstance(given, GraphData | pd.DataFrame)
+        if wants_ids and graph.ids is not None:
+            return answers.set_axis(graph.ids)
+        return answers
 
-    def _fitted(self) -> Model:
+    def _set_model(self, model: Model) -> None:
+        self._model = model
+        self.settings_ = model.settings
+        self.history_ = model.history
+        self.module_ = model.method
+
+    def _fitted_model(self) -> Model:
         if not hasattr(self, "_model"):
             raise NotFittedError("this SGRL is not fitted yet; call fit, or SGRL.load")
         return self._model
 
+    def _fitted_classifier(self) -> Classifier:
+        model = self._fitted_model()
+        if model.classifier is None:
+            raise NotFittedError("this SGRL has no classifier; call fit_classifier")
+        model.classifier.check(model.id)
+        return model.classifier
+
 
 @torch.inference_mode(False)
-def evaluate_links(model: SGRL, graph: Any, features: Any = None) -> pd.DataFrame:
-    """Trains a copy of `model` without a tenth of the edges, and scores how they are found again.
+def evaluate_links(model: SGRL, graph: GraphLike, features: FeaturesLike = None) -> pd.DataFrame:
+    """Train a copy of a model without a tenth of the edges, and score how well they are found.
 
-    The columns are `recall`, at 10, and `auc`. The rows are `suggested`, as by `suggest_links`; the
-    cosine alone, `trained` and `untrained`; and `resource_allocation` alone. docs/scoring.md says
-    what changes on a graph of two sides, and on one with times.
+    If the edges have times, the latest fifth of each source's edges is held out instead.
+
+    Parameters
+    ----------
+    model : SGRL
+        Only its settings are used. It need not be fitted, and is not changed.
+    graph, features
+        As for `SGRL.fit`.
+
+    Returns
+    -------
+    DataFrame
+        The columns `recall`, at 10, and `auc`. The rows are `suggested`, as by `suggest_links`; the
+        cosine alone, `trained` and `untrained`; and `resource_allocation`. A graph of two sides
+        adds the column `ndcg`, and rows for popularity and truncated SVDs.
+
+    Examples
+    --------
+    >>> from sgrl_dgl import load_dataset
+    >>> list(evaluate_links(SGRL(hidden_dim=16, epochs=2), load_dataset("demo")).index)
+    ['suggested', 'trained', 'untrained', 'resource_allocation']
     """
-    whole = model._inputs(graph, features).encoded()
-    held = links.held_out(whole, recipes.resolve(model._chosen(), whole.sizes).seed)
-    copy, trainer, rest = model._begin(whole.with_edges(held.rest), whole.sizes)
+    plan = model._plan(model._as_graph_data(graph, features))
+    rest, link_split = controls.hold_out_links(plan.graph, plan.settings.seed)
+    trained, trainer = pipeline.start_training(dataclasses.replace(plan, graph=rest))
     trainer.run()
     with trainer.report_divergence():
-        scores = controls.link_scores(copy, model._chosen(), rest, held)
+        scores = controls.link_scores(trained, plan.options, rest, link_split)
     return pd.DataFrame(scores).T.map(lambda values: values[0])
 
 
-def _check_out(out: PathLike | None, inputs: Inputs) -> None:
-    """Fails now rather than after training."""
+def _choose_device(name: str, encoder: str | EncoderFactory | None) -> torch.device:
+    """A user's own encoder needs DGL on the device, since our kernels can't stand in for it."""
+    device = choose_device(name)
+    if not callable(encoder):
+        return device
+    _dgl.load("your own encoder")
+    if aggregation.dgl_supports(device):
+        return device
+    reason = "your own encoder needs a CUDA build of DGL to run on a GPU, and this is none"
+    if name != "auto":
+        raise InputError(f"{reason}; install one, or use the CPU")
+    warnings.warn(f"staying on the CPU: {reason}", stacklevel=3)
+    return torch.device("cpu")
+
+
+def _check_out(out: PathLike | None, data: GraphData) -> None:
+    """Raise now, rather than after training, if the embeddings can't be written there."""
     if out is None:
         return
-    if Path(out).is_dir() or not os.access(Path(out).parent, os.W_OK):
+    path = Path(out)
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
         raise InputError(f"out must be a file in a folder that can be written, got {out}")
-    array: Any = inputs.features
+    array = data.raw_features.matrix if isinstance(data.raw_features, FeatureArray) else None
     while array is not None:  # A view of a mapped file names it only through its bases.
-        if (name := getattr(array, "filename", None)) and Path(name).resolve() == Path(
-            out
-        ).resolve():
+        mapped_file = getattr(array, "filename", None)
+        if mapped_file is not None and Path(mapped_file).resolve() == path.resolve():
             raise InputError(f"out is {out}, the file of the features; name another")
         array = getattr(array, "base", None)

@@ -25,27 +25,28 @@ def undirected(
             f"edge weights must be finite and not negative, but the edge from node {source[edge]} "
             f"to node {target[edge]} has {weight[edge]}; correct it, or drop the weights"
         )
-    keep = source != target
-    source, target = (end[keep].astype(np.int32, copy=False) for end in (source, target))
-    if weight is None:
-        directed = sp.csr_array((np.ones(len(source), bool), (target, source)), (n, n))
-    else:
-        directed = summed((n, n), target, source, weight[keep])
-    return larger(directed, directed.T).astype(np.float64, copy=False)
+    one_way = directed_rows((n, n), *without_loops(target, source, weight))
+    return larger(one_way, one_way.T)
 
 
-def distinct(parts: list[np.ndarray]) -> np.ndarray:
-    """As `np.unique`, which hashes, and is then ten times as slow. It uses up `parts`."""
-    numbers = np.concatenate(parts)
-    parts.clear()
-    numbers.sort()
-    return numbers[np.append(True, numbers[1:] != numbers[:-1])[: len(numbers)]]
+def without_loops(
+    first: np.ndarray, second: np.ndarray, weight: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Return the two ends, as int32, and any weights of the edges that join different nodes."""
+    keep = first != second
+    first = first[keep].astype(np.int32, copy=False)
+    second = second[keep].astype(np.int32, copy=False)
+    return first, second, None if weight is None else weight[keep]
 
 
-def summed(
-    shape: tuple[int, int], rows: np.ndarray, columns: np.ndarray, weight: np.ndarray
+def directed_rows(
+    shape: tuple[int, int], rows: np.ndarray, columns: np.ndarray, weight: np.ndarray | None = None
 ) -> sp.csr_array:
-    matrix = sp.csr_array((values := weight.astype(np.float64), (rows, columns)), shape)
+    """Return the matrix with these entries. Repeats add their weights, or else count once."""
+    if weight is None:
+        return sp.csr_array((np.ones(len(rows), bool), (rows, columns)), shape)
+    values = weight.astype(np.float64)
+    matrix = sp.csr_array((values, (rows, columns)), shape)
     if matrix.nnz < len(values):
         order = np.lexsort([values, rows, columns])  # So that no sum depends on the edges' order.
         matrix = sp.csr_array((values[order], (rows[order], columns[order])), shape)
@@ -55,30 +56,7 @@ def summed(
 def larger(first: sp.sparray, second: sp.sparray) -> sp.csr_array:
     matrix = first.maximum(second).tocsr()
     matrix.eliminate_zeros()
-    return matrix
-
-
-def flow(n: int, source: np.ndarray, target: np.ndarray) -> np.ndarray | None:
-    """[N, 2]: each node's edges in and out, as they were given.
-
-    It is None where the direction means nothing: if every node has as many edges in as out, or if
-    all edges run one way in the nodes' order, as those of an undirected graph are often listed.
-    """
-    if (source <= target).all() or (source >= target).all():
-        return None
-    counts = np.column_stack([np.bincount(end, minlength=n) for end in (target, source)])
-    counts -= np.bincount(source[source == target], minlength=n)[:, None]
-    return None if (counts[:, 0] == counts[:, 1]).all() else counts
-
-
-def flow_of(graph: Any) -> np.ndarray | None:
-    """The same, of a DGL graph or a sparse matrix that `to_matrix` has accepted."""
-    if sp.issparse(graph):
-        links = sp.csr_array(graph)
-        if np.array_equal(np.diff(links.indptr), np.bincount(links.indices, None, links.shape[0])):
-            return None
-        return flow(graph.shape[0], *links.nonzero())
-    return flow(graph.num_nodes(), *edge_arrays(graph)[:2])
+    return matrix.astype(np.float64, copy=False)
 
 
 def edge_arrays(graph: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:

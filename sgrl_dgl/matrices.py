@@ -2,16 +2,49 @@
 
 import sys
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 
 from sgrl_dgl import memory, storage
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.shares import own
 
 FeatureMatrix: TypeAlias = np.ndarray | sp.csr_array
+
+
+class RowSource(Protocol):
+    """An array that is not in memory: its rows lie in a file, or on several ranks."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype: ...
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: slice | np.ndarray, /) -> FeatureMatrix: ...
+
+
+class CsrSource(RowSource, Protocol):
+    """A CSR matrix whose rows lie on several ranks."""
+
+    indptr: np.ndarray
+    nnz: int
+
+    @property
+    def indices(self) -> RowSource: ...
+
+    @property
+    def data(self) -> RowSource: ...
+
+    def sum(self, axis: int) -> np.ndarray: ...
+
+
+NodeRows: TypeAlias = FeatureMatrix | RowSource  # A row for each node, wherever it lies.
+AdjacencyRows: TypeAlias = sp.csr_array | CsrSource
+
 CHUNK_VALUES = 2**20
 MAX_SIDE = 2**30  # The kernels index rows, and scratch rows after them, with 32 bits.
 MAX_SPARSE_DENSITY = 0.05  # With more non-zeros than this, dense products are faster.
@@ -89,18 +122,21 @@ def fitting_sample(features: FeatureMatrix, seed: int) -> np.ndarray | None:
     return None if count >= n else sample_indices(n, count, seed)
 
 
-def stack_chunks(chunks: Iterable[np.ndarray], rows: int) -> np.ndarray:
-    """The chunks as one matrix, without ever holding them twice."""
-    chunks = iter(chunks)
-    if (done := len(first := next(chunks))) == rows:
-        return first
-    what = f"holding {rows:,} embeddings of width {first.shape[1]:,}"
-    memory.require(rows * first[0].nbytes, what, "pass `out`, a file to stream them into")
-    z = np.empty((rows, first.shape[1]), np.float32)
-    z[:done] = first
+def stack_chunks(chunks: Iterable[np.ndarray], num_rows: int, width: int) -> np.ndarray:
+    """Return chunks of embeddings as one matrix, without ever holding them twice."""
+    z = np.empty((0, width), np.float32)
+    start = 0
     for chunk in chunks:
-        z[done : done + len(chunk)] = chunk
-        done += len(chunk)
+        if len(chunk) == num_rows:
+            return chunk
+        if start == 0:
+            job = f"holding {num_rows:,} embeddings of width {width:,}"
+            memory.require(
+                num_rows * width * z.itemsize, job, "pass `out`, a file to stream them into"
+            )
+            z = np.empty((num_rows, width), np.float32)
+        z[start : start + len(chunk)] = chunk
+        start += len(chunk)
     return z
 
 
@@ -136,7 +172,7 @@ def to_dense(features: FeatureMatrix) -> np.ndarray:
 
 
 def fingerprint(matrix: Any) -> str:
-    if not sp.issparse(own(matrix)):
+    if not hasattr(matrix, "indptr"):
         return storage.digest({"dense": matrix})
     indices = {name: _Widened(getattr(matrix, name)) for name in ("indptr", "indices")}
     return storage.digest({"data": matrix.data, **indices}, str(matrix.shape))

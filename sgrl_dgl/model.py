@@ -1,76 +1,61 @@
-"""All that it takes to embed a graph, and the one way to train it and to embed with it."""
+"""All that it takes to embed a graph. `Model.initialise` fits one, and `Model.embed` applies it."""
 
 import dataclasses
-import itertools
-import time
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from types import EllipsisType
+from typing import TypeAlias
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from sgrl_dgl import storage
-from sgrl_dgl.data.convert import Inputs
-from sgrl_dgl.disk import OnDisk
-from sgrl_dgl.errors import InputError, NonFiniteEmbeddings, check_integer
-from sgrl_dgl.features.paper import BinaryRows, Preprocessor, ShiftedRows
-from sgrl_dgl.features.position import Position, Reader
-from sgrl_dgl.features.principal import Principal
-from sgrl_dgl.features.role import Role
-from sgrl_dgl.features.schema import Schema
-from sgrl_dgl.features.spectral import WIDTH, Spectral
-from sgrl_dgl.features.structure import NoFeatures, Structure, Unchanged
-from sgrl_dgl.matrices import FeatureMatrix, fitting_sample, row_slices, stack_chunks
-from sgrl_dgl.messages import arg
-from sgrl_dgl.methods.base import Method
+from sgrl_dgl.data.graph_data import GraphData
+from sgrl_dgl.errors import InputError, NonFiniteEmbeddings
+from sgrl_dgl.features.host_graph import FeatureReader, HostGraph
+from sgrl_dgl.features.preprocessing import NoPreprocessing, Preprocessor
+from sgrl_dgl.features.raw import FeatureTables
+from sgrl_dgl.features.substitutes import SUBSTITUTE_WIDTH, SpectralFeatures, ViewFeatures
+from sgrl_dgl.features.table_encoder import TableEncoder
+from sgrl_dgl.features.views.stack import GraphViewStack
+from sgrl_dgl.matrices import NodeRows, fitting_sample, row_slices, stack_chunks
+from sgrl_dgl.methods.recipes import method_class
 from sgrl_dgl.nn.batch import Batch
-from sgrl_dgl.nn.draws import CPU, seeded
-from sgrl_dgl.nn.encoders import Encoder, EncoderFactory, OwnEncoder
-from sgrl_dgl.nn.neighbourhood import Neighbourhood
-from sgrl_dgl.shares import ALONE, Ranks, Share, Spread, own
-from sgrl_dgl.storage import CENTRES, CLASSIFIER, MODEL
+from sgrl_dgl.nn.encoders import Encoder, EncoderFactory, UserEncoder
+from sgrl_dgl.nn.seeding import CPU, seeded
 from sgrl_dgl.tasks.communities import Communities
 from sgrl_dgl.tasks.predict import Classifier
-from sgrl_dgl.training import recipes
-from sgrl_dgl.training.budget import BATCH_SIZE, check_memory, needs_batches, within_gpu_memory
-from sgrl_dgl.training.checkpoint import load_weights, weights
-from sgrl_dgl.training.devices import DeviceGraph
-from sgrl_dgl.training.layerwise import Layerwise
-from sgrl_dgl.training.loop import ExtraLoss, History, Trainer
-from sgrl_dgl.training.sampling import SampledBatches
-from sgrl_dgl.training.settings import OWN_ENCODER, Settings
+from sgrl_dgl.training.budget import report_gpu_memory
+from sgrl_dgl.training.checkpoint import weights_as_arrays
+from sgrl_dgl.training.device_graph import DeviceGraph
+from sgrl_dgl.training.layerwise import LayerwiseInference
+from sgrl_dgl.training.loop import History
+from sgrl_dgl.training.method import Method
+from sgrl_dgl.training.settings import Settings
 
-Source = Schema | Spectral | NoFeatures  # Gives a graph's raw features, in the model's columns.
-
-PARTS = "source", "preprocessing", "structure"
-PER_NODE = PLACES, *_ = "position.places", "position.keys", "position.witnesses", "source.features"
-# These names, and the fields of their classes, are in stored models.
-STORED_KINDS: dict[str, type] = {
-    "schema": Schema,
-    "spectral": Spectral,
-    "binary_rows": BinaryRows,
-    "shifted_rows": ShiftedRows,
-    "principal": Principal,
-    "no_features": NoFeatures,
-    "unchanged": Unchanged,
-    "structure": Structure,
-    "position": Position,
-    "role": Role,
-}
+# Where a model's features come from: the graph's own, or a substitute if it was trained without.
+FeatureSource: TypeAlias = TableEncoder | SpectralFeatures | ViewFeatures
+MODEL_ID_DIGITS = 16
 
 
 @dataclass
 class Model:
-    """Built before any step, with the same weights on every device."""
+    """A node's embedding is the output of `method`, followed by the columns of `graph_views`.
+
+        raw features → source → preprocessor → method (the networks) ─┐
+        the graph ───────────────────────────→ graph_views ───────────┴→ embedding
+
+    Only the `fast` recipe has graph views. Only `method` is trained by gradient steps.
+    """
 
     settings: Settings
-    source: Source
+    source: FeatureSource
     preprocessor: Preprocessor
-    structure: Structure | None
+    graph_views: GraphViewStack
     device: torch.device
-    factory: EncoderFactory | None = None  # Of a user's own encoder.
+    encoder_factory: EncoderFactory | None = None  # Of a user's own encoder.
     history: History = field(default_factory=list)
     classifier: Classifier | None = None
     communities: Communities | None = None
@@ -78,280 +63,214 @@ class Model:
     method: Method = field(init=False)
 
     def __post_init__(self) -> None:
-        settings, in_dim = self.settings, self.preprocessor.out_dim
-
-        def encoder(batch_norm: bool = False, width: int = settings.hidden_dim) -> torch.nn.Module:
-            if self.factory is not None:
-                return OwnEncoder(self.factory, in_dim, width)
-            return Encoder(in_dim, width, settings.layers, settings.encoder, batch_norm)
-
-        with seeded(CPU, settings.seed, users_code=self.factory is not None):
-            method = recipes.method_of(settings).build(settings, self.preprocessor, encoder)
+        """Build the networks. They are drawn on the CPU, so every device gets the same weights."""
+        runs_users_code = self.encoder_factory is not None
+        with seeded(CPU, self.settings.seed, global_generators=runs_users_code):
+            method = method_class(self.settings).build(
+                self.settings, self.preprocessor, self._make_encoder
+            )
         self.method = method.to(self.device, torch.float32)
 
-    @property
-    def id(self) -> str:
-        """Names the space of its embeddings: it changes with any weight. See docs/formats.md."""
-        return _id(*self._stored())
+    def _make_encoder(self, *, width: int = 0, batch_norm: bool = False) -> nn.Module:
+        settings = self.settings
+        in_dim = self.preprocessor.out_dim
+        width = width or settings.hidden_dim
+        if self.encoder_factory is not None:
+            return UserEncoder(self.encoder_factory, in_dim, width)
+        return Encoder(in_dim, width, settings.layers, settings.encoder, batch_norm)
 
-    def restarted(self, settings: Settings, graph: DeviceGraph) -> "Model":
-        """A model before any step, which shares what it can of this one's preprocessing."""
-        fitted = self.source, self.preprocessor, self.structure
-        if recipes.method_of(settings) is not type(self.method):
-            source = self.source
-            if isinstance(source, NoFeatures):  # Its stand-in is then fixed to this graph.
-                source = Spectral("", self.raw(graph))
-            fitted = source, _preprocessor(settings, self.raw(graph), graph), None
-            graph.forget()
-        return Model(settings, *fitted, self.device, self.factory)
+    # Fitting.
 
-    def raw(self, graph: DeviceGraph) -> FeatureMatrix:
-        """What the preprocessor reads."""
-        if isinstance(self.source, NoFeatures):
-            return graph.share.spread(self._structure_rows(graph)[:, : self.source.width])
-        return self.source.features if isinstance(self.source, Spectral) else graph.inputs.features
+    @classmethod
+    @torch.autocast("cpu", enabled=False)
+    def initialise(
+        cls, settings: Settings, graph: DeviceGraph, encoder_factory: EncoderFactory | None = None
+    ) -> "Model":
+        """Fit all that needs no gradient steps, and return the model with untrained networks."""
+        encoded = graph.data.encoded
+        graph_views = method_class(settings).graph_views(settings, encoded is not None)
+        source: FeatureSource
+        if encoded is not None:
+            source = encoded.encoder
+            preprocessor = _fit_preprocessor(settings, encoded.matrix, graph)
+        elif graph_views.width:
+            source = ViewFeatures(min(graph_views.width, SUBSTITUTE_WIDTH))
+            preprocessor = NoPreprocessing(source.width)
+        else:
+            source = SpectralFeatures.fit(graph, settings.seed)
+            preprocessor = _fit_preprocessor(settings, source.features, graph)
+        graph_views.fit(graph, _feature_reader(preprocessor, graph), settings.seed)
+        return cls(settings, source, preprocessor, graph_views, graph.device, encoder_factory)
 
-    def _structure_rows(self, graph: DeviceGraph) -> np.ndarray:
-        assert self.structure is not None
-        return graph.structure_rows(self.structure, _reader(self.preprocessor, graph.inputs))
+    @torch.autocast("cpu", enabled=False)
+    def untrained_control(self, settings: Settings, graph: DeviceGraph) -> "Model":
+        """Return a model with untrained networks, which reuses what it can of this one's fitting.
 
-    def _completed(self, h: torch.Tensor, graph: DeviceGraph, nodes: Any) -> torch.Tensor:
-        """The networks' columns for these nodes, followed by the structure's."""
-        if self.structure is None:
-            return h
-        return torch.cat([h, torch.from_numpy(self._structure_rows(graph)[nodes]).to(h)], 1)
+        `settings` are of this model's method, or of one without graph views.
+        """
+        source, preprocessor, graph_views = self.source, self.preprocessor, self.graph_views
+        if method_class(settings) is not type(self.method):
+            features = self.input_features(graph)
+            if isinstance(source, ViewFeatures):  # Without the views, it gets their rows as given.
+                source = SpectralFeatures("", features)
+            preprocessor = _fit_preprocessor(settings, features, graph)
+            graph_views = GraphViewStack([])
+            graph.clear_caches()
+        return Model(settings, source, preprocessor, graph_views, self.device, self.encoder_factory)
 
-    def place(self, inputs: Inputs, batch_size: int | None, ranks: Ranks = ALONE) -> DeviceGraph:
-        """Another graph than the training one, checked and with its columns matched."""
-        if batch_size is not None:
-            batch_size = check_integer("batch_size", batch_size, 1)
-            if "batch_size" not in self.method.READS or self.factory is not None:
-                raise InputError(f"this model's method or encoder takes no {arg('batch_size')}")
-        settings = dataclasses.replace(self.settings, batch_size=batch_size)
-        inputs = dataclasses.replace(inputs, features=self.source.matched(inputs))
-        if ranks.count > 1 and "batch_size" not in self.method.READS:
-            raise InputError(f"ranks can't share a model of {settings.method}; use one process")
-        if ranks.count > 1 or needs_batches(settings, inputs, self.device, training=False):
-            settings = dataclasses.replace(settings, batch_size=batch_size or BATCH_SIZE)
-        graph = DeviceGraph.on_every_rank(inputs, self.device, settings.batch_size, ranks)
-        check_memory(settings, graph.inputs, self.device, training=False)
-        return graph
+    # Embedding.
 
-    def on_every_rank(self, graph: DeviceGraph) -> "Model":
-        """Of a model that rank 0 has loaded. Its arrays with a row for each node are divided."""
-        if graph.ranks.count == 1:
-            return self
-        record, arrays = self._stored()
-        for name in (name for name in PER_NODE if name in arrays):
-            is_alike = (rows := len(arrays[name])) == graph.inputs.sizes[0]
-            share = graph.share if is_alike else Share.even(graph.ranks, rows)
-            arrays[name] = share.scattered(arrays[name])
-        return graph.ranks.together(_restored_beside, graph, record, arrays)
+    def encode(self, data: GraphData) -> GraphData:
+        """Return another graph with its features in this model's columns."""
+        if isinstance(self.source, TableEncoder):
+            return data.encode(self.source)
+        if isinstance(data.raw_features, FeatureTables):
+            warnings.warn("the model was fitted without features, and ignores these", stacklevel=2)
+        elif data.raw_features is not None:
+            raise InputError("the model was fitted without features; pass the graph without them")
+        return dataclasses.replace(data, raw_features=None)
+
+    def input_features(self, graph: DeviceGraph) -> NodeRows:
+        """Return what the preprocessor reads: the graph's features, or their substitute."""
+        if isinstance(self.source, ViewFeatures):
+            return graph.from_local(self._view_rows(graph)[:, : self.source.width])
+        if isinstance(self.source, SpectralFeatures):
+            # A stored array is not divided among the processes as this graph is.
+            return graph.from_local(self.source.features[graph.local_nodes])
+        assert graph.features is not None
+        return graph.features
 
     def whole_batch(self, graph: DeviceGraph) -> Batch:
-        x = graph.features(self.preprocessor, self.raw(graph))
-        return Batch.of_whole(graph.whole, x, self.settings.layers, self.settings.hops)
+        """Return the whole graph as one batch on the device."""
+        x = graph.preprocessed_on_device(self.preprocessor, self.input_features(graph))
+        return Batch.from_whole(graph.neighbourhood, x, self.settings.layers, self.settings.hops)
+
+    def embed_batch(self, batch: Batch, graph: DeviceGraph) -> Tensor:
+        """Return the embeddings of a training batch's nodes, with their gradient."""
+        return self._append_graph_views(self.method.embed(batch), graph, batch.nodes.cpu().numpy())
 
     @torch.no_grad()
     def embed(self, graph: DeviceGraph, nodes: np.ndarray | None = None) -> Iterator[np.ndarray]:
-        """The embeddings of `nodes`, or of all, in chunks. A rank gets those of its share."""
-        chunks = self._chunks(graph, nodes)
-        settings = dataclasses.replace(self.settings, batch_size=graph.batch_size)
+        """Yield the embeddings of the local ones among `nodes`, or among all, in chunks of rows."""
         self.method.eval()
+        chunks = self._embed_on_device(graph, nodes)
+        settings = dataclasses.replace(self.settings, batch_size=graph.batch_size)
         while True:
+            # A `with` around the loop would also hold while the caller works on a chunk.
             with (
                 torch.autocast(self.device.type, enabled=False),
-                within_gpu_memory(settings, training=False),
+                report_gpu_memory(type(self.method), settings, training=False),
             ):
-                if (chunk := next(chunks, None)) is None:
-                    return
-            if not np.isfinite(z := chunk.cpu().numpy()).all():
+                chunk = next(chunks, None)
+            if chunk is None:
+                return
+            rows = chunk.cpu().numpy()
+            if not np.isfinite(rows).all():
                 cause = "the features or weights are too large for float32"
                 raise NonFiniteEmbeddings(f"the embeddings are not finite; {cause}")
-            yield z
+            yield rows
 
-    def _chunks(self, graph: DeviceGraph, nodes: np.ndarray | None) -> Iterator[torch.Tensor]:
+    def embed_to_memory(self, graph: DeviceGraph, nodes: np.ndarray | None = None) -> np.ndarray:
+        """Return `embed` as one matrix. For several processes, `nodes` must be sorted, and only
+        the main process gets the rows."""
+        num_rows = graph.num_local if nodes is None else len(graph.to_local(nodes))
+        return graph.gather(stack_chunks(self.embed(graph, nodes), num_rows, self.width))
+
+    def embed_to_disk(self, graph: DeviceGraph) -> NodeRows:
+        """Return `embed` as one matrix that is mapped from a temporary file."""
+        local_rows = storage.spill_to_disk(self.embed(graph), graph.num_local, graph.scratch)
+        return graph.from_local(local_rows)
+
+    def embed_to_main_disk(self, graph: DeviceGraph) -> np.ndarray:
+        """Like `embed_to_disk`, but the main process gets all rows, and the others none."""
+        if not graph.is_sharded:
+            return np.asarray(self.embed_to_disk(graph))
+        local_rows = graph.local(self.embed_to_disk(graph))
+        chunks = graph.group.stream_to_main(storage.iter_chunks(local_rows))
+        if not graph.group.is_main:
+            return local_rows[:0]
+        return storage.spill_to_disk(chunks, graph.num_nodes, graph.scratch)
+
+    @property
+    def width(self) -> int:
+        return self.settings.hidden_dim
+
+    def _embed_on_device(self, graph: DeviceGraph, nodes: np.ndarray | None) -> Iterator[Tensor]:
         if graph.batch_size is None:
-            some = ... if nodes is None else nodes
-            yield self._completed(self.method.embed(self.whole_batch(graph))[some], graph, some)
+            rows = ... if nodes is None else nodes
+            h = self.method.embed(self.whole_batch(graph))[rows]
+            yield self._append_graph_views(h, graph, rows)
             return
-        if self.structure is not None:  # Now, while no temporary file takes memory.
-            self._structure_rows(graph)
-        x = graph.stored_features(self.preprocessor, self.raw(graph))
-        layerwise = Layerwise(graph.whole, self.settings.hidden_dim, graph.scratch)
-        nodes = None if nodes is None else graph.share.among(nodes)
-        for some, h in layerwise.chunks(self.method, self.settings.hops, own(x), nodes):
-            yield self._completed(h, graph, some)
+        if self.graph_views.width:
+            self._view_rows(graph)  # Compute them now, while no temporary file takes memory.
+        x = graph.preprocessed_on_host(self.preprocessor, self.input_features(graph))
+        local_nodes = None if nodes is None else graph.to_local(nodes)
+        inference = LayerwiseInference(graph, self.width)
+        for rows, h in inference.embed(
+            self.method, self.settings.hops, graph.local(x), local_nodes
+        ):
+            yield self._append_graph_views(h, graph, rows)
 
-    def embeddings(self, graph: DeviceGraph, nodes: np.ndarray | None = None) -> np.ndarray:
-        """`embed`, as one matrix on rank 0. For several ranks, `nodes` must be in order."""
-        rows = graph.share.size if nodes is None else len(graph.share.among(nodes))
-        nothing = np.empty((0, self.settings.hidden_dim), np.float32)
-        chunks = itertools.chain(self.embed(graph, nodes), [nothing])
-        return graph.share.on_leader(stack_chunks(chunks, rows))
+    def _append_graph_views(
+        self, h: Tensor, graph: DeviceGraph, rows: np.ndarray | EllipsisType
+    ) -> Tensor:
+        if self.graph_views.width == 0:
+            return h
+        return torch.cat([h, torch.from_numpy(self._view_rows(graph)[rows]).to(h)], 1)
 
-    def spilled(self, graph: DeviceGraph) -> np.ndarray:
-        """`embed`, in temporary files."""
-        z = storage.spill_to_disk(self.embed(graph), graph.share.size, graph.scratch)
-        return graph.share.spread(z)
+    def _view_rows(self, graph: DeviceGraph) -> np.ndarray:
+        read_features = _feature_reader(self.preprocessor, graph)
+        views = self.graph_views
+        return graph.view_rows(views, lambda: views.transform(graph, read_features))
 
-    def save(self, folder: Path) -> None:
-        """Replaces any model, classifier and clusters there."""
-        record, arrays = self._stored()
-        record |= {"format_version": 2, "model_id": _id(record, arrays), "history": self.history}
-        companions = {CLASSIFIER: self.classifier, CENTRES: self.communities}
-        for companion in filter(None, companions.values()):
-            companion.check(record["model_id"])
-        for file in (folder / name for name in (MODEL, *companions)):
-            if file.exists() and not storage.is_ours(file):
-                raise InputError(f"{file} is damaged or not from sgrl_dgl; move it first")
-        folder.mkdir(parents=True, exist_ok=True)
-        storage.write_arrays(folder / MODEL, "model", record, arrays)
-        for name, one in companions.items():
-            one.save(folder) if one else (folder / name).unlink(missing_ok=True)
+    # Storing. `model_files.py` writes and reads this state.
 
-    def _stored(self) -> tuple[dict[str, Any], storage.Arrays]:
-        record: dict[str, Any] = {"settings": dataclasses.asdict(self.settings)}
-        arrays = storage.prefixed("weights", weights(self.method))
-        for name, part in zip(PARTS, (self.source, self.preprocessor, self.structure), strict=True):
-            if part is not None:
-                record[name] = _packed(name, part, arrays)
-        return record, arrays
+    def state_dict(self) -> storage.State:
+        """Return all that decides its embeddings, under the names of docs/formats.md."""
+        state: storage.State = {"settings": self.settings.state_dict()}
+        state |= storage.add_prefix("weights", weights_as_arrays(self.method))
+        state |= storage.nest("source", self.source.state_dict())
+        state |= storage.nest("preprocessing", self.preprocessor.state_dict())
+        if self.graph_views.width:
+            state |= self.graph_views.state_dict()
+        return state
+
+    @property
+    def id(self) -> str:
+        """Names the space of its embeddings. It changes with any weight."""
+        return model_id(self.state_dict())
 
 
-def begin(
-    settings: Settings,
-    graph: DeviceGraph,
-    factory: EncoderFactory | None = None,
-    extra_loss: ExtraLoss | None = None,
-) -> tuple[Model, Trainer]:
-    """A model that has learned its preprocessing from the graph, and the trainer of its weights."""
-    start, ranks = time.perf_counter(), graph.ranks
-    check_memory(settings, graph.inputs, graph.device, training=settings.epochs > 0)
-    with torch.autocast("cpu", enabled=False):
-        source, preprocessor, structure = _fitted(settings, graph)
-    model = ranks.adopt(Model(settings, source, preprocessor, structure, graph.device, factory))
-    if settings.batch_size is None:
-        with within_gpu_memory(settings, training=True):
-            batch = model.whole_batch(graph)
-        trainer = Trainer(model.method, lambda *_: batch, settings, 1, ranks, extra_loss)
+def model_id(state: storage.State) -> str:
+    """Return the id of the model with this state: a hash of its arrays and its hops."""
+    _, arrays = storage.split_state(state)
+    return storage.digest(arrays, f"hops {state['settings']['hops']}")[:MODEL_ID_DIGITS]
+
+
+def _fit_preprocessor(settings: Settings, features: NodeRows, graph: DeviceGraph) -> Preprocessor:
+    """Fit the method's preprocessing. Training in batches fits it on a sample of the nodes."""
+    sample = fitting_sample(features, settings.seed) if settings.batch_size else None
+    fit = method_class(settings).fit_preprocessor
+    if not graph.is_sharded:
+        return fit(settings, features, graph, sample)
+    if sample is None:  # The graph is so small that every process can fetch all of it.
+        fitted = fit(settings, features[:], HostGraph(graph.adjacency[:]), None)
     else:
-        x, share = model.raw(graph), (ranks.rank, ranks.count)
-        if model.method.projection(settings):  # It is costly, and its result is small.
-            x, preprocessor = (
-                graph.stored_features(preprocessor, x),
-                Unchanged(preprocessor.out_dim),
-            )
-        batches = SampledBatches(graph.sampler, x, preprocessor, settings, *share)
-        trainer = Trainer(model.method, batches, settings, batches.steps, ranks, extra_loss)
-    trainer.embed = lambda b: model._completed(model.method.embed(b), graph, b.nodes.cpu().numpy())
-    trainer.history, trainer.seconds = model.history, time.perf_counter() - start
-    return model, trainer
+        fitted = fit(settings, features, graph, sample)
+    # Other processors round differently, so all take the main process's result.
+    return type(fitted).from_state_dict(graph.once(fitted.state_dict))
 
 
-def load_model(
-    folder: Path, device: torch.device, factory: EncoderFactory | None = None, ranks: Ranks = ALONE
-) -> Model:
-    """For several ranks, its largest array stays on disk until `on_every_rank` divides it."""
-    record, arrays = storage.read_arrays(folder / MODEL, "model", [PLACES] * (ranks.count > 1))
-    encoder = recipes.restored(record["settings"]).encoder
-    if encoder == OWN_ENCODER and factory is None:
-        cure = "load it with SGRL.load(path, encoder=factory)"
-        raise InputError(f"{folder} was trained with your own encoder; {cure}")
-    if encoder != OWN_ENCODER and factory is not None:
-        raise InputError(f"{folder} uses the built-in {encoder}; leave `encoder` out")
-    model, model_id = (
-        _restored(record, arrays, device, factory),
-        record.get("model_id") or _id(record, arrays),
-    )
-    model.history, model.stored_id = record["history"], model_id
-    model.classifier = Classifier.load(folder, model_id)
-    model.communities = Communities.load(folder, model_id)
-    return model
-
-
-def _restored(
-    record: dict[str, Any],
-    arrays: storage.Arrays,
-    device: torch.device,
-    factory: EncoderFactory | None = None,
-) -> Model:
-    source, preprocessor, structure = (_unpacked(name, record.get(name), arrays) for name in PARTS)
-    settings = recipes.restored(record["settings"])
-    model = Model(settings, source, preprocessor, structure, device, factory)
-    load_weights(model.method, storage.under("weights", arrays))
-    return model
-
-
-def _restored_beside(graph: DeviceGraph, record: dict[str, Any], arrays: storage.Arrays) -> Model:
-    return graph.ranks.adopt(_restored(record, arrays, graph.device))
-
-
-def _id(record: dict[str, Any], arrays: storage.Arrays) -> str:
-    return storage.digest(arrays, f"hops {record['settings']['hops']}")[:16]
-
-
-def _packed(name: str, part: Any, arrays: storage.Arrays) -> dict[str, Any]:
-    """Its record. Its arrays are added to `arrays`."""
-    record: dict[str, Any] = {}
-    for key, value in vars(part).items():
-        if isinstance(value, np.ndarray | OnDisk | Spread):
-            arrays[f"{name}.{key}"] = value
-        elif type(value) in STORED_KINDS.values():
-            record[key] = _packed(key, value, arrays)
-        else:
-            record[key] = value
-    return record | {"kind": next(k for k, kind in STORED_KINDS.items() if kind is type(part))}
-
-
-def _unpacked(name: str, record: dict[str, Any] | None, arrays: storage.Arrays) -> Any:
-    if record is None:
+def _feature_reader(preprocessor: Preprocessor, graph: DeviceGraph) -> FeatureReader | None:
+    """Return a function from local nodes to their preprocessed features, if there are features."""
+    if graph.features is None:
         return None
-    fields = {k: _unpacked(k, v, arrays) if k in STORED_KINDS else v for k, v in record.items()}
-    return STORED_KINDS[fields.pop("kind")](**fields, **storage.under(name, arrays))
+    features = graph.local(graph.features)
+    chunk_rows = row_slices(features)[0].stop
 
+    def read(nodes: np.ndarray) -> np.ndarray:
+        starts = range(0, max(1, len(nodes)), chunk_rows)
+        chunks = (features[nodes[start : start + chunk_rows]] for start in starts)
+        return np.vstack([preprocessor.transform(chunk) for chunk in chunks])
 
-def _fitted(
-    settings: Settings, graph: DeviceGraph
-) -> tuple[Source, Preprocessor, Structure | None]:
-    """All that is learned before the first step."""
-    method, inputs = recipes.method_of(settings), graph.inputs
-    width = method.structure_width(settings, inputs.features is not None)
-    source: Source
-    if inputs.features is not None:
-        source = Schema.fit(inputs, settings.seed)
-        preprocessor = _preprocessor(settings, inputs.features, graph)
-    elif width:
-        source = NoFeatures(min(width, WIDTH))
-        preprocessor = Unchanged(source.width)
-    else:
-        source = graph.ranks.by_leader(lambda: Spectral.fit(inputs, settings.seed))
-        preprocessor = _preprocessor(settings, source.features, graph)
-    if not width:
-        return source, preprocessor, None
-    read = _reader(preprocessor, inputs)
-    return source, preprocessor, method.structure(settings, inputs, graph.whole, read)
-
-
-def _reader(preprocessor: Preprocessor, inputs: Inputs) -> Reader | None:
-    if (x := own(inputs.features)) is None:
-        return None
-    pieces = row_slices(x)
-    return lambda nodes: np.vstack(
-        [preprocessor.transform(x[nodes[p]]) for p in pieces if p.start < max(1, len(nodes))]
-    )
-
-
-def _preprocessor(settings: Settings, x: FeatureMatrix, graph: DeviceGraph) -> Preprocessor:
-    """Sampled training learns it from a sample."""
-
-    def learned() -> Preprocessor:
-        method = recipes.method_of(settings)
-        rows = fitting_sample(x, settings.seed) if settings.batch_size else None
-        if rows is None and graph.ranks.count > 1:  # The sample is the whole of so small a graph.
-            whole = Neighbourhood(graph.inputs.matrix[:], graph.whole.like)
-            return method.preprocessing(settings, x[:], whole, None)
-        return method.preprocessing(settings, x, graph.whole, rows)
-
-    with torch.autocast("cpu", enabled=False):
-        return graph.ranks.by_leader(learned)
+    return read

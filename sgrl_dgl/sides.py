@@ -21,26 +21,15 @@ QUICK_CHECK_EDGES = 10_000  # The first edges rule most graphs out.
 class Sides:
     """Says which side of a bipartite graph each node is on."""
 
-    of: np.ndarray  # [N] int8: 0 for the edges' sources, 1 for their targets, -1 if unknown.
+    side: np.ndarray  # [N] int8: 0 for the edges' sources, 1 for their targets, -1 if unknown.
     kinds: tuple[str, ...] | None = None  # The name of each side, if the user declared them.
 
     def nodes(self, side: int) -> np.ndarray:
         """Return the nodes of side 0 or of side 1, sorted."""
-        return np.flatnonzero(self.of == side)
+        return np.flatnonzero(self.side == side)
 
     @classmethod
-    def of_ends(cls, n: int, source: np.ndarray, target: np.ndarray) -> "Sides | None":
-        """Return the sides of directed edges among `n` nodes, if no source is ever a target."""
-        if np.isin(target[:QUICK_CHECK_EDGES], source[:QUICK_CHECK_EDGES]).any():
-            return None
-        is_source = np.zeros(n, bool)
-        is_source[source] = True
-        is_target = np.zeros(n, bool)
-        is_target[target] = True
-        return cls.of_roles(is_source, is_target, len(source))
-
-    @classmethod
-    def of_roles(cls, is_source: np.ndarray, is_target: np.ndarray, edges: int) -> "Sides | None":
+    def from_masks(cls, is_source: np.ndarray, is_target: np.ndarray, edges: int) -> "Sides | None":
         """Return the sides that two masks give, unless they overlap or the graph is too small."""
         is_small = edges < MIN_EDGES or min(is_source.sum(), is_target.sum()) < MIN_NODES_PER_SIDE
         if is_small or (is_source & is_target).any():
@@ -51,7 +40,7 @@ class Sides:
         return cls(_fill_in_by_order(side))
 
     @classmethod
-    def of_graph(cls, a: sp.csr_array) -> "Sides | None":
+    def from_graph(cls, a: sp.csr_array) -> "Sides | None":
         """Return the sides of an undirected graph, if it is bipartite and has enough cycles.
 
         Only the component with the largest hub is placed by its edges, since nothing tells which

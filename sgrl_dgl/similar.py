@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sgrl_dgl import cli
+from sgrl_dgl.commands import console, flags
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.messages import collect_notes
 from sgrl_dgl.text_tables import format_table
@@ -25,7 +25,7 @@ MAX_HEADER_LENGTH = 200
 
 def make_parser() -> argparse.ArgumentParser:
     """Return the parser of the command's flags."""
-    parser = cli.parser_of("similar", __doc__)
+    parser = flags.make_parser("similar", __doc__)
     add = parser.add_argument
     add("run", type=Path, metavar="RUN", help="the --out of train or embed")
     add("node", nargs="?", metavar="NODE", help="an id or a name; without it, every node, as CSV")
@@ -43,7 +43,7 @@ def make_parser() -> argparse.ArgumentParser:
     names.add_argument("--names", type=Path, metavar="FILE", help="a table of ids and names")
     names.add_argument("--name-column", metavar="C")
     names.add_argument("--id-column", metavar="C")
-    cli.add_text_flags(names)
+    flags.add_text_flags(names)
     return parser
 
 
@@ -61,7 +61,7 @@ def similar(args: argparse.Namespace) -> None:
 
     with collect_notes() as notes:
         batches = stored.nearest(args.node, args.top, args.suggest_links, args.exact, args.kind)
-    cli.print_notes(notes, sys.stderr)
+    console.print_notes(notes, sys.stderr)
     if args.node is not None and not args.out:
         _print_list(next(batches))
     else:
@@ -76,7 +76,7 @@ def _check_out(args: argparse.Namespace) -> None:
         raise InputError(f"{args.out} exists; change --out, or pass --overwrite to replace it")
     if args.out.is_dir() or not args.out.parent.is_dir():
         raise InputError(f"--out must be a file in a folder that exists, got {args.out}")
-    ownership.check_replaceable(args.out, _is_earlier_output(args.out), cli.input_files(args))
+    ownership.check_replaceable(args.out, _is_earlier_output(args.out), flags.input_files(args))
 
 
 def _is_earlier_output(path: Path) -> bool:
@@ -98,11 +98,11 @@ def _read_names(args: argparse.Namespace, stored: "StoredEmbeddings") -> None:
             list(stored.ids),
             args.id_column,
             args.name_column,
-            cli.header(args),
+            flags.has_header(args),
             args.encoding,
             stored.kinds,
         )
-    cli.print_notes(notes, sys.stderr)
+    console.print_notes(notes, sys.stderr)
 
 
 def _print_list(matches: "MatchColumns") -> None:
@@ -130,21 +130,21 @@ def _write_csv(
     path: Path | None, batches: Iterator["MatchColumns"], stored: "StoredEmbeddings"
 ) -> None:
     """Write the matches as CSV, to `path` or else to the standard output."""
-    from sgrl_dgl.runs import outputs
+    from sgrl_dgl.runs import csv_files
 
     if path is None:
-        outputs.print_csv(sys.stdout, batches)
+        csv_files.print_csv(sys.stdout, batches)
         return
     texts = list(stored.ids)
     if stored.names is not None:
         texts.extend(stored.names)
-    outputs.write_csv(path, batches, all(text.isascii() for text in texts))
+    csv_files.write_csv(path, batches, all(text.isascii() for text in texts))
     print(f"The table is in {path}")
 
 
 def main(argv: list[str] | None = None) -> int:
     """Run the command on these arguments, and return its exit status."""
-    return cli.run_command(similar, make_parser().parse_intermixed_args(argv))
+    return console.run_command(similar, make_parser().parse_intermixed_args(argv))
 
 
 if __name__ == "__main__":

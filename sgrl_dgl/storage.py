@@ -15,11 +15,15 @@ from typing import IO, Any
 import numpy as np
 import safetensors
 
-from sgrl_dgl.disk import PIECE_BYTES, OnDisk
+from sgrl_dgl.disk import CHUNK_BYTES, OnDisk
 from sgrl_dgl.errors import InputError
 
 FORMAT_VERSION = 2  # The newest. A file says the first version that can read it.
-MODEL, CLASSIFIER, CENTRES = "model.safetensors", "classifier.safetensors", "clusters.safetensors"
+MODEL, CLASSIFIER, COMMUNITIES = (
+    "model.safetensors",
+    "classifier.safetensors",
+    "clusters.safetensors",
+)
 TEMPORARY = r"\.[0-9a-f]{8}\..+|\.tmp\w{6}"  # What a kill leaves, in any release.
 Arrays = dict[str, Any]  # In memory, on disk or on several ranks.
 State = dict[str, Any]  # A `state_dict`: JSON values and arrays, by their stored names.
@@ -160,14 +164,16 @@ def is_ours(path: Path) -> bool:
     return False
 
 
-def read_arrays(path: Path, kind: str, left: Container[str] = ()) -> tuple[dict[str, Any], Arrays]:
-    """The arrays named in `left` stay on disk."""
+def read_arrays(
+    path: Path, kind: str, leave_on_disk: Container[str] = ()
+) -> tuple[dict[str, Any], Arrays]:
+    """The arrays named in `leave_on_disk` stay on disk."""
     if not path.is_file():
         raise InputError(f"there is no {kind} at {path}")
     record = read_header(path)
     with _opened(path) as file:
         metadata, names = file.metadata(), file.keys()
-        arrays = {n: _on_disk(path, n) if n in left else file.get_tensor(n) for n in names}
+        arrays = {n: _on_disk(path, n) if n in leave_on_disk else file.get_tensor(n) for n in names}
     if metadata.get("sha256") != digest(arrays, metadata["sgrl_dgl"]):
         raise InputError(f"{path} is damaged: its checksum does not match; restore it")
     if record["kind"] != kind:
@@ -181,19 +187,6 @@ def _on_disk(path: Path, name: str) -> OnDisk:
         start = file.tell() + entry["data_offsets"][0]
     dtype = np.dtype(f"<{entry['dtype'][0].lower()}{int(entry['dtype'][1:]) // 8}")
     return OnDisk(path, start, tuple(entry["shape"]), dtype)
-
-
-def read_companion(path: Path, model_id: str) -> tuple[dict[str, Any], Arrays] | None:
-    """A file of the kind that its name says, which reads this model's embeddings; if it exists."""
-    if not path.exists():
-        return None
-    record, arrays = read_arrays(path, path.stem)
-    if record["model_id"] != model_id:
-        raise InputError(
-            f"{path} belongs to model {record['model_id']}, but the model beside it is {model_id}; "
-            "restore the right one, or remove it"
-        )
-    return record, arrays
 
 
 def digest(arrays: Arrays, text: str = "") -> str:
@@ -210,13 +203,13 @@ def iter_chunks(array: Any) -> Iterable[np.ndarray]:
     """Its rows in order, a few at a time: from memory, from a file or from other ranks."""
     if not array.shape:
         return [array]
-    step = rows_per_piece(array)
+    step = rows_per_chunk(array)
     return (array[start : start + step] for start in range(0, array.shape[0], step))
 
 
-def rows_per_piece(array: Any) -> int:
+def rows_per_chunk(array: Any) -> int:
     values = getattr(array, "nnz", math.prod(array.shape))
-    return max(1, PIECE_BYTES * array.shape[0] // max(1, array.dtype.itemsize * values))
+    return max(1, CHUNK_BYTES * array.shape[0] // max(1, array.dtype.itemsize * values))
 
 
 def _bytes_of(array: Any) -> Iterable[memoryview]:
@@ -237,15 +230,30 @@ def file_digest(path: Path) -> str:
 
 def split_state(state: State) -> tuple[dict[str, Any], Arrays]:
     """Return the JSON values and the arrays of a state."""
-    arrays = {name: value for name, value in state.items() if getattr(value, "shape", ())}
+    arrays = {
+        name: value
+        for name, value in state.items()
+        if hasattr(value, "dtype") and not isinstance(value, np.generic)
+    }
     return {name: value for name, value in state.items() if name not in arrays}, arrays
 
 
-def prefixed(prefix: str, arrays: Arrays) -> Arrays:
+def nest(name: str, state: State) -> State:
+    """Return a state as part of another: JSON values under `name`, and arrays as "name.key"."""
+    record, arrays = split_state(state)
+    return {name: record, **add_prefix(name, arrays)}
+
+
+def unnest(name: str, state: State) -> State:
+    """Undo `nest`."""
+    return state[name] | strip_prefix(name, state)
+
+
+def add_prefix(prefix: str, arrays: Arrays) -> Arrays:
     return {f"{prefix}.{name}": array for name, array in arrays.items()}
 
 
-def under(prefix: str, arrays: Arrays) -> Arrays:
+def strip_prefix(prefix: str, arrays: Arrays) -> Arrays:
     """Undoes `prefixed`."""
     start = prefix + "."
     return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}

@@ -7,21 +7,22 @@ import argparse
 import sys
 from pathlib import Path
 
-from sgrl_dgl import cli, studies
+from sgrl_dgl import studies
+from sgrl_dgl.commands import console, flags
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = cli.parser_of("study", __doc__)
+    parser = flags.make_parser("study", __doc__)
     add = parser.add_argument
     add("name", choices=studies.NAMES, metavar="NAME", help=", ".join(studies.NAMES))
-    names = f"{cli.DATASETS} (default: photo; for table and ablation also computers, cs, physics)"
+    names = f"{flags.DATASETS} (default: photo; for table and ablation also computers, cs, physics)"
     add("--dataset", nargs="+", action="extend", metavar="NAME", help=names)
-    cli.add_data_dir_flag(parser)
+    flags.add_data_dir_flag(parser)
     add("--runs", type=int, metavar="R", help="seeds (default: 20, and 1 for scattering)")
     add("--splits", type=int, default=5, metavar="N", help="a run (default: 5)")
     add("--epochs", type=int, metavar="N", help="default: each recipe's")
     add("--hidden-dim", type=int, metavar="D", help="default: each recipe's")
-    cli.add_device_flag(parser)
+    flags.add_device_flag(parser)
     add("--out", type=Path, default=Path("runs/studies"), metavar="DIR", help="%(default)s")
     add("--overwrite", action="store_true", help="discard what this study has measured in --out")
     return parser
@@ -40,7 +41,7 @@ def study(args: argparse.Namespace) -> None:
 
 
 def main(argv: list[str] | None = None) -> int:
-    return cli.run_command(study, make_parser().parse_args(argv))
+    return console.run_command(study, make_parser().parse_args(argv))
 
 
 if __name__ == "__main__":

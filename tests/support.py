@@ -7,11 +7,7 @@ import scipy.sparse as sp
 import torch
 from sklearn.linear_model import LogisticRegression
 
-from sgrl_dgl import GraphData, _dgl, graphs
-from sgrl_dgl.data.convert import as_inputs
-from sgrl_dgl.model import begin
-from sgrl_dgl.training import recipes
-from sgrl_dgl.training.devices import DeviceGraph
+from sgrl_dgl import GraphData, _dgl, graphs, load_graph, pipeline
 
 needs_dgl = pytest.mark.skipif(not _dgl.installed(), reason="needs DGL")
 dgl = _dgl.load("the tests") if _dgl.installed() else None
@@ -41,18 +37,29 @@ def small_graph(nodes=120, width=30, seed=0, density=0.2):
     rates = density * np.where(np.arange(width) % 3 == labels[:, None], 2, 0.5)
     graph = graphs.undirected(nodes, source, target)
     features = sp.csr_array(rng.poisson(rates).astype(np.float32))
-    return GraphData("small", graph, features, labels, [f"n{i}" for i in range(nodes)])
+    return GraphData.from_arrays("small", graph, features, labels, [f"n{i}" for i in range(nodes)])
 
 
 def begun(data, device="cpu", **chosen):
     """A model before any step, its trainer, and the graph on the device."""
-    inputs = as_inputs(data)
-    settings = recipes.resolve(chosen, inputs.sizes)
-    graph = DeviceGraph(inputs, torch.device(device), settings.batch_size)
-    return *begin(settings, graph), graph
+    plan = pipeline.plan_training(data, chosen, torch.device(device))
+    return *pipeline.start_training(plan), plan.graph
+
+
+def replaced(data, **changes):
+    """A copy with another `adjacency` or other `features`."""
+    parts = {"adjacency": data.adjacency, "features": data.features} | changes
+    return GraphData.from_arrays(data.name, **parts, labels=data.labels, node_ids=data.node_ids)
 
 
 def edges_of(data):
     """{(id, id): weight}, with each pair in the nodes' order."""
     links, ids = sp.triu(data.adjacency).tocoo(), data.node_ids
     return {(ids[i], ids[j]): w for i, j, w in zip(links.row, links.col, links.data, strict=True)}
+
+
+def load_and_encode(*sources, **options):
+    """`load_graph` leaves a table's columns, and so their faults, until they are first used."""
+    data = load_graph(*sources, **options)
+    data.encode()
+    return data

@@ -8,9 +8,10 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from sgrl_dgl import SGRL, InputError, TrainingError, evaluate, load_dataset, storage
-from sgrl_dgl.nn import SGRLModel
+from sgrl_dgl.data.graph_data import GraphSize
+from sgrl_dgl.methods import recipes
+from sgrl_dgl.methods.sgrl import PaperSGRL
 from sgrl_dgl.ops import registered
-from sgrl_dgl.training import recipes
 from tests.support import small_graph
 
 DATA = small_graph()
@@ -152,7 +153,7 @@ def test_bad_features(features, message):
 
 
 def test_other_graphs_get_photos_settings():
-    assert recipes.resolve({"recipe": "paper"}, (10, 20, 30)) == SGRLModel.DEFAULTS
+    assert recipes.resolve({"recipe": "paper"}, GraphSize(10, 20, 30)) == PaperSGRL.DEFAULTS
 
 
 def test_the_callback_sees_each_epoch_and_disturbs_nothing():

@@ -6,10 +6,9 @@ import torch
 from sklearn.base import clone
 from torch import nn
 
-from sgrl_dgl import SGRL, InputError, evaluate
+from sgrl_dgl import SGRL, InputError, estimator, evaluate
 from sgrl_dgl.nn import Batch, Encoder, Predictor, SGRLModel, aggregation
 from sgrl_dgl.nn.features import Features
-from sgrl_dgl.training import devices
 from tests.support import small_graph
 
 dgl = pytest.importorskip("dgl")
@@ -67,7 +66,7 @@ def test_an_own_encoder_stays_on_the_cpu_without_a_cuda_dgl(monkeypatch):
         monkeypatch.setattr(torch.cuda, name, lambda value=value: value)
     monkeypatch.setattr(aggregation, "dgl_supports", lambda device: device.type == "cpu")
     with pytest.warns(UserWarning, match="staying on the CPU.*CUDA build of DGL"):
-        assert devices.choose_device("auto", needs_dgl=True).type == "cpu"
+        assert estimator._choose_device("auto", lambda *_: None).type == "cpu"
     with pytest.raises(InputError, match="CUDA build of DGL"):
         SGRL(encoder=Attention, device="cuda").fit(DATA)
 

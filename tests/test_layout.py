@@ -11,43 +11,73 @@ import warnings
 import numpy as np
 import pytest
 
-from sgrl_dgl import SGRL, InputError, _dgl, cli, graphs, load_dataset, methods, ops, train
+from sgrl_dgl import SGRL, InputError, _dgl, graphs, load_dataset, methods, ops, train
+from sgrl_dgl.commands import console
+from sgrl_dgl.features import principal
 from sgrl_dgl.methods import fast
 from sgrl_dgl.methods.dgi import DGI
 from tests.support import FIXTURES, ROOT, small_graph
 
 PACKAGE = ROOT / "sgrl_dgl"
-# From the bottom up. A part may import those before it.
-LAYERS = [
-    "messages", "text_tables", "errors", "_dgl", "memory", "disk", "storage", "shares",
-    "matrices", "graphs", "sides", "ops", "shares.product", "io",
-    "features.columns", "features.column_types", "features.assembly", "data",
-    "nn", "features", "training.settings", "methods", "training", "tasks", "model",
-    "evaluation", "estimator", "compat", "runs", "studies", "cli",
-]  # fmt: skip
+SOURCES = {file: ast.parse(file.read_text("utf-8")) for file in sorted(PACKAGE.rglob("*.py"))}
 COMMANDS = ["train", "embed", "similar", "study"]
+# The folders and the files at the top, from the bottom up. Each may import those before it.
+LAYERS = [
+    "messages", "errors", "text_tables", "_dgl", "memory", "disk", "storage", "matrices", "graphs",
+    "sides", "devices", "ops", "io", "distributed", "nn", "features", "data", "training", "methods",
+    "tasks", "model", "compat", "model_files", "pipeline", "evaluation", "estimator", "runs",
+    "studies", "commands", *COMMANDS, "__init__",
+]  # fmt: skip
 
 
-def layer(module):
-    names = [name for name in LAYERS if f"{module}.".startswith(f"sgrl_dgl.{name}.")]
-    return LAYERS.index(max(names, key=len)) if names else len(LAYERS)
+def layer_of(file):
+    return file.relative_to(PACKAGE).parts[0].removesuffix(".py")
 
 
-def test_imports_point_down():
-    upward = []
-    for file in set(PACKAGE.rglob("*.py")) - set(PACKAGE.rglob("__init__.py")):
-        module = ".".join(file.relative_to(ROOT).with_suffix("").parts)
-        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("sgrl_dgl"):
-                names = (f"{node.module}.{alias.name}" for alias in node.names)
-                upward += [(module, name) for name in names if layer(name) > layer(module)]
-    assert not upward
+def layers_imported_by(file):
+    """Wherever the import stands, also within a function or only for type checking."""
+    modules = []
+    for node in ast.walk(SOURCES[file]):
+        if isinstance(node, ast.ImportFrom):
+            assert node.level == 0, file
+            modules += [f"{node.module}.{alias.name}" for alias in node.names]
+        elif isinstance(node, ast.Import):
+            modules += [alias.name for alias in node.names]
+    return {module.split(".")[1] for module in modules if module.startswith("sgrl_dgl.")}
+
+
+def test_imports_point_down_so_no_two_folders_import_each_other():
+    upward = [
+        (file, imported)
+        for file in SOURCES
+        for imported in layers_imported_by(file)
+        if LAYERS.index(imported) > LAYERS.index(layer_of(file))
+    ]
+    assert upward == []
+
+
+def test_no_two_public_classes_share_a_name():
+    nodes = (node for tree in SOURCES.values() for node in ast.walk(tree))
+    names = [node.name for node in nodes if isinstance(node, ast.ClassDef)]
+    assert [name for name in set(names) if names.count(name) > 1 and name[0] != "_"] == []
+
+
+def test_few_files_import_distributed_and_no_other_imports_torchs():
+    outside = [file for file in SOURCES if layer_of(file) != "distributed"]
+    importers = [file for file in outside if "distributed" in layers_imported_by(file)]
+    assert 0 < len(importers) <= 10, importers
+    assert [file for file in outside if "torch.distributed" in file.read_text("utf-8")] == []
+
+
+def test_only_compat_knows_of_format_1():
+    knowing = [f.name for f in SOURCES if re.search(r"(?i)format[ _-]?1\b", f.read_text("utf-8"))]
+    assert knowing == ["compat.py"]
 
 
 def test_the_commands_touch_nothing_private():
     files = [*(PACKAGE / f"{name}.py" for name in COMMANDS), *PACKAGE.glob("runs/*.py")]
     text = "".join(file.read_text("utf-8") for file in [*files, *PACKAGE.glob("studies/*.py")])
-    assert not re.findall(r"(?<!self)\._(?!_|asdict)\w+", text)
+    assert not re.findall(r"(?<!self)\._(?!_|asdict|fields)\w+", text)
 
 
 def test_a_new_method_is_a_class_and_a_line(monkeypatch, tmp_path):
@@ -73,9 +103,11 @@ def test_a_run_prepares_its_graph_once(monkeypatch, tmp_path, recipe):
     counted(graphs, "with_loops", lambda a: "normalised")
     counted(graphs, "undirected", lambda *_: "converted")
     counted(graphs, "to_graph", lambda a: "DGL graph")
-    counted(fast, "fit_principal", lambda *_: "directions")
+    counted(principal, "_leading_directions", lambda *_: "directions")
     counted(
-        ops.Adjacency, "_lay_out", lambda self, a, *_: "planned" if a.nnz == 2 * 7954 + 2000 else ""
+        ops.Adjacency,
+        "_make_plans",
+        lambda self, a, *_: "planned" if a.nnz == 2 * 7954 + 2000 else "",
     )
     flags = ["--recipe", recipe, "--hidden-dim", "4", "--epochs", "2", "--splits", "1"]
     assert train.main([*flags, "--device", "cpu", "--out", str(tmp_path)]) == 0
@@ -110,9 +142,11 @@ def test_a_message_speaks_its_callers_language(tmp_path, capsys):
         SGRL(fanout=3).fit(small_graph())
     assert train.main(["--fanout", "3", "--out", str(tmp_path)]) == 2
     assert "--fanout goes with --batch-size" in capsys.readouterr().err
-    library = [f for f in PACKAGE.rglob("*.py") if f.stem not in [*COMMANDS, "cli", "distributed"]]
+    library = [f for f in PACKAGE.rglob("*.py") if f.stem not in COMMANDS]
     for file in library:
-        if not {"runs", "studies"} & set(file.relative_to(PACKAGE).parts):
+        if not {"commands", "distributed", "runs", "studies"} & set(
+            file.relative_to(PACKAGE).parts
+        ):
             assert not re.findall(
                 r'^[^#\n]*[^"\n]"[^"\n]*(?<!`)--[a-z]', file.read_text("utf-8"), re.M
             ), file
@@ -125,7 +159,7 @@ def test_a_warning_is_shown_once(capsys):
                 warnings.simplefilter("always")
                 warnings.warn("again", stacklevel=1)
 
-    assert cli.run_command(command, argparse.Namespace()) == 0
+    assert console.run_command(command, argparse.Namespace()) == 0
     assert capsys.readouterr().err == "warning: again\n"
 
 

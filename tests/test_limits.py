@@ -18,7 +18,7 @@ DATA = small_graph()
 
 @pytest.mark.parametrize("form", ["gz", "zip"])
 def test_a_file_that_unpacks_beyond_reason(tmp_path, monkeypatch, form):
-    monkeypatch.setattr(files, "ANY_RATIO_BELOW", 2**20)
+    monkeypatch.setattr(files, "MAX_BYTES_AT_ANY_RATIO", 2**20)
     path, content = tmp_path / f"e.{form}", b"1,2\n" * 2**20
     if form == "gz":
         path.write_bytes(gzip.compress(content))
@@ -30,7 +30,7 @@ def test_a_file_that_unpacks_beyond_reason(tmp_path, monkeypatch, form):
 
 
 def test_too_many_columns(tmp_path):
-    (tmp_path / "e.csv").write_text("1," * delimited.MOST_COLUMNS + "1")
+    (tmp_path / "e.csv").write_text("1," * delimited.MAX_COLUMNS + "1")
     with pytest.raises(InputError, match="100,001 columns, and the limit"):
         load_graph(tmp_path / "e.csv")
 

@@ -124,7 +124,7 @@ def load_dataset(name: str, data_dir: str | os.PathLike[str] | None = None) -> G
     path = fetch(FILES[key], data_dir)
     if key == "wikics":
         return read_wikics(path)
-    return dataclasses.replace(load_graph(path, weight_column="none"), name=key, notes=[])
+    return dataclasses.replace(load_graph(path, weight_column="none"), name=key, reading_notes=[])
 
 
 def fetch(remote: RemoteFile, data_dir: str | os.PathLike[str] | None = None) -> Path:
@@ -175,4 +175,4 @@ def read_wikics(path: Path) -> GraphData:
     splits = []
     for train, validation in zip(content["train_masks"], content["val_masks"], strict=True):
         splits.append(Split(np.flatnonzero(train), test, np.flatnonzero(validation)))
-    return GraphData("wikics", features=x, labels=y, links=a, splits=splits)
+    return dataclasses.replace(GraphData.from_arrays("wikics", a, x, y), splits=splits)

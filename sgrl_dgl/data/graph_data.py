@@ -1,19 +1,29 @@
-"""A graph with what is known of its nodes."""
+"""The one record of a graph, which every source gives and every step takes."""
 
+import contextlib
+import copy
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
-from sgrl_dgl import _dgl, graphs
-from sgrl_dgl.data.targets import CLASSES, task_of
+from sgrl_dgl import graphs
+from sgrl_dgl.data.builder import EdgeSet, edges_of_matrix
+from sgrl_dgl.data.targets import CLASSIFICATION, task_of
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.features.assembly import Provenance
-from sgrl_dgl.io.ids import numbered
-from sgrl_dgl.matrices import FeatureMatrix
-from sgrl_dgl.messages import arg, note, note_and_warn
-from sgrl_dgl.sides import Sides
+from sgrl_dgl.features.raw import FeatureArray
+from sgrl_dgl.features.table_encoder import EncodedFeatures, RawFeatures, TableEncoder
+from sgrl_dgl.io.ids import IntegerIds, numbered_ids
+from sgrl_dgl.matrices import AdjacencyRows, FeatureMatrix, NodeRows, as_features
+from sgrl_dgl.messages import collect_notes
+
+if TYPE_CHECKING:
+    from dgl import DGLGraph
 
 
 class Split(NamedTuple):
@@ -24,125 +34,220 @@ class Split(NamedTuple):
     validation: np.ndarray | None = None
 
 
-class Timeline(NamedTuple):
-    """The edges as they were given, with their times."""
-
-    source: np.ndarray
-    target: np.ndarray
-    time: np.ndarray
+class GraphSize(NamedTuple):
+    nodes: int
+    edges: int  # Undirected.
+    features: int
 
 
-@dataclass(frozen=True, eq=False, repr=False, init=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class GraphData:
-    """`graph` is a DGL graph or a SciPy sparse matrix. The loaders pass A itself, as `links`."""
+    """A graph with its nodes' ids, features and labels, as `load_graph` and `load_dataset` give it.
+
+    Pass it to `SGRL`. Row i of every array belongs to the node `node_ids[i]`.
+
+    Attributes
+    ----------
+    name : str
+    node_ids : list of str
+    adjacency : SciPy CSR array, [nodes, nodes]
+        The edges' weights: symmetric, and without loops. Don't write to it.
+    graph : DGLGraph
+        The same as an int32 DGL graph, made on first use. From then on, changes to it count.
+    features : SciPy CSR array, NumPy array or None, [nodes, features]
+        A table's columns are turned into these on first use, so a fault in one is raised then.
+        A model that was trained on another graph reads the table in its own way instead.
+    feature_names, class_names : list of str or None
+    labels : NumPy array or None
+        Class numbers, with -1 where unknown; floats, with NaN where unknown; or a row of 0 and 1
+        for each node, with a row of -1 where unknown.
+    task : str or None
+        As it was given to `load_graph`.
+    splits : list or None
+        The published splits, for `evaluate`.
+    notes : list of str
+        What was read, how each column is treated, and every repair.
+
+    Examples
+    --------
+    >>> from sgrl_dgl import load_dataset
+    >>> data = load_dataset("demo")
+    >>> data.adjacency.shape, data.node_ids[:3]
+    ((2000, 2000), ['0', '1', '2'])
+    """
 
     name: str
-    links: Any  # A; or a DGL graph, once there is one, since its owner may change it.
-    features: FeatureMatrix | None  # Raw, [N, F].
-    labels: np.ndarray | None  # In a form of targets.py.
-    node_ids: list[str]
-    splits: list[Split] | None  # Those it was published with.
-    feature_names: list[str] | None
-    class_names: list[str] | None
-    notes: list[str]  # What was read, and every repair.
-    provenance: Provenance | None
-    flow: np.ndarray | None  # As `graphs.flow` gives it, for the edges as they were given.
-    task: str | None  # If the caller named it.
-    sides: Sides | None  # Where the edges were given from one side to another.
-    timeline: Timeline | None
+    edges: EdgeSet
+    # The nodes' ids, under the caller's own types. None if the nodes only have their numbers.
+    index: pd.Index | None = None
+    raw_features: RawFeatures | None = None
+    labels: np.ndarray | None = None
+    class_names: list[str] | None = None
+    task: str | None = None
+    splits: list[Split] | None = None
+    # None if nobody will read the notes, as for a graph object. Repairs are then warnings instead.
+    reading_notes: list[str] | None = None
 
-    def __init__(
-        self,
+    @classmethod
+    def from_arrays(
+        cls,
         name: str,
-        graph: Any = None,
+        adjacency: sp.sparray,
         features: FeatureMatrix | None = None,
         labels: np.ndarray | None = None,
-        node_ids: list[str] | None = None,
-        *,
-        links: Any = None,
-        splits: list[Split] | None = None,
-        feature_names: list[str] | None = None,
-        class_names: list[str] | None = None,
-        notes: list[str] | None = None,
-        provenance: Provenance | None = None,
-        flow: np.ndarray | None = None,
-        task: str | None = None,
-        sides: Sides | None = None,
-        timeline: Timeline | None = None,
-    ) -> None:
-        if graph is not None:
-            links = graphs.to_matrix(graph) if sp.issparse(graph) else graph
-            flow = graphs.flow_of(graph) if sp.issparse(graph) else None
-        if node_ids is None:
-            node_ids = numbered(links.shape[0] if sp.issparse(links) else links.num_nodes())
-        notes = [] if notes is None else notes
-        given = locals()
-        vars(self).update({name: given[name] for name in GraphData.__annotations__})
+        node_ids: Sequence[str] | None = None,
+    ) -> "GraphData":
+        """Return the graph of a matrix. Without `node_ids`, the nodes' numbers are their ids."""
+        edges = edges_of_matrix(adjacency)
+        index = pd.Index(node_ids or numbered_ids(adjacency.shape[0]), dtype=object)
+        raw_features = None if features is None else FeatureArray(features)
+        return cls(name, edges, index, raw_features, labels)
 
     @property
-    def adjacency(self) -> sp.csr_array:
-        """A: symmetric, without loops."""
-        return graphs.to_matrix(self.links) if _dgl.is_graph(self.links) else self.links
+    def num_nodes(self) -> int:
+        return self.edges.adjacency.shape[0]
+
+    @functools.cached_property
+    def node_ids(self) -> Sequence[str]:
+        if self.index is None:
+            return numbered_ids(self.num_nodes)
+        if self.index.dtype.kind == "i":
+            return IntegerIds(self.index.to_numpy())
+        return [str(node_id) for node_id in self.index]
 
     @property
-    def graph(self) -> Any:
-        """A as a DGL graph, made when it is first asked for."""
-        if sp.issparse(self.links):
-            vars(self)["links"] = graphs.to_graph(self.links)
-        return self.links
+    def adjacency(self) -> AdjacencyRows:
+        if self._was_read("graph"):
+            return graphs.to_matrix(self.graph)
+        return self.edges.adjacency
 
-    def task_for(self, asked: str | None) -> str | None:
-        """Class numbers don't keep the labels' values, so they serve no other task."""
-        if asked is not None and self.class_names and asked != (read := self.task or CLASSES):
-            raise InputError(f"the labels were read for {read}; give load_graph task={asked!r}")
-        return asked or self.task
+    @functools.cached_property
+    def graph(self) -> "DGLGraph":
+        return graphs.to_graph(self.edges.adjacency)
+
+    @functools.cached_property
+    def features(self) -> NodeRows | None:
+        if isinstance(self.raw_features, FeatureArray | EncodedFeatures):
+            return self.raw_features.matrix
+        if self.encoded is None:
+            return None
+        return copy.deepcopy(
+            self.encoded.matrix
+        )  # So that `with_edits` can tell if it was changed.
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        return None if self.encoded is None else self.encoded.encoder.names
+
+    @property
+    def notes(self) -> list[str]:
+        _, encoding_notes = self._encoding
+        return [*(self.reading_notes or []), *encoding_notes]
+
+    @property
+    def encoded(self) -> EncodedFeatures | None:
+        """The features with their encoder, which is fitted on this graph on first use."""
+        return self._encoding[0]
+
+    @functools.cached_property
+    def _encoding(self) -> tuple[EncodedFeatures | None, list[str]]:
+        if self.raw_features is None:
+            return None, []
+        with self._collect_notes() as notes:
+            return TableEncoder.fit_transform(self.raw_features), notes
+
+    @property
+    def size(self) -> GraphSize:
+        num_features = 0 if self.encoded is None else self.encoded.matrix.shape[1]
+        return GraphSize(self.num_nodes, self.edges.adjacency.nnz // 2, num_features)
+
+    def encode(self, encoder: TableEncoder | None = None) -> "GraphData":
+        """Return a copy that holds encoded features in place of its raw ones.
+
+        They are in the columns of a model's `encoder`, or else of one that is fitted here.
+        """
+        if encoder is None:
+            encoded, notes = self._encoding
+        else:
+            with self._collect_notes() as notes:
+                encoded = encoder.transform(self.raw_features)
+        all_notes = None if self.reading_notes is None else self.reading_notes + notes
+        return dataclasses.replace(self, raw_features=encoded, reading_notes=all_notes)
+
+    def without_labels(self) -> "GraphData":
+        """Return all that training may see."""
+        return dataclasses.replace(self, labels=None, class_names=None, task=None, splits=None)
+
+    def with_adjacency(self, adjacency: AdjacencyRows) -> "GraphData":
+        """Return the same nodes with other edges. Nothing is left of the old, not even their
+        direction."""
+        return dataclasses.replace(self, edges=EdgeSet(adjacency, self.edges.partition))
+
+    def with_edits(self) -> "GraphData":
+        """Return the graph with any changes that its owner has made to `.graph` or `.features`."""
+        data = self
+        if self._was_read("features") and self.encoded is not None:
+            matrix = self.encoded.matrix
+            if self.features is not matrix and not _are_equal(self.features, matrix):
+                edited = FeatureArray(as_features(self.features), self.feature_names)
+                data = dataclasses.replace(data, raw_features=edited)
+        if not self._was_read("graph"):
+            return data
+
+        edges = edges_of_matrix(self.graph)
+        if edges.adjacency.shape == self.edges.adjacency.shape:
+            # The DGL graph is symmetric, so only the original edges know their direction.
+            edges = dataclasses.replace(self.edges, adjacency=edges.adjacency)
+            data = dataclasses.replace(data, edges=edges)
+        else:
+            data = dataclasses.replace(data, edges=edges, index=None)
+        node_data = graphs.node_data(self.graph)
+        if data.raw_features is None and node_data is not None:
+            data = dataclasses.replace(data, raw_features=FeatureArray(as_features(node_data)))
+        return data
+
+    def resolve_task(self, task: str | None) -> str | None:
+        """Return the task to use with its labels. Class numbers serve no other than their own."""
+        own_task = self.task or CLASSIFICATION
+        if task is not None and self.class_names and task != own_task:
+            raise InputError(f"the labels were read for {own_task}; give load_graph task={task!r}")
+        return task or self.task
 
     def describe(self) -> str:
-        text = f"{self.name}: {len(self.node_ids):,} nodes, "
-        text += f"{self.adjacency.nnz // 2:,} undirected edges, "
-        if self.features is not None:
-            text += f"{self.features.shape[1]:,} features"
+        """Return one line with its name and its sizes."""
+        facts = [f"{self.num_nodes:,} nodes", f"{self.adjacency.nnz // 2:,} undirected edges"]
+        if self.size.features:
+            facts.append(f"{self.size.features:,} features")
         else:
-            is_due = self.provenance is not None and self.provenance.encoders is None
-            text += "features as the model makes them" if is_due else "no features"
-        if (y := self.labels) is not None and task_of(y) == CLASSES:
-            text += f", {len(np.unique(y[y >= 0]))} classes"
-        elif y is not None:
-            text += f", {y.shape[1]:,} labels" if y.ndim == 2 else ", numbers as labels"
-        return text
+            facts.append("no features")
+        if self.labels is not None:
+            facts.append(_describe_labels(self.labels))
+        return f"{self.name}: {', '.join(facts)}"
 
     def __repr__(self) -> str:
         return f"GraphData({self.describe()})"
 
+    def _was_read(self, cached_property: str) -> bool:
+        return cached_property in vars(self)
 
-def merged(
-    n: int, source: np.ndarray, target: np.ndarray, weight: np.ndarray | None
-) -> sp.csr_array:
-    """The undirected graph of these edges, with a note of each repair."""
-    matrix = graphs.undirected(n, source, target, weight)
-    loops = np.sum(source == target)
-    weightless = 0 if weight is None else np.sum((weight == 0) & (source != target))
-    note_repairs(matrix, len(source), loops, weightless, weight is not None)
-    return matrix
+    @contextlib.contextmanager
+    def _collect_notes(self) -> Iterator[list[str]]:
+        if self.reading_notes is None:
+            yield []
+        else:
+            with collect_notes() as notes:
+                yield notes
 
 
-def note_repairs(
-    matrix: sp.csr_array, given: int, loops: Any, weightless: Any, is_weighted: bool
-) -> None:
-    how = " (repeats add up, and the larger direction counts)" * is_weighted
-    repeats = given - loops - weightless - matrix.nnz // 2
-    counts = {
-        "self edge(s) dropped, since every node gets one anyway": loops,
-        "edge(s) of weight 0 dropped": weightless,
-        f"repeated or reversed edge(s) merged{how}": repeats,
-        "isolated node(s) kept": np.sum(np.diff(matrix.indptr) == 0),
-    }
-    for what, count in counts.items():
-        if count:
-            note(f"{count:,} {what}")
-    if matrix.nnz == 0:
-        cure = f"; {arg('weight_column', 'none')} ignores them"
-        note_and_warn(
-            "no edge is left: "
-            + (f"the weights are 0{cure}" if weightless else "none joins two nodes")
-        )
+def _describe_labels(labels: np.ndarray) -> str:
+    if task_of(labels) == CLASSIFICATION:
+        return f"{len(np.unique(labels[labels >= 0]))} classes"
+    if labels.ndim == 2:
+        return f"{labels.shape[1]:,} labels"
+    return "numbers as labels"
+
+
+def _are_equal(first: NodeRows, second: NodeRows) -> bool:
+    if sp.issparse(first):
+        return first.shape == second.shape and (sp.csr_array(first) != second).nnz == 0
+    return np.array_equal(np.asarray(first), np.asarray(second))

@@ -8,13 +8,13 @@ import pandas as pd
 
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.io import names, nodes
-from sgrl_dgl.io.edges import Choice
+from sgrl_dgl.io.edges import ColumnChoice
 from sgrl_dgl.io.ids import union
 from sgrl_dgl.io.table import Column, Table
 from sgrl_dgl.messages import arg, note
 
 if TYPE_CHECKING:
-    from sgrl_dgl.data.node_sources import Side
+    from sgrl_dgl.data.node_sources import KindIds
 
 NO_KIND = ""  # The name of the only kind, in a graph without kinds.
 
@@ -44,9 +44,9 @@ def check_kind(kind: str | None, what: str, kinds: Collection[str]) -> str:
 def split_by_kind(
     table: Table,
     kind: str | None,
-    id_choice: Choice,
+    id_choice: ColumnChoice,
     id_argument: str,
-    sides: "dict[str, Side]",
+    sides: "dict[str, KindIds]",
     node_ids: pd.Index,
 ) -> list[KindRows]:
     """Find the table's column of ids, and return its rows for each kind of node that it has.
@@ -77,7 +77,7 @@ def split_by_kind(
     return [_with_ids(kind, table, position, nodes.respell_ids(table, ids, sides[kind].ids))]
 
 
-def _kind_of_id_column(ids: Column, sides: "dict[str, Side]") -> str | None:
+def _kind_of_id_column(ids: Column, sides: "dict[str, KindIds]") -> str | None:
     """Return the only kind that the column is named for, or is named as in the edges, or None."""
     name = names.id_space(ids.name) or ids.name or ""
     stem = names.stem(name)

@@ -3,22 +3,24 @@
 import numpy as np
 import pandas as pd
 
-from sgrl_dgl.data.targets import NUMBERS, TAGS, split_tags
+from sgrl_dgl.data.targets import MULTILABEL, REGRESSION, split_tags
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.io import missing, names, nodes
-from sgrl_dgl.io.edges import Choice
+from sgrl_dgl.io.edges import ColumnChoice
 from sgrl_dgl.io.numbers import parse_floats, read_numbers
-from sgrl_dgl.io.table import Column, Table, listing
+from sgrl_dgl.io.table import Column, Table, join_names
 from sgrl_dgl.messages import arg, note
 
 _FLAG_WORDS = {"yes": "1", "no": "0", "": "0"}
 
 
-def find_label_columns(table: Table, ids: Column, choice: Choice, task: str | None) -> list[Column]:
+def find_label_columns(
+    table: Table, ids: Column, choice: ColumnChoice, task: str | None
+) -> list[Column]:
     """Return the column of labels, or for a multilabel task perhaps a 0/1 column for each."""
     if choice is None:
         columns = _guess_label_columns(table, ids, task)
-    elif task == TAGS and table.lookup(choice) is None:
+    elif task == MULTILABEL and table.lookup(choice) is None:
         columns = [table.find(name.strip(), "label_column") for name in str(choice).split(",")]
     else:
         columns = [table.find(choice, "label_column")]
@@ -32,7 +34,7 @@ def _guess_label_columns(table: Table, ids: Column, task: str | None) -> list[Co
     columns = nodes.other_columns(table, ids)
     if len(columns) <= 1:
         return columns
-    if task == TAGS and all(map(_is_mostly_flags, columns)):
+    if task == MULTILABEL and all(map(_is_mostly_flags, columns)):
         return columns
     if not table.has_names:
         return columns[-1:]
@@ -41,19 +43,19 @@ def _guess_label_columns(table: Table, ids: Column, task: str | None) -> list[Co
         return named_as_label
     if not named_as_label and task is None and all(_is_flag(column).all() for column in columns):
         error = table.ambiguity_error("is the label", "label_column")
-        raise InputError(f"{error} or, if each is one, {arg('task', TAGS)}")
+        raise InputError(f"{error} or, if each is one, {arg('task', MULTILABEL)}")
     return []
 
 
 def read_labels(table: Table, ids: Column, columns: list[Column], task: str | None) -> pd.Series:
     """Return the label of each id that has one: text, a float, or a list of tags."""
-    note(f"{table.path.name}: labels from {listing([table.describe(c) for c in columns], 6)}")
+    note(f"{table.path.name}: labels from {join_names([table.describe(c) for c in columns], 6)}")
     column = columns[0]
-    has_tags_in_cells = task == TAGS and len(columns) == 1
+    has_tags_in_cells = task == MULTILABEL and len(columns) == 1
     if has_tags_in_cells:  # A node may have several rows, whose tags add up.
         rows = np.arange(len(table))
     else:
-        advice = "" if task else f", or for several labels a node set {arg('task', TAGS)}"
+        advice = "" if task else f", or for several labels a node set {arg('task', MULTILABEL)}"
         rows = nodes.unique_rows(table, ids.codes, columns, ids, advice)
     index = pd.Index(ids.values[ids.codes[rows]], object)
     labels = pd.Series(_label_of_each_row(table, ids, columns, task)[rows], index, object)
@@ -78,11 +80,11 @@ def _label_of_each_row(
     if len(columns) > 1:
         return _tags_of_flag_columns(table, columns)
     column = columns[0]
-    if task == NUMBERS:
+    if task == REGRESSION:
         return read_numbers(table, column)
     values = column.values.copy()
     values[missing.IN_LABELS.mask(column.values)] = None
-    if task == TAGS:
+    if task == MULTILABEL:
         # Where a node's labels have a row each, a comma is likelier a part of a name.
         has_row_per_node = len(ids.values) == len(table)
         tag_lists = split_tags(values, "|;," if has_row_per_node else "|")

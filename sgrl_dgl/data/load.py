@@ -3,43 +3,45 @@
 import dataclasses
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from sgrl_dgl import graphs
 from sgrl_dgl.data import targets
-from sgrl_dgl.data.graph_data import GraphData, Timeline, merged
-from sgrl_dgl.data.node_sources import Labels, NodeSources, Side
+from sgrl_dgl.data.builder import EdgeChunk, EdgeSet, Timeline, build_edges
+from sgrl_dgl.data.graph_data import GraphData
+from sgrl_dgl.data.node_sources import KindIds, KindLabels, NodeSources
 from sgrl_dgl.data.sources import Sources, read_graph
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.features import assembly
-from sgrl_dgl.features.assembly import Part, Provenance
-from sgrl_dgl.features.column_types import fit_encoder
-from sgrl_dgl.io.edges import Choice
+from sgrl_dgl.features.raw import FeatureArray, FeatureTables, KindFeatures
+from sgrl_dgl.io.edges import ColumnChoice, Edges
 from sgrl_dgl.io.ids import find, note_lookalikes, sorted_ids, union
 from sgrl_dgl.io.node_features import NodeFeatures, NodeMatrix
-from sgrl_dgl.messages import arg, collect_notes, note, note_and_warn
+from sgrl_dgl.messages import arg, collect_notes, note
 from sgrl_dgl.sides import Sides
 
-PathLike = str | os.PathLike[str]
+if TYPE_CHECKING:
+    import networkx as nx
+
+PathLike: TypeAlias = str | os.PathLike[str]
 Tabular: TypeAlias = PathLike | pd.DataFrame | pd.Series
-Data = TypeVar("Data", bound=Any)
+
+NO_KIND = ""  # The one kind of node in a graph that declares none.
 
 
 def load_graph(
-    edges: PathLike | pd.DataFrame | Any,
+    edges: "PathLike | pd.DataFrame | nx.Graph | Sequence[PathLike | pd.DataFrame]",
     features: Tabular | Mapping[str, Tabular] | None = None,
     labels: Tabular | Mapping[str, Tabular] | None = None,
     *,
     ids: PathLike | None = None,
-    source_column: Choice = None,
-    target_column: Choice = None,
-    weight_column: Choice = None,
-    id_column: Choice = None,
-    label_column: Choice = None,
-    label_id_column: Choice = None,
+    source_column: ColumnChoice = None,
+    target_column: ColumnChoice = None,
+    weight_column: ColumnChoice = None,
+    id_column: ColumnChoice = None,
+    label_column: ColumnChoice = None,
+    label_id_column: ColumnChoice = None,
     header: bool | None = None,
     mmap: bool = False,
     kinds: tuple[str, str] | None = None,
@@ -47,144 +49,265 @@ def load_graph(
     use_columns: Sequence[str | int] | None = None,
     drop_columns: Sequence[str | int] | None = None,
     task: str | None = None,
-    time_column: Choice = None,
+    time_column: ColumnChoice = None,
 ) -> GraphData:
-    """Reads a graph with its features and labels, from files or from pandas' objects.
+    """Read a graph with its features and labels, from files or from pandas' objects.
 
-    Ids are text, and are sorted, as are the features' names. `.notes` tells what was read and every
-    repair. With `kinds`, the two ends of an edge are different kinds of node, and `features` and
-    `labels` may give a table for each. With `mmap`, features in an .npy file stay there, and the
-    nodes keep its rows' order. docs/files.md describes the formats and the arguments.
+    Tables are joined by id. Ids are text, and the nodes are sorted by them. The graph is made
+    undirected. A column is given by its name, or by its position from 1 (from -1 at the right).
+
+    Parameters
+    ----------
+    edges : path, DataFrame, NetworkX graph, or a list of paths and frames
+        An edge list (text, Parquet, Excel, JSON or .npy) or a graph file (GraphML, GEXF, GML,
+        Pajek, Matrix Market, .mat, .npz or DGL's). The edges of a list's files are joined.
+    features : path, DataFrame or Series, optional
+        A table with a row for each node, or a matrix in .npy or .npz. Numbers, dates, categories,
+        tags and text all become features. With `kinds`, it may be a dictionary of one for each.
+    labels : path, DataFrame or Series, optional
+        A table of ids and labels, which may be the same as `features`. Labels are for scores and
+        predictions, and never reach training. With `kinds`, it may be a dictionary.
+    ids : path, optional
+        The id of each row of a bare matrix of features: one a line, or a JSON list.
+    source_column, target_column : str or int, optional
+        The columns of the edges' ends. By default, those named like them, or else the first two.
+    weight_column : str or int, optional
+        The column of the edges' weights, or "none" to ignore them. By default, one named "weight",
+        or a numeric third column in a file without a header.
+    id_column, label_id_column : str or int, optional
+        The column of node ids in `features` and `labels`, and in `labels` where it differs.
+    label_column : str or int, optional
+        The column of labels. For several labels a node, also columns of 0 and 1, as "A,B,C".
+    header : bool, optional
+        Whether a text table's first row names its columns. By default, its content tells.
+    mmap : bool, default False
+        Leave features in an .npy file on disk. The nodes then keep the order of its rows.
+    kinds : (str, str), optional
+        The two ends are different kinds of node, such as ("user", "movie"). Ids become "user:1".
+    encoding : str, optional
+        Of text files. By default UTF-8, UTF-16, UTF-32 or Windows-1252.
+    use_columns, drop_columns : list of str or int, optional
+        Make features of only these columns, or of none of these.
+    task : {"classification", "regression", "multilabel"}, optional
+        Whether a label is a class (the default), a number or several tags.
+    time_column : str or int, optional
+        The column of the edges' times. `evaluate_links` then holds out the latest edges.
+
+    Returns
+    -------
+    GraphData
+        Its `notes` tell what was read, and every repair.
+
+    Raises
+    ------
+    InputError
+        If a file can't be read as given. The message names the line and the cure.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> edges = pd.DataFrame({"source": ["ann", "bo"], "target": ["bo", "cy"]})
+    >>> people = pd.DataFrame({"id": ["ann", "bo", "cy"], "age": [31, 45, 27]})
+    >>> data = load_graph(edges, people)
+    >>> data.node_ids, data.feature_names
+    (['ann', 'bo', 'cy'], ['age'])
     """
     sources = Sources(**locals())
     with collect_notes() as notes:
-        return dataclasses.replace(encoded(joined(sources)), notes=notes)
+        data = read_sources(sources)
+    return dataclasses.replace(data, reading_notes=notes)
 
 
-def encoded(data: Data, rule: assembly.Rule = fit_encoder) -> Data:
-    """`GraphData` or `Inputs` with features, from the encoders that `rule` fits on its columns."""
-    if data.provenance is None or data.provenance.encoders is not None:
-        return data
-    x, names, provenance = assembly.fit(data.provenance, rule)
-    if x is None:
-        note_and_warn("no column can be used as a feature, so the graph goes without features")
-    return dataclasses.replace(data, features=x, feature_names=names, provenance=provenance)
+class NodeNumbers:
+    """Numbers the nodes: one kind after the other, each in the order of its ids."""
+
+    def __init__(self, ids_by_kind: dict[str, pd.Index]) -> None:
+        self.ids_by_kind = ids_by_kind
+        self.first_of_kind = {}
+        self.count = 0
+        for kind, ids in ids_by_kind.items():
+            self.first_of_kind[kind] = self.count
+            self.count += len(ids)
+
+    def numbers(self, kind: str, ids: np.ndarray) -> np.ndarray:
+        """Return the number of each of these nodes."""
+        return (self.first_of_kind[kind] + find(self.ids_by_kind[kind], ids)).astype(np.int32)
+
+    def index(self) -> pd.Index:
+        """Return the ids of all nodes, each after the name of its kind if it has one."""
+        if NO_KIND in self.ids_by_kind:
+            return self.ids_by_kind[NO_KIND]
+        prefixed = []
+        for kind, ids in self.ids_by_kind.items():
+            prefixed += [_prefix(kind) + node_id for node_id in ids]
+        return pd.Index(prefixed, dtype=object)
 
 
-def joined(sources: Sources) -> GraphData:
-    """The graph, with its tables of features still to be encoded: here, or by a model."""
-    given = NodeSources(sources)
-    edges, own = read_graph(sources, given.likely_ids())
-    ends, kinds = (edges.source, edges.target), edges.kinds or ("", "")
+class NodeLabels(NamedTuple):
+    labels: np.ndarray | None = None  # In a form of targets.py.
+    class_names: list[str] | None = None
+
+
+def read_sources(sources: Sources) -> GraphData:
+    """Read every source whole, and join them. The tables of features stay as they were read."""
+    node_sources = NodeSources(sources)
+    edges, carried = read_graph(sources, node_sources.likely_ids())
+    ends_by_kind = _ends_by_kind(edges)
+    labels_by_kind = node_sources.labels(ends_by_kind, carried)
+    features_by_kind = node_sources.features(ends_by_kind, carried)
+
+    ids_by_kind = {}
+    for kind, ends in ends_by_kind.items():
+        ids_by_kind[kind] = _ids_of_kind(sources, ends.ids, features_by_kind.get(kind))
+        note_lookalikes(ids_by_kind[kind].tolist(), f"{kind} id(s)".lstrip())
     if edges.kinds:
-        sides = {
-            k: Side(pd.Index(e.values, object), e.name) for k, e in zip(kinds, ends, strict=True)
-        }
-    else:
-        sides = {"": Side(union(end.values for end in ends), None)}
-    labels = given.labels(sides, own)
-    features = given.features(sides, own)
+        counts = [f"{len(ids):,} {kind!r}" for kind, ids in ids_by_kind.items()]
+        note(f"two kinds of node: {' and '.join(counts)}")
+    nodes = NodeNumbers(ids_by_kind)
+    edge_set = _build_edge_set(edges, nodes)
 
-    ids = {kind: _all_ids(sources, side.ids, features.get(kind)) for kind, side in sides.items()}
-    prefixes = {kind: f"{kind}:" if kind else "" for kind in kinds}
-    starts = dict(zip(ids, np.cumsum([0, *map(len, ids.values())]), strict=False))
-    node_ids = (
-        [prefixes[kind] + id_ for kind in ids for id_ in ids[kind]]
-        if edges.kinds
-        else list(ids[""])
+    raw_features: FeatureTables | FeatureArray | None = None
+    if features_by_kind:
+        raw_features = _join_features(features_by_kind, nodes, sources.maps_features)
+    elif carried.features is not None:
+        raw_features = FeatureArray(carried.features)
+
+    node_labels = NodeLabels()
+    if labels_by_kind:
+        node_labels = join_labels(labels_by_kind, nodes, sources.task)
+    elif carried.labels is not None:
+        node_labels = _encode_labels(carried.labels, sources.task)
+    return GraphData(
+        name=sources.name,
+        edges=edge_set,
+        index=nodes.index(),
+        raw_features=raw_features,
+        labels=node_labels.labels,
+        class_names=node_labels.class_names,
+        task=sources.task,
     )
-    for kind in ids:
-        note_lookalikes(ids[kind].tolist(), f"{kind} id(s)".lstrip())
-    if edges.kinds:
-        note("two kinds of node: " + " and ".join(f"{len(ids[k]):,} {k!r}" for k in kinds))
-
-    def numbers(kind: str, some: Any) -> np.ndarray:
-        return (starts[kind] + find(ids[kind], some)).astype(np.int32)
-
-    source, target = (numbers(k, end.values)[end.codes] for k, end in zip(kinds, ends, strict=True))
-    found: dict[str, Any] = {"links": merged(len(node_ids), source, target, edges.weight)}
-    found["flow"] = graphs.flow(len(node_ids), source, target)
-    found["sides"] = (
-        Sides((np.arange(len(node_ids)) >= len(ids[kinds[0]])).astype(np.int8), edges.kinds)
-        if edges.kinds
-        else Sides.of_ends(len(node_ids), source, target)
-    )
-    if edges.time is not None:
-        found["timeline"] = Timeline(source, target, edges.time)
-    if sources.maps_features and isinstance(mapped := features[""], NodeMatrix):
-        found |= {"features": mapped.matrix, "feature_names": mapped.names}
-    elif features:
-        parts = [
-            Part(one, numbers(kind, one.ids), len(ids[kind]) - len(one.ids), prefixes[kind])
-            for kind, one in features.items()
-        ]
-        found["provenance"] = Provenance(len(node_ids), parts)
-    elif own.features is not None:
-        found["features"] = own.features
-    if labels:
-        found["labels"], found["class_names"] = joined_labels(labels, ids, sources.task)
-    elif own.labels is not None:
-        found["labels"], found["class_names"] = _targets(own.labels, sources.task)
-    return GraphData(sources.name, node_ids=node_ids, task=sources.task, **found)
 
 
-def _all_ids(sources: Sources, linked: pd.Index, features: NodeFeatures | None) -> pd.Index:
-    """Of one kind, in order."""
+def _prefix(kind: str) -> str:
+    return "" if kind == NO_KIND else f"{kind}:"
+
+
+def _ends_by_kind(edges: Edges) -> dict[str, KindIds]:
+    """Return the ids that the edges name, for each kind of node."""
+    if not edges.kinds:
+        return {NO_KIND: KindIds(union([edges.source.values, edges.target.values]), None)}
+    ends = zip(edges.kinds, (edges.source, edges.target), strict=True)
+    return {kind: KindIds(pd.Index(end.values, object), end.name) for kind, end in ends}
+
+
+def _ids_of_kind(sources: Sources, in_edges: pd.Index, features: NodeFeatures | None) -> pd.Index:
+    """Return the ids of one kind of node, from its edges and its features, sorted.
+
+    Memory-mapped features can't be reordered, so there the nodes keep the order of the rows.
+    """
     if features is None:
-        return pd.Index(sorted_ids(linked.to_numpy()), dtype=object)
-    unknown = linked[find(pd.Index(features.ids, dtype=object), linked) < 0]
-    if isinstance(features, NodeMatrix) and features.numbered and len(unknown):
+        return pd.Index(sorted_ids(in_edges.to_numpy()), dtype=object)
+    in_features = pd.Index(features.ids, dtype=object)
+    without_row = in_edges[find(in_features, in_edges) < 0]
+    if len(without_row) and isinstance(features, NodeMatrix) and features.numbered:
         raise InputError(
-            f"{sources.name} has the node {unknown[0]!r}, but the features' rows stand for the "
-            f"nodes 0 to {len(features.ids) - 1}; list their ids in a file for {arg('ids')}"
+            f"{sources.name} has the node {without_row[0]!r}, but the features' rows stand for the "
+            f"nodes 0 to {len(in_features) - 1}; list their ids in a file for {arg('ids')}"
         )
-    if len(unknown) == len(linked):
+    if len(without_row) == len(in_edges):
         raise InputError(
-            f"{sources.name} (ids such as {linked[0]!r}) shares no id with its features (such as "
-            f"{features.ids[0]!r}); spell them alike, or set {arg('id_column')}"
+            f"{sources.name} (ids such as {in_edges[0]!r}) shares no id with its features (such as "
+            f"{in_features[0]!r}); spell them alike, or set {arg('id_column')}"
         )
     if not sources.maps_features:
-        return pd.Index(
-            sorted_ids(np.concatenate([features.ids, unknown.to_numpy()])), dtype=object
-        )
-    if len(unknown):
+        all_ids = np.concatenate([features.ids, without_row.to_numpy()])
+        return pd.Index(sorted_ids(all_ids), dtype=object)
+    if len(without_row):
         raise InputError(
-            f"{sources.name} has the node {unknown[0]!r}, which {sources.ids} lacks; memory-mapped "
-            "features need a row for every node"
+            f"{sources.name} has the node {without_row[0]!r}, which {sources.ids} lacks; "
+            "memory-mapped features need a row for every node"
         )
-    return pd.Index(features.ids, dtype=object)
+    return in_features
 
 
-def _targets(labels: Any, task: str | None) -> tuple[np.ndarray, list[str] | None]:
-    """Quantities stay numbers even without a task, so that whatever reads them must be told it."""
-    y, names = targets.as_targets(labels, task or targets.CLASSES)
-    if task is None and targets.are_quantities(names, np.sum(y >= 0)):
-        y, names = targets.as_targets(labels, targets.NUMBERS)
-    return y, [str(name) for name in names] or None
+def _build_edge_set(edges: Edges, nodes: NodeNumbers) -> EdgeSet:
+    source_kind, target_kind = edges.kinds or (NO_KIND, NO_KIND)
+    source = nodes.numbers(source_kind, edges.source.values)[edges.source.codes]
+    target = nodes.numbers(target_kind, edges.target.values)[edges.target.codes]
+    chunk = EdgeChunk(source, target, edges.weight)
+    edge_set = build_edges(nodes.count, [chunk], note_repairs=True)
+    if edges.kinds:
+        is_target_kind = np.arange(nodes.count) >= nodes.first_of_kind[target_kind]
+        sides = Sides(is_target_kind.astype(np.int8), edges.kinds)
+        edge_set = dataclasses.replace(edge_set, sides=sides)
+    if edges.time is not None:
+        edge_set = dataclasses.replace(edge_set, timeline=Timeline(source, target, edges.time))
+    return edge_set
 
 
-def joined_labels(
-    labels: dict[str, Labels], ids: dict[str, pd.Index], task: str | None
-) -> tuple[np.ndarray, list[str] | None]:
-    by_node = {kind: np.full(len(some), None, object) for kind, some in ids.items()}
-    for kind, (table, by_id, is_indexed) in labels.items():
-        strangers = by_id.index[(nodes := find(ids[kind], by_id.index)) < 0]
-        cure = f"whose ids are like {ids[kind][0]!r}; match them, or set {arg('label_id_column')}"
-        if len(strangers) == len(by_id):
+def _join_features(
+    features_by_kind: dict[str, NodeFeatures], nodes: NodeNumbers, is_mapped: bool
+) -> FeatureTables | FeatureArray:
+    plain = features_by_kind.get(NO_KIND)
+    if is_mapped and isinstance(plain, NodeMatrix):
+        return FeatureArray(plain.matrix, plain.names)
+    kinds = []
+    for kind, source in features_by_kind.items():
+        num_without_row = len(nodes.ids_by_kind[kind]) - len(source.ids)
+        numbers = nodes.numbers(kind, source.ids)
+        kinds.append(KindFeatures(source, numbers, num_without_row, _prefix(kind)))
+    return FeatureTables(nodes.count, kinds)
+
+
+def join_labels(
+    labels_by_kind: dict[str, KindLabels], nodes: NodeNumbers, task: str | None
+) -> NodeLabels:
+    """Return a label for each node, from tables that have one for some ids."""
+    values = np.full(nodes.count, None, object)
+    for kind, (table, by_id, ids_are_index) in labels_by_kind.items():
+        ids = nodes.ids_by_kind[kind]
+        positions = find(ids, by_id.index)
+        is_node = positions >= 0
+        unknown_ids = by_id.index[~is_node]
+        cure = f"whose ids are like {ids[0]!r}; match them, or set {arg('label_id_column')}"
+        if not is_node.any():
             raise table.error(None, f"no label is for a node of the graph, {cure}")
-        if len(strangers) and is_indexed:
-            raise table.error(
-                None, f"its index has {strangers[0]!r}, which is not a node of the graph, {cure}"
-            )
-        if len(strangers):
+        if len(unknown_ids) and ids_are_index:
+            fault = f"its index has {unknown_ids[0]!r}, which is not a node of the graph"
+            raise table.error(None, f"{fault}, {cure}")
+        if len(unknown_ids):
+            ignored = f"{len(unknown_ids):,} label(s) of ids that are not nodes"
+            note(f"{table.path.name}: ignored {ignored}")
+        values[nodes.first_of_kind[kind] + positions[is_node]] = by_id.to_numpy()[is_node]
+
+    node_labels = _encode_labels(values, task)
+    _note_labels(node_labels)
+    return node_labels
+
+
+def _encode_labels(values: np.ndarray, task: str | None) -> NodeLabels:
+    """Without a task, labels are classes. But quantities stay numbers, so that whatever reads them
+    asks for the task."""
+    labels, names = targets.as_targets(values, task or targets.CLASSIFICATION)
+    if task is None and targets.are_quantities(names, int(np.sum(labels >= 0))):
+        labels, names = targets.as_targets(values, targets.REGRESSION)
+    return NodeLabels(labels, [str(name) for name in names] or None)
+
+
+def _note_labels(node_labels: NodeLabels) -> None:
+    labels = node_labels.labels
+    assert labels is not None
+    note_lookalikes(node_labels.class_names or [], "class(es)")
+    num_unlabelled = np.sum(~targets.is_known(labels))
+    if num_unlabelled:
+        note(
+            f"{num_unlabelled:,} node(s) have no label; they get predictions, but don't count "
+            "toward the scores"
+        )
+    if targets.task_of(labels) == targets.CLASSIFICATION:
+        num_singletons = np.sum(np.bincount(labels[labels >= 0]) == 1)
+        if num_singletons:
             note(
-                f"{table.path.name}: ignored {len(strangers):,} label(s) of ids that are not nodes"
+                f"{num_singletons:,} class(es) have a single node, which trains the probe and is "
+                "never tested"
             )
-        by_node[kind][nodes[nodes >= 0]] = by_id.to_numpy()[nodes >= 0]
-    y, names = _targets(np.concatenate(list(by_node.values())), task)
-    note_lookalikes(names or [], "class(es)")
-    if unlabelled := np.sum(~targets.is_known(y)):
-        note(f"{unlabelled:,} node(s) have no label; they are embedded, but not scored")
-    if targets.task_of(y) == targets.CLASSES and (lone := np.sum(np.bincount(y[y >= 0]) == 1)):
-        note(f"{lone:,} class(es) have a single node, which trains the probe and is never tested")
-    return y, names

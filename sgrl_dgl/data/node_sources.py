@@ -11,13 +11,13 @@ import scipy.sparse as sp
 
 from sgrl_dgl.data.kinds import KindRows, check_kind, split_by_kind
 from sgrl_dgl.data.labels import find_label_columns, read_labels
-from sgrl_dgl.data.sources import Carried, NodeSource, Source, Sources, is_path, path_of
+from sgrl_dgl.data.sources import NodeData, NodeSource, Source, Sources, is_path, path_of
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.io import arrays, formats, json_lists, names, nodes
-from sgrl_dgl.io.edges import Choice
+from sgrl_dgl.io.edges import ColumnChoice
 from sgrl_dgl.io.files import corrupt_file_errors, read_file
 from sgrl_dgl.io.header import with_header
-from sgrl_dgl.io.ids import numbered, union
+from sgrl_dgl.io.ids import numbered_ids, union
 from sgrl_dgl.io.json_files import JsonLists
 from sgrl_dgl.io.matrix_graphs import MatrixGraph
 from sgrl_dgl.io.networks import Network
@@ -30,14 +30,14 @@ _SUMMARY_ROW = "(grand)?totals?|sum"
 _NEO4J_IGNORED = ":IGNORE"  # Ends the name of a column that is not to be imported.
 
 
-class Side(NamedTuple):
+class KindIds(NamedTuple):
     """What the edges say of one kind of node. In a graph without kinds, that kind is called ""."""
 
     ids: pd.Index  # Those in the edges.
     column: str | None  # The name of their column there.
 
 
-class Labels(NamedTuple):
+class KindLabels(NamedTuple):
     """The labels of one kind of node."""
 
     table: Table  # Where they came from, for messages.
@@ -87,7 +87,7 @@ class NodeSources:
             return None
         return union(self._guess_ids(features.contents) for features in self._feature_inputs)
 
-    def labels(self, sides: dict[str, Side], node_data: Carried) -> dict[str, Labels]:
+    def labels(self, sides: dict[str, KindIds], node_data: NodeData) -> dict[str, KindLabels]:
         """Return the labels of each kind of node that has any."""
         inputs = self._open_labels(node_data)
         edge_ids = union(side.ids for side in sides.values())
@@ -112,10 +112,10 @@ class NodeSources:
                     position = table.columns.index(column)
                     self._label_columns.append(_LabelColumn(whole_table, position))
                 is_indexed = is_frame and ids is table.columns[0]
-                labels[kind] = Labels(table, read_labels(table, ids, columns, task), is_indexed)
+                labels[kind] = KindLabels(table, read_labels(table, ids, columns, task), is_indexed)
         return labels
 
-    def features(self, sides: dict[str, Side], node_data: Carried) -> dict[str, NodeFeatures]:
+    def features(self, sides: dict[str, KindIds], node_data: NodeData) -> dict[str, NodeFeatures]:
         """Return the features of each kind of node that has any."""
         edge_ids = union(side.ids for side in sides.values())
         inputs = self._feature_inputs
@@ -157,7 +157,7 @@ class NodeSources:
             for kind, source in by_kind.items()
         ]
 
-    def _open_labels(self, node_data: Carried) -> list[_Input]:
+    def _open_labels(self, node_data: NodeData) -> list[_Input]:
         """Open the caller's labels, or else take those in the graph's own table of nodes."""
         inputs = self._open_all(self.sources.labels, "labels")
         if inputs:
@@ -211,7 +211,7 @@ class NodeSources:
 
         ids_source = self.sources.ids
         if ids_source is None:
-            ids = numbered(num_rows)
+            ids = numbered_ids(num_rows)
             description = "in the nodes' order"
         else:
             ids_path = path_of(ids_source, "ids")
@@ -226,7 +226,7 @@ class NodeSources:
             description += ", memory-mapped"
         note(f"{path.name}: {num_rows:,} rows of {width:,} feature(s), {description}")
         return NodeMatrix(
-            np.array(ids, object), numbered(width), matrix, numbered=ids_source is None
+            np.array(ids, object), numbered_ids(width), matrix, numbered=ids_source is None
         )
 
     def _feature_tables(self) -> list[Table]:
@@ -252,7 +252,7 @@ class NodeSources:
             self._header_cache[table] = with_header(table, sources.header, node_ids, choices)
         return self._header_cache[table]
 
-    def _label_id_choice(self, table: Table) -> Choice:
+    def _label_id_choice(self, table: Table) -> ColumnChoice:
         """Return the caller's choice for the ids of a table of labels.
 
         The features' `id_column` serves here too, unless only their table has it.
@@ -317,7 +317,7 @@ class NodeSources:
             else:
                 left_out[str(column.name)] = "as asked"
         kept_table = features.table.with_columns(kept)
-        return NodeTable(features.ids, kept_table, left_out, insisted=bool(to_use))
+        return NodeTable(features.ids, kept_table, left_out, is_requested=bool(to_use))
 
 
 def _has_class_column(table: Table) -> bool:
@@ -334,7 +334,7 @@ def _check_feature_ids(table: Table, ids: Column, edge_ids: pd.Index, is_frame: 
     last_id = ids[-1]
     if names.is_name(last_id, _SUMMARY_ROW) and last_id not in edge_ids:
         raise table.error(-1, f"{last_id!r} looks like a summary, not a node; delete the row")
-    if is_frame and ids.name == "" and list(ids.values) == numbered(len(table)):
+    if is_frame and ids.name == "" and list(ids.values) == numbered_ids(len(table)):
         absent = edge_ids.difference(ids.values)
         if len(absent):
             problem = f"its index only numbers the rows, and lacks the node {absent[0]!r}"

@@ -17,7 +17,7 @@ from sgrl_dgl.data.targets import TASKS
 from sgrl_dgl.errors import InputError, check_choice
 from sgrl_dgl.io import arrays, formats, json_lists
 from sgrl_dgl.io.edge_list import Edges, concatenate, edges_of_array
-from sgrl_dgl.io.edges import Choice, edges_of_table, with_kinds
+from sgrl_dgl.io.edges import ColumnChoice, edges_of_table, with_kinds
 from sgrl_dgl.io.files import ReadOptions, corrupt_file_errors
 from sgrl_dgl.io.json_files import JsonLists
 from sgrl_dgl.io.matrix_graphs import MatrixGraph
@@ -48,12 +48,12 @@ class Sources:
     features: Any = None  # A `NodeSource`.
     labels: NodeSource = None
     ids: FilePath | None = None
-    source_column: Choice = None
-    target_column: Choice = None
-    weight_column: Choice = None
-    id_column: Choice = None
-    label_column: Choice = None
-    label_id_column: Choice = None
+    source_column: ColumnChoice = None
+    target_column: ColumnChoice = None
+    weight_column: ColumnChoice = None
+    id_column: ColumnChoice = None
+    label_column: ColumnChoice = None
+    label_id_column: ColumnChoice = None
     header: bool | None = None
     mmap: bool = False
     kinds: Sequence[str] | None = None
@@ -61,7 +61,7 @@ class Sources:
     use_columns: Sequence[str | int] | str | int | None = None
     drop_columns: Sequence[str | int] | str | int | None = None
     task: str | None = None
-    time_column: Choice = None
+    time_column: ColumnChoice = None
 
     def __post_init__(self) -> None:
         if self.task is not None:
@@ -119,7 +119,7 @@ def _as_list(columns: Sequence[str | int] | str | int | None) -> list[str | int]
     return list(columns)
 
 
-class Carried(NamedTuple):
+class NodeData(NamedTuple):
     """What a graph's own file says of its nodes: a table, or arrays with a row for each."""
 
     table: Table | None = None
@@ -142,7 +142,7 @@ def path_of(source: object, role: str) -> Path:
     return Path(source) if is_path(source) else Path(role)
 
 
-def read_graph(sources: Sources, likely_ids: pd.Index | None) -> tuple[Edges, Carried]:
+def read_graph(sources: Sources, likely_ids: pd.Index | None) -> tuple[Edges, NodeData]:
     """Read every source of edges, and return them as one, with any node data that came along."""
     graphs = [_read_source(source, sources, likely_ids) for source in sources.edge_sources]
     if len(graphs) == 1:
@@ -154,12 +154,12 @@ def read_graph(sources: Sources, likely_ids: pd.Index | None) -> tuple[Edges, Ca
                 f"{path} has data on its nodes too, so it can't be joined with other graphs; "
                 "pass it alone, or save its edges as a list"
             )
-    return concatenate(paths, [edges for edges, _ in graphs]), Carried()
+    return concatenate(paths, [edges for edges, _ in graphs]), NodeData()
 
 
 def _read_source(
     source: Source, sources: Sources, likely_ids: pd.Index | None
-) -> tuple[Edges, Carried]:
+) -> tuple[Edges, NodeData]:
     """Read one source of edges, and apply the caller's choices of weights and kinds."""
     path = path_of(source, "edges")
     contents: formats.Contents | Edges = formats.read(source, sources.read_options("edges"))
@@ -190,13 +190,13 @@ def _edges_of_contents(
     contents: Table | Network | MatrixGraph | Edges | np.ndarray | sp.sparray,
     sources: Sources,
     likely_ids: pd.Index | None,
-) -> tuple[Edges, Carried]:
+) -> tuple[Edges, NodeData]:
     """Return the edges and the node data of whatever a reader gave."""
     chose_ends = sources.source_column is not None or sources.target_column is not None
     if isinstance(contents, Table):
         choices = sources.source_column, sources.target_column, sources.weight_column
         edges = edges_of_table(contents, sources.header, likely_ids, choices, sources.time_column)
-        return edges, Carried()
+        return edges, NodeData()
 
     if isinstance(contents, Network):
         if chose_ends:
@@ -206,14 +206,14 @@ def _edges_of_contents(
             contents.edges, sources.header, likely_ids, choices, sources.time_column
         )
         has_attributes = len(contents.nodes.columns) > 1
-        return edges, Carried(table=contents.nodes if has_attributes else None)
+        return edges, NodeData(table=contents.nodes if has_attributes else None)
 
     if chose_ends or sources.time_column is not None or sources.weight_column not in (None, "none"):
         raise InputError(f"{path} is not a table, so it has no columns to choose")
     if isinstance(contents, MatrixGraph):
-        node_data = Carried(features=contents.features, labels=contents.labels, is_matrix=True)
+        node_data = NodeData(features=contents.features, labels=contents.labels, is_matrix=True)
         return contents.edges, node_data
     if isinstance(contents, Edges):
-        return contents, Carried()
+        return contents, NodeData()
     with corrupt_file_errors(path, "an edge list or an adjacency matrix"):
-        return edges_of_array(path, contents), Carried()
+        return edges_of_array(path, contents), NodeData()

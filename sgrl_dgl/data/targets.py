@@ -24,10 +24,10 @@ from sgrl_dgl.io.numbers import parse_floats
 from sgrl_dgl.matrices import from_torch
 from sgrl_dgl.messages import arg
 
-CLASSES = "classification"
-NUMBERS = "regression"
-TAGS = "multilabel"
-TASKS = (CLASSES, NUMBERS, TAGS)
+CLASSIFICATION = "classification"
+REGRESSION = "regression"
+MULTILABEL = "multilabel"
+TASKS = (CLASSIFICATION, REGRESSION, MULTILABEL)
 
 Classes: TypeAlias = list[Any]  # The distinct labels, of whatever type the caller gave them.
 
@@ -44,18 +44,18 @@ _INTEGER_LISTS = re.compile(r"[\d\s\[\]]+")  # Such as NumPy's "[1 4 7]".
 def task_of(y: np.ndarray) -> str:
     """Return the task whose form `y` has."""
     if y.ndim == 2:
-        return TAGS
+        return MULTILABEL
     if y.dtype.kind == "f":
-        return NUMBERS
-    return CLASSES
+        return REGRESSION
+    return CLASSIFICATION
 
 
 def is_known(y: np.ndarray) -> np.ndarray:
     """Return for each node whether it has a label."""
     task = task_of(y)
-    if task == NUMBERS:
+    if task == REGRESSION:
         return ~np.isnan(y)
-    if task == TAGS:
+    if task == MULTILABEL:
         return y[:, 0] >= 0
     return y >= 0
 
@@ -71,23 +71,23 @@ def as_targets(labels: object, task: str | None) -> tuple[np.ndarray, Classes]:
     labels = from_torch(labels)
     if task is not None:
         check_choice("task", task, TASKS)
-    if task == TAGS:
+    if task == MULTILABEL:
         return _encode_tags(labels)
 
     values = None if sp.issparse(labels) else np.asarray(labels, object)
     if values is None or values.ndim != 1:
         raise InputError(
             f"labels must have one entry a node, got shape {list(np.shape(labels))}; "
-            f"for several, set {arg('task', TAGS)}"
+            f"for several, set {arg('task', MULTILABEL)}"
         )
-    if task == NUMBERS:
+    if task == REGRESSION:
         return _encode_numbers(values), []
     y, classes = _encode_classes(labels if isinstance(labels, np.ndarray) else values)
     num_labelled = np.sum(y >= 0)
     if task is None and are_quantities(classes, num_labelled):
         raise InputError(
             f"the labels are numbers, and {len(classes):,} of {num_labelled:,} differ; to predict "
-            f"a number, set {arg('task', NUMBERS)}, or else {arg('task', CLASSES)}"
+            f"a number, set {arg('task', REGRESSION)}, or else {arg('task', CLASSIFICATION)}"
         )
     return y, classes
 
@@ -117,7 +117,9 @@ def _encode_classes(values: np.ndarray) -> tuple[np.ndarray, Classes]:
     try:
         codes, distinct = pd.factorize(values)
     except TypeError as error:
-        raise InputError(f"a label is a list; for several, set {arg('task', TAGS)}") from error
+        raise InputError(
+            f"a label is a list; for several, set {arg('task', MULTILABEL)}"
+        ) from error
     normalized = pd.Series([_normalize_label(value) for value in distinct.tolist()], dtype=object)
     normalized = normalized.mask(normalized.isin([-1]))
     class_of_code, classes = pd.factorize(normalized, sort=True)
@@ -132,7 +134,9 @@ def _encode_numbers(values: np.ndarray) -> np.ndarray:
     numbers = parse_floats(texts)
     is_bad = ~np.isfinite(numbers) & ~missing.IN_NUMBERS.mask(texts)
     if is_bad.any():
-        raise InputError(f"{arg('task', NUMBERS)} needs finite numbers, got {texts[is_bad][0]!r}")
+        raise InputError(
+            f"{arg('task', REGRESSION)} needs finite numbers, got {texts[is_bad][0]!r}"
+        )
     y = np.full(len(values), np.nan)
     y[is_given] = numbers
     return y

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from threadpoolctl import threadpool_limits
 
 from sgrl_dgl.data.graph_data import Split
-from sgrl_dgl.data.targets import CLASSES, NUMBERS, TAGS
+from sgrl_dgl.data.targets import CLASSIFICATION, MULTILABEL, REGRESSION
 from sgrl_dgl.evaluation.metrics import SplitPredictions
 from sgrl_dgl.evaluation.score_names import Values
 from sgrl_dgl.evaluation.scores import score_splits
@@ -37,12 +37,12 @@ class _Outputs(NamedTuple):
 def is_feasible(columns: int, labels: LabelSplits) -> bool:
     """Return whether boosting is cheap enough for so many feature columns and these labels."""
     trees_per_round = labels.y[0].size
-    if labels.task == CLASSES:
+    if labels.task == CLASSIFICATION:
         trees_per_round = len(np.unique(labels.y)) - 1
     return (2 * columns + 1) * trees_per_round <= MAX_WORK
 
 
-def table(a: sp.csr_array, x: FeatureMatrix | None, nodes: np.ndarray) -> np.ndarray:
+def feature_table(a: sp.csr_array, x: FeatureMatrix | None, nodes: np.ndarray) -> np.ndarray:
     """Return a row for each of `nodes`: its features, its neighbours' mean ones and its degree.
 
     The rows of `a` and `x` may lie on other processes, so it fetches only those that it needs.
@@ -65,7 +65,7 @@ def table(a: sp.csr_array, x: FeatureMatrix | None, nodes: np.ndarray) -> np.nda
     return np.column_stack([rows, degrees])
 
 
-def boosting(rows: np.ndarray, labels: LabelSplits) -> Values:
+def boosting_scores(rows: np.ndarray, labels: LabelSplits) -> Values:
     """Return the scores of gradient boosting on `rows`, the `table` of the scored nodes."""
 
     def predict(split: Split) -> SplitPredictions:
@@ -73,10 +73,10 @@ def boosting(rows: np.ndarray, labels: LabelSplits) -> Values:
         y = labels.y[split.train]
         test_x = rows[split.test]
         with threadpool_limits(1, "openmp"):  # Each split has a thread.
-            if labels.task == TAGS:
+            if labels.task == MULTILABEL:
                 return _predict_labels(x, y, test_x)
-            outputs = _tune_and_predict(x, y, test_x, is_regression=labels.task == NUMBERS)
-        classes = np.unique(y) if labels.task == CLASSES else None
+            outputs = _tune_and_predict(x, y, test_x, is_regression=labels.task == REGRESSION)
+        classes = np.unique(y) if labels.task == CLASSIFICATION else None
         return SplitPredictions(outputs.test, classes)
 
     return score_splits(predict, labels, "gradient boosting")

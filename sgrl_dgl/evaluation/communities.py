@@ -1,47 +1,66 @@
-"""Communities beside Louvain's: by modularity and, where there are classes, by NMI."""
+"""Scores communities by modularity and, where there are classes, by NMI beside Louvain's."""
 
 import logging
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.metrics import normalized_mutual_info_score
 
-from sgrl_dgl.data.targets import CLASSES, task_of
-from sgrl_dgl.tasks.communities import links_between, modularity
+from sgrl_dgl.data.targets import CLASSIFICATION, task_of
+from sgrl_dgl.features.host_graph import HostGraph
+from sgrl_dgl.tasks.communities import modularity, modularity_of, weights_between
 
 log = logging.getLogger(__name__)
 
-MOST_LOUVAIN_EDGES = 500_000  # NetworkX's takes about half a minute for these.
+MAX_LOUVAIN_EDGES = 500_000  # NetworkX's takes about half a minute for these.
 
 
 def community_scores(
-    a: sp.csr_array, groups: np.ndarray, y: np.ndarray | None, asked: int | str, seed: int
-) -> dict[str, Any]:
-    found, said = {"trained": groups}, "k-means on L2-normalised embeddings, joined by modularity"
-    y = y if y is not None and task_of(y) == CLASSES and (y >= 0).any() else None
-    if y is not None and a.nnz // 2 > MOST_LOUVAIN_EDGES:
-        log.info("Louvain is left out above %s edges", f"{MOST_LOUVAIN_EDGES:,}")
-    elif y is not None:
-        found["louvain"] = louvain(a[:], seed)
-        said += "; Louvain at resolution 1; NMI over the labelled nodes"
+    graph: HostGraph,
+    communities: np.ndarray,
+    labels: np.ndarray | None,
+    count: int | str,
+    seed: int,
+) -> dict[str, object]:
+    """Return the entry "clusters" of metrics.json. `count` is what the user asked for."""
+    classes = None
+    if labels is not None and task_of(labels) == CLASSIFICATION and (labels >= 0).any():
+        classes = labels
+    weights = weights_between(graph, communities, communities.max() + 1)
+    protocol = "k-means on L2-normalised embeddings, joined by modularity"
+    scores = {"trained": _scores(communities, modularity(weights), classes)}
 
-    def scores(of: np.ndarray) -> dict[str, Any]:
-        sizes = sorted(np.bincount(of).tolist(), reverse=True)
-        nmi = (
-            {} if y is None else {"nmi": float(normalized_mutual_info_score(y[y >= 0], of[y >= 0]))}
-        )
-        return {"sizes": sizes, "modularity": modularity(links_between(a, of)), **nmi}
+    if classes is not None and graph.adjacency.nnz // 2 > MAX_LOUVAIN_EDGES:
+        log.info("Louvain is left out above %s edges", f"{MAX_LOUVAIN_EDGES:,}")
+    elif classes is not None:
+        adjacency = graph.gather(graph.local_adjacency)
 
-    return {"asked": asked, "protocol": said} | {name: scores(of) for name, of in found.items()}
+        def score_louvain() -> dict[str, object]:
+            groups = louvain(adjacency, seed)
+            return _scores(groups, modularity_of(adjacency, groups), classes)
+
+        scores["louvain"] = graph.once(score_louvain)
+        protocol += "; Louvain at resolution 1; NMI over the labelled nodes"
+    return {"asked": count, "protocol": protocol, **scores}
 
 
-def louvain(a: sp.csr_array, seed: int) -> np.ndarray:
-    """Blondel et al., 2008."""
-    import networkx as nx
+def louvain(adjacency: sp.csr_array, seed: int) -> np.ndarray:
+    """Return each node's community by the method of Blondel et al., 2008."""
+    import networkx as nx  # It is slow to import.
 
-    found = nx.community.louvain_communities(nx.from_scipy_sparse_array(a), seed=seed)
-    groups = np.empty(a.shape[0], int)
-    for number, members in enumerate(found):
+    communities = nx.community.louvain_communities(nx.from_scipy_sparse_array(adjacency), seed=seed)
+    groups = np.empty(adjacency.shape[0], int)
+    for number, members in enumerate(communities):
         groups[list(members)] = number
     return groups
+
+
+def _scores(
+    groups: np.ndarray, their_modularity: float, classes: np.ndarray | None
+) -> dict[str, object]:
+    sizes = sorted(np.bincount(groups).tolist(), reverse=True)
+    scores: dict[str, object] = {"sizes": sizes, "modularity": their_modularity}
+    if classes is not None:
+        is_known = classes >= 0
+        scores["nmi"] = float(normalized_mutual_info_score(classes[is_known], groups[is_known]))
+    return scores

@@ -1,108 +1,113 @@
-"""A model's scores beside what can be had without training it, and without any embeddings."""
+"""A model's scores beside what can be had without training it, and without any embeddings.
+
+With several processes, all of them compute the embeddings, and the main one scores them.
+"""
 
 import dataclasses
 import logging
-from typing import Any
 
-import numpy as np
-
-from sgrl_dgl import methods, storage
-from sgrl_dgl.data.convert import Inputs
-from sgrl_dgl.data.targets import NUMBERS
-from sgrl_dgl.evaluation import boosting, propagation
-from sgrl_dgl.evaluation.links import HeldOut
-from sgrl_dgl.evaluation.score_names import in_words
-from sgrl_dgl.evaluation.scores import Values, score
+from sgrl_dgl import methods
+from sgrl_dgl.data.builder import EdgeSet
+from sgrl_dgl.data.graph_data import GraphSize
+from sgrl_dgl.data.targets import REGRESSION
+from sgrl_dgl.evaluation import boosting, links, propagation
+from sgrl_dgl.evaluation.score_names import Values, format_scores
+from sgrl_dgl.evaluation.scores import score
 from sgrl_dgl.evaluation.splits import LabelSplits
-from sgrl_dgl.features.principal import Balanced
-from sgrl_dgl.matrices import FeatureMatrix
-from sgrl_dgl.methods.base import Sizes
+from sgrl_dgl.features.balancing import Balancer
+from sgrl_dgl.matrices import FeatureMatrix, NodeRows
+from sgrl_dgl.methods import recipes
 from sgrl_dgl.model import Model
-from sgrl_dgl.training import recipes
-from sgrl_dgl.training.devices import DeviceGraph
-from sgrl_dgl.training.settings import Settings, checked
+from sgrl_dgl.training.device_graph import DeviceGraph
+from sgrl_dgl.training.settings import Options, Settings, check_options
 
 log = logging.getLogger(__name__)
 
-# Over the user's choices: the paper recipe's encoder, or a baseline's own, before any step.
-UNTRAINED = {"recipe": "paper", "epochs": 0, "fanout": None}
+
+def untrained_settings(options: Options, size: GraphSize) -> Settings:
+    """Return the settings of the untrained control: the paper's encoder, or a baseline's own."""
+    ablations = methods.find(options.get("method") or "sgrl", "paper").ABLATIONS
+    without = [name for name in check_options(options)["without"] if name in ablations]
+    untrained = {"recipe": "paper", "epochs": 0, "fanout": None, "without": without}
+    return recipes.resolve({**options, **untrained}, size)
 
 
-def untrained(model: Model, chosen: dict[str, Any], graph: DeviceGraph) -> Model:
-    settings = untrained_settings(chosen | {"seed": model.settings.seed}, graph.inputs.sizes)
-    return model.restarted(settings, graph)
+def untrained_model(model: Model, options: Options, graph: DeviceGraph) -> Model:
+    """Return the untrained control of a model that was made with these options."""
+    return model.untrained_control(untrained_settings(options, graph.data.size), graph)
 
 
-def untrained_settings(chosen: dict[str, Any], sizes: Sizes) -> Settings:
-    own = methods.find(chosen.get("method") or "sgrl", "paper").WITHOUT
-    without = [part for part in checked(chosen)["without"] if part in own]
-    return recipes.resolve(chosen | UNTRAINED | {"without": without}, sizes)
-
-
-def untrained_rows(
-    model: Model, chosen: dict[str, Any], graph: DeviceGraph, nodes: np.ndarray
-) -> np.ndarray:
-    return untrained(model, chosen, graph).embeddings(graph, nodes)
-
-
-def _start_rows(model: Model, graph: DeviceGraph, nodes: np.ndarray) -> np.ndarray:
-    start = model.restarted(dataclasses.replace(model.settings, epochs=0), graph)
-    return start.embeddings(graph, nodes)
+def balanced_features(features: FeatureMatrix) -> FeatureMatrix:
+    """Give counts an idf and measurements one scale. Without that, raw features are no match."""
+    return Balancer.fit(features).transform(features)
 
 
 def label_scores(
-    rows: np.ndarray,
-    model: Model,
-    chosen: dict[str, Any],
-    graph: DeviceGraph,
-    labels: LabelSplits,
+    z: NodeRows, model: Model, options: Options, graph: DeviceGraph, labels: LabelSplits
 ) -> dict[str, Values]:
-    """`rows` are the model's embeddings of the scored nodes."""
-    seed, inputs, together = model.settings.seed, graph.inputs, graph.ranks.together
-    found = {"trained": score(rows, labels, seed, "trained")}
-    log.info("%s; scoring the controls", in_words(found["trained"]))
-    if model.settings.recipe != UNTRAINED["recipe"]:
-        rows = together(_start_rows, model, graph, labels.nodes)
-        found["start"] = score(rows, labels, seed, "its start")
-    rows = together(untrained_rows, model, chosen, graph, labels.nodes)
-    found["untrained"] = score(rows, labels, seed, "untrained encoder")
-    if inputs.features is not None:
-        raw = raw_rows(inputs.features[labels.nodes])
-        found["raw_features"] = score(raw, labels, seed, "raw features")
-    if _has_table(inputs) or labels.task == NUMBERS:
-        if boosting.is_feasible(inputs.sizes[2], labels):
-            rows = boosting.table(inputs.matrix, inputs.features, labels.nodes)
-            found["boosting"] = boosting.boosting(rows, labels)
+    """Return the scores of the model's embeddings z, and of each control, by their names."""
+    nodes = labels.nodes
+
+    def score_rows(rows: FeatureMatrix, title: str) -> Values:
+        return graph.once(lambda: score(rows, labels, model.settings.seed, title))
+
+    scores = {"trained": score_rows(graph.fetch(z, nodes), "trained")}
+    log.info("%s; scoring the controls", format_scores(scores["trained"]))
+    if model.settings.recipe != "paper":  # Its start is then not the untrained control.
+        start = model.untrained_control(dataclasses.replace(model.settings, epochs=0), graph)
+        scores["start"] = score_rows(start.embed_to_memory(graph, nodes), "before training")
+    untrained = untrained_model(model, options, graph)
+    scores["untrained"] = score_rows(untrained.embed_to_memory(graph, nodes), "untrained encoder")
+
+    if graph.features is not None:
+        features = graph.fetch(graph.features, nodes)
+        scores["raw_features"] = graph.once(
+            lambda: score(balanced_features(features), labels, model.settings.seed, "raw features")
+        )
+    if _has_table(graph) or labels.task == REGRESSION:
+        if boosting.is_feasible(graph.data.size.features, labels):
+            table = boosting.feature_table(graph.adjacency, graph.features, nodes)
+            scores["boosting"] = graph.once(lambda: boosting.boosting_scores(table, labels))
         else:
             log.info("gradient boosting is left out, for too many columns or classes")
-    if inputs.sizes[1] <= propagation.MOST_EDGES:
-        found["label_propagation"] = propagation.label_propagation(inputs.matrix[:], labels)
+    if graph.data.size.edges <= propagation.MAX_EDGES:
+        adjacency = graph.gather(graph.local_adjacency)
+        scores["label_propagation"] = graph.once(
+            lambda: propagation.label_propagation(adjacency, labels)
+        )
     else:
-        log.info("label propagation is left out above %s edges", f"{propagation.MOST_EDGES:,}")
-    return found
+        log.info("label propagation is left out above %s edges", f"{propagation.MAX_EDGES:,}")
+    return scores
 
 
-def _has_table(inputs: Inputs) -> bool:
-    return inputs.features is not None and bool(inputs.provenance and inputs.provenance.encoders)
+def whole_edges(graph: DeviceGraph) -> EdgeSet:
+    """Return the edges with the whole adjacency, for use in `graph.once`."""
+    adjacency = graph.gather(graph.local_adjacency)
+    return dataclasses.replace(graph.data.edges, adjacency=adjacency)
+
+
+def hold_out_links(graph: DeviceGraph, seed: int) -> tuple[DeviceGraph, links.LinkSplit | None]:
+    """Hide some edges. Return the graph that is left and, in the main process, the split."""
+    edges = whole_edges(graph)
+    split = links.hold_out_edges(edges, seed) if graph.group.is_main else None
+    rest = graph.partition.scatter(None if split is None else split.rest)
+    return graph.with_adjacency(rest), split
 
 
 def link_scores(
-    model: Model, chosen: dict[str, Any], rest: DeviceGraph, held: HeldOut
+    model: Model, options: Options, rest: DeviceGraph, split: links.LinkSplit | None
 ) -> dict[str, Values]:
-    """Of a model that was trained on `rest`, the graph without the held edges."""
-    trained, control = (
-        z
-        if isinstance(z, np.ndarray)
-        else storage.spill_to_disk(storage.iter_chunks(z), len(z), rest.scratch)
-        for z in rest.ranks.together(_with_untrained, model, chosen, rest)
-    )
-    return held.score_embeddings(trained, control)
+    """Score the hidden edges of `hold_out_links`, with a model that was trained on the `rest`."""
+    trained = model.embed_to_main_disk(rest)
+    untrained = untrained_model(model, options, rest).embed_to_main_disk(rest)
+
+    def score_split() -> dict[str, Values]:
+        assert split is not None
+        return split.score_embeddings(trained, untrained)
+
+    return rest.once(score_split)
 
 
-def _with_untrained(model: Model, chosen: dict[str, Any], graph: DeviceGraph) -> list[Any]:
-    return [model.spilled(graph), untrained(model, chosen, graph).spilled(graph)]
-
-
-def raw_rows(features: FeatureMatrix) -> FeatureMatrix:
-    """With idf on counts and measurements on one scale, without which they are no match."""
-    return Balanced.fit(features).transform(features)
+def _has_table(graph: DeviceGraph) -> bool:
+    encoded = graph.data.encoded
+    return encoded is not None and bool(encoded.encoder.columns)

@@ -12,7 +12,7 @@ MAX_SAMPLE_ROWS = 2000
 MAX_TSNE_WIDTH = 50  # Wider rows are reduced by PCA first.
 
 
-def spread(z: np.ndarray) -> dict[str, float]:
+def measure_spread(z: np.ndarray) -> dict[str, float]:
     """Return four measures of how far the rows spread. With u the unit rows and c their mean:
 
     centre_norm      |c|: 1 if all rows are alike

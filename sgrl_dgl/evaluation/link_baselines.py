@@ -34,7 +34,7 @@ def recommenders(adjacency: sp.csr_array, sides: Sides) -> dict[str, Scorer]:
     """
     degrees = np.diff(adjacency.indptr)
     # A source's 1 times a target's degree is that target's popularity.
-    factors_by_name = {"popularity": np.where(sides.of == 1, degrees, 1)[:, None]}
+    factors_by_name = {"popularity": np.where(sides.side == 1, degrees, 1)[:, None]}
 
     sources = sides.nodes(0)
     targets = sides.nodes(1)

@@ -6,8 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.metrics import roc_auc_score
 
-from sgrl_dgl.data.convert import Inputs
-from sgrl_dgl.data.graph_data import Timeline
+from sgrl_dgl.data.builder import EdgeSet, Timeline
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.evaluation import link_baselines
 from sgrl_dgl.evaluation.score_names import Values
@@ -27,7 +26,7 @@ MAX_DENSITY = 0.99  # A denser graph has too few unlinked pairs to draw from.
 
 
 @dataclass(frozen=True, eq=False)
-class HeldOut:
+class LinkSplit:
     """A graph that is split into hidden edges and the rest, to score suggested links on."""
 
     rest: sp.csr_array  # All that training, embedding and scoring may see.
@@ -62,7 +61,7 @@ class HeldOut:
         num_hidden = np.diff(self.hidden.indptr)
         is_query = num_hidden > 0
         if self.sides:
-            is_query &= self.sides.of == 0
+            is_query &= self.sides.side == 0
         nodes = np.flatnonzero(is_query)
         nodes = nodes[sample_indices(len(nodes), MAX_QUERIES, self.seed)]
 
@@ -83,7 +82,7 @@ class HeldOut:
         sample = sample_indices(edges.nnz, MAX_AUC_PAIRS, self.seed)
         pairs = np.array([edges.row[sample], edges.col[sample]])
         if self.sides:  # The source comes first.
-            pairs = np.where(self.sides.of[pairs[0]] == 0, pairs, pairs[::-1])
+            pairs = np.where(self.sides.side[pairs[0]] == 0, pairs, pairs[::-1])
         positives = scorer.score_pairs(*pairs)
         negatives = scorer.score_pairs(*self._unlinked_pairs(len(sample)))
         # Rounded, so that what only breaks a tie leaves it one.
@@ -107,26 +106,26 @@ class HeldOut:
         return pairs[:, :count]
 
 
-def described(inputs: Inputs) -> str:
+def describe_protocol(edges: EdgeSet) -> str:
     """Return the protocol by which this graph's links are scored, in words."""
-    edges = f"{100 * RANDOM_FRACTION:g}% of the edges"
-    if inputs.timeline:
-        edges = f"the latest {100 * LATEST_FRACTION:g}% of each source's edges"
+    hidden = f"{100 * RANDOM_FRACTION:g}% of the edges"
+    if edges.timeline:
+        hidden = f"the latest {100 * LATEST_FRACTION:g}% of each source's edges"
     queries = "nodes that lost one"
-    if _find_sides(inputs):
+    if _find_sides(edges):
         queries = "sources that lost one, ranking the other side"
     return (
-        f"{edges} held out; recall@{TOP} over at most {MAX_QUERIES:,} {queries}, "
+        f"{hidden} held out; recall@{TOP} over at most {MAX_QUERIES:,} {queries}, "
         "AUC against as many unlinked pairs"
     )
 
 
-def check_links(inputs: Inputs) -> None:
+def check_links(edges: EdgeSet) -> None:
     """Raise unless the graph has edges to hold out, and unlinked pairs to compare them with."""
-    num_nodes = inputs.matrix.shape[0]
-    num_edges = inputs.matrix.nnz // 2
+    num_nodes = edges.adjacency.shape[0]
+    num_edges = edges.adjacency.nnz // 2
     num_pairs = num_nodes * (num_nodes - 1) / 2
-    sides = _find_sides(inputs)
+    sides = _find_sides(edges)
     if sides:
         num_pairs = len(sides.nodes(0)) * len(sides.nodes(1))
     if RANDOM_FRACTION * num_edges < 1 or num_edges > MAX_DENSITY * num_pairs:
@@ -134,28 +133,28 @@ def check_links(inputs: Inputs) -> None:
             f"scoring links needs {1 / RANDOM_FRACTION:g} edges or more, and pairs that are not "
             f"linked; this graph has {num_edges} edges among {num_nodes} nodes"
         )
-    if inputs.timeline:
-        sources, _ = _latest_edges(inputs.matrix, inputs.timeline, seed=0)
+    if edges.timeline:
+        sources, _ = _latest_edges(edges.adjacency, edges.timeline, seed=0)
         if not len(sources):
             raise InputError("no source has three edges or more, so none can spare its latest")
 
 
-def held_out(inputs: Inputs, seed: int) -> HeldOut:
+def hold_out_edges(edges: EdgeSet, seed: int) -> LinkSplit:
     """Hide each source's latest edges or, if the edges have no times, some at random."""
-    check_links(inputs)
-    adjacency = inputs.matrix
-    if inputs.timeline:
-        rows, columns = _latest_edges(adjacency, inputs.timeline, seed)
+    check_links(edges)
+    adjacency: sp.csr_array = edges.adjacency
+    if edges.timeline:
+        rows, columns = _latest_edges(adjacency, edges.timeline, seed)
     else:
         rows, columns = _random_edges(adjacency, seed)
     one_way = sp.csr_array((adjacency[rows, columns], (rows, columns)), adjacency.shape)
     hidden = sp.csr_array(one_way + one_way.T)
-    return HeldOut(adjacency - hidden, hidden, seed, _find_sides(inputs))
+    return LinkSplit(adjacency - hidden, hidden, seed, _find_sides(edges))
 
 
-def _find_sides(inputs: Inputs) -> Sides | None:
+def _find_sides(edges: EdgeSet) -> Sides | None:
     """Return the sides that the graph was loaded with, or else any that its edges show."""
-    return inputs.sides or Sides.of_graph(inputs.matrix)
+    return edges.sides or Sides.from_graph(edges.adjacency)
 
 
 def _random_edges(adjacency: sp.csr_array, seed: int) -> tuple[np.ndarray, np.ndarray]:

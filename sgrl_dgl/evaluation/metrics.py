@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn import metrics
 
-from sgrl_dgl.data.targets import NUMBERS, TAGS, task_of
+from sgrl_dgl.data.targets import MULTILABEL, REGRESSION, task_of
 from sgrl_dgl.tasks.probe import select_labels
 
 
@@ -23,9 +23,9 @@ def score_predictions(
     predictions: SplitPredictions, y: np.ndarray, test: np.ndarray
 ) -> dict[str, float]:
     """Return the task's scores on the rows `test` of `y`, the labels of all scored nodes."""
-    if task_of(y) == NUMBERS:
+    if task_of(y) == REGRESSION:
         scores = _regression_scores(predictions, y[test])
-    elif task_of(y) == TAGS:
+    elif task_of(y) == MULTILABEL:
         scores = _multilabel_scores(predictions, y[test] > 0)
     else:
         scores = _classification_scores(predictions, y, test)

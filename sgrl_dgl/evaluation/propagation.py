@@ -6,7 +6,7 @@ import torch
 
 from sgrl_dgl import graphs, ops
 from sgrl_dgl.data.graph_data import Split
-from sgrl_dgl.data.targets import CLASSES, TAGS
+from sgrl_dgl.data.targets import CLASSIFICATION, MULTILABEL
 from sgrl_dgl.evaluation.metrics import SplitPredictions, score_predictions
 from sgrl_dgl.evaluation.score_names import Values
 from sgrl_dgl.evaluation.scores import collect_by_name
@@ -15,7 +15,7 @@ from sgrl_dgl.tasks.probe import min_labels_of
 
 ALPHA = 0.9
 STEPS = 50
-MOST_EDGES = 2_000_000  # It takes STEPS passes over the whole graph for each split.
+MAX_EDGES = 2_000_000  # It takes STEPS passes over the whole graph for each split.
 
 
 def label_propagation(a: sp.csr_array, labels: LabelSplits) -> Values:
@@ -37,7 +37,7 @@ def _predict(alpha_s: ops.Adjacency, labels: LabelSplits, split: Split) -> Split
     """Give each test node the weighted mean of the labels that reach it, or else that of all."""
     train_y = labels.y[split.train]
     classes = None
-    if labels.task == CLASSES:
+    if labels.task == CLASSIFICATION:
         classes = np.unique(train_y)
         train_y = train_y[:, None] == classes
     # A last column of ones sums the weights that reach each node.
@@ -53,7 +53,7 @@ def _predict(alpha_s: ops.Adjacency, labels: LabelSplits, split: Split) -> Split
     is_unreached = sums[:, -1] == 0
     sums[is_unreached] = sources.mean(axis=0)
     means = sums[:, :-1] / sums[:, -1:]
-    if labels.task != TAGS:
+    if labels.task != MULTILABEL:
         return SplitPredictions(means, classes)
     # The test nodes get as many labels, on average, as the training nodes have.
     threshold = np.quantile(means, 1 - sources[:, :-1].mean())

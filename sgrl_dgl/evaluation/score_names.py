@@ -40,7 +40,7 @@ LINK_SCORES = {
 }
 
 
-def in_words(values: Values) -> str:
+def format_scores(values: Values) -> str:
     """Return one line with each label score's mean over the splits and the accuracy's deviation."""
     phrases = []
     for name, score in LABEL_SCORES.items():

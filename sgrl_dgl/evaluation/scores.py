@@ -15,16 +15,16 @@ from sklearn.metrics import homogeneity_score, normalized_mutual_info_score
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from sgrl_dgl.data.convert import ids_of, labels_of
+from sgrl_dgl.data.frames import frame_ids, join_labels_by_index
 from sgrl_dgl.data.graph_data import Split
-from sgrl_dgl.data.targets import CLASSES, NUMBERS, TAGS, as_targets, task_of
+from sgrl_dgl.data.targets import CLASSIFICATION, MULTILABEL, REGRESSION, as_targets, task_of
 from sgrl_dgl.errors import InputError, check_integer
 from sgrl_dgl.evaluation.metrics import SplitPredictions, score_predictions
-from sgrl_dgl.evaluation.score_names import LABEL_SCORES, Values, in_words
+from sgrl_dgl.evaluation.score_names import LABEL_SCORES, Values, format_scores
 from sgrl_dgl.evaluation.splits import LabelSplits, split_labels
 from sgrl_dgl.matrices import FeatureMatrix, as_features
-from sgrl_dgl.tasks.clusters import KMEANS_STARTS, clusters
-from sgrl_dgl.tasks.probe import fit_probe, l2_normalised
+from sgrl_dgl.tasks.kmeans import KMEANS_STARTS, kmeans
+from sgrl_dgl.tasks.probe import fit_probe, l2_normalise
 from sgrl_dgl.tasks.regression import fit_regression
 
 log = logging.getLogger(__name__)
@@ -110,7 +110,7 @@ class Scores:
                 values[name] = [mean]
         if self.accuracies:  # Its deviation is shown too.
             values["accuracy"] = list(self.accuracies)
-        return f"{in_words(values)} ({self.protocol})"
+        return f"{format_scores(values)} ({self.protocol})"
 
 
 def evaluate(
@@ -172,10 +172,10 @@ def evaluate(
     """
     z = as_features(embeddings, "embeddings")
     num_nodes = z.shape[0]
-    y, _ = as_targets(labels_of(labels, ids_of(embeddings), num_nodes, task), task)
+    y, _ = as_targets(join_labels_by_index(labels, frame_ids(embeddings), num_nodes, task), task)
     if num_nodes != len(y):
         raise InputError(f"there are {num_nodes} embeddings, but {len(y)} labels")
-    if task == NUMBERS and _looks_like_class_numbers(labels):
+    if task == REGRESSION and _looks_like_class_numbers(labels):
         message = "the labels may be class numbers; if load_graph read them, give it the task too"
         warnings.warn(message, stacklevel=2)
     seed = check_integer("seed", seed, 0)
@@ -193,7 +193,7 @@ def evaluate(
         micro_f1_told=_mean(values.get("micro_f1_told")),
         r2=_mean(values.get("r2")),
         mae=_mean(values.get("mae")),
-        protocol=describe(label_splits),
+        protocol=describe_protocol(label_splits),
         splits=label_splits.node_splits(),
         values=values,
     )
@@ -214,12 +214,12 @@ def _looks_like_class_numbers(labels: object) -> bool:
     return bool(class_sizes.all())
 
 
-def describe(labels: LabelSplits) -> str:
+def describe_protocol(labels: LabelSplits) -> str:
     """Return the protocol by which these labels are scored, in words."""
-    if labels.task == NUMBERS:
+    if labels.task == REGRESSION:
         return f"ridge regression on L2-normalised embeddings, {labels.description}"
     protocol = f"logistic regression on L2-normalised embeddings, {labels.description}"
-    if labels.task == TAGS:
+    if labels.task == MULTILABEL:
         return f"{protocol}, as is the threshold"
     num_classes = len(np.unique(labels.y))
     if num_classes == 2:
@@ -232,21 +232,21 @@ def score(rows: FeatureMatrix, labels: LabelSplits, seed: int, title: str | None
 
     With a `title`, a terminal shows a progress bar.
     """
-    rows = l2_normalised(rows)
-    values = probed(rows, labels, title)
-    if labels.task == CLASSES:
+    rows = l2_normalise(rows)
+    values = probe_scores(rows, labels, title)
+    if labels.task == CLASSIFICATION:
         values |= clustering(rows, labels.y, seed)
     return values
 
 
-def probed(rows: FeatureMatrix, labels: LabelSplits, title: str | None = None) -> Values:
+def probe_scores(rows: FeatureMatrix, labels: LabelSplits, title: str | None = None) -> Values:
     """Return the linear probe's scores on `rows`, the L2-normalised rows of the scored nodes."""
     return score_splits(lambda split: predict_by_probe(rows, labels.y, split), labels, title)
 
 
 def predict_by_probe(z: FeatureMatrix, y: np.ndarray, split: Split) -> SplitPredictions:
     """Fit the linear probe on a split's training nodes, and predict its test nodes."""
-    if task_of(y) == NUMBERS:
+    if task_of(y) == REGRESSION:
         probe = fit_regression(z[split.train], y[split.train])
     else:
         validation = None
@@ -291,14 +291,14 @@ def collect_by_name(split_scores: list[dict[str, float]]) -> Values:
 
 def clustering(rows: FeatureMatrix, y: np.ndarray, seed: int) -> Values:
     """Return how well k-means on `rows`, with a cluster for each class, agrees with the classes."""
-    assignments = clusters(rows, len(np.unique(y)), seed)
+    assignments = kmeans(rows, len(np.unique(y)), seed)
     return {
         "nmi": [float(normalized_mutual_info_score(y, assignments))],
         "homogeneity": [float(homogeneity_score(y, assignments))],
     }
 
 
-def pooled(runs: list[Values]) -> dict[str, float | list[float]]:
+def pool_runs(runs: list[Values]) -> dict[str, float | list[float]]:
     """Return the mean, deviation and values over all runs of each score that every run has."""
     summary: dict[str, float | list[float]] = {}
     for name in runs[0]:

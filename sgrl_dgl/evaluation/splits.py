@@ -7,14 +7,14 @@ from numbers import Real
 import numpy as np
 
 from sgrl_dgl.data.graph_data import GraphData, Split
-from sgrl_dgl.data.targets import CLASSES, NUMBERS, as_targets, is_known, task_of
+from sgrl_dgl.data.targets import CLASSIFICATION, REGRESSION, as_targets, is_known, task_of
 from sgrl_dgl.errors import InputError, check_integer
 from sgrl_dgl.messages import arg
 from sgrl_dgl.tasks.probe import FOLDS
 
 DEFAULT_SPLITS = 10
 DEFAULT_TRAIN_FRACTION = 0.1
-MOST_SPLITS = 1000
+MAX_SPLITS = 1000
 MAX_SCORED_NODES = 50_000  # More labelled nodes than this are sampled.
 
 
@@ -48,14 +48,14 @@ class SplitProtocol:
     splits: int | None = None
     labels_per_class: int | None = None
 
-    def takes_own(self, data: GraphData) -> bool:
+    def uses_given_splits(self, data: GraphData) -> bool:
         """Return whether the data set's own splits are used, as they are if nothing was chosen."""
         return bool(data.splits) and self == SplitProtocol()
 
     def split(self, data: GraphData, seed: int) -> LabelSplits:
         """Return the splits of the data set's labels."""
         splits: int | Sequence[Split] = DEFAULT_SPLITS if self.splits is None else self.splits
-        if data.splits and self.takes_own(data):
+        if data.splits and self.uses_given_splits(data):
             splits = data.splits
         y, _ = as_targets(data.labels, data.task)
         return split_labels(y, self.train_fraction, self.labels_per_class, splits, seed)
@@ -113,7 +113,7 @@ def _draw_splits(
         nodes = np.sort(rng.choice(nodes, MAX_SCORED_NODES, replace=False))
         pool = f"a sample of {MAX_SCORED_NODES:,} of the {pool}"
 
-    has_classes = task_of(y) == CLASSES
+    has_classes = task_of(y) == CLASSIFICATION
     if labels_per_class is None:
         if train_fraction is None:
             train_fraction = DEFAULT_TRAIN_FRACTION
@@ -136,7 +136,7 @@ def _draw_splits(
 
 def _describe_tuning(y: np.ndarray, split: Split) -> str:
     """Return how the probe's penalty is chosen on such a split, in words."""
-    if task_of(y) == NUMBERS:
+    if task_of(y) == REGRESSION:
         return "the penalty chosen within the training nodes"
     if split.validation is None:
         return f"C chosen by {FOLDS}-fold validation within the training nodes"
@@ -147,7 +147,7 @@ def random_splits(y: np.ndarray, train_fraction: float, count: int, seed: int) -
     """Return splits that train on `train_fraction` of the labels; of classes, on that of each."""
     if not isinstance(train_fraction, Real) or not 0 < train_fraction < 1:
         raise InputError(f"{arg('train_fraction', train_fraction)} must lie between 0 and 1")
-    if task_of(y) != CLASSES:
+    if task_of(y) != CLASSIFICATION:
         return _unstratified_splits(y, round(train_fraction * len(y)), count, seed)
     class_sizes = np.bincount(y[y >= 0])
     return _stratified_splits(y, np.round(train_fraction * class_sizes), count, seed)
@@ -157,7 +157,7 @@ def _unstratified_splits(y: np.ndarray, train_size: int, count: int, seed: int) 
     """Return splits of labels that are all known, with at least FOLDS to train and 2 to test."""
     if len(y) < 2 * FOLDS or (y == y[0]).all():
         raise InputError(f"scoring needs {2 * FOLDS} labels or more, which are not all the same")
-    count = check_integer("splits", count, 1, MOST_SPLITS)
+    count = check_integer("splits", count, 1, MAX_SPLITS)
     train_size = min(max(train_size, FOLDS), len(y) - 2)
 
     rng = np.random.default_rng(seed)
@@ -175,7 +175,7 @@ def _stratified_splits(
 
     A class of two nodes or more keeps at least one for testing.
     """
-    count = check_integer("splits", count, 1, MOST_SPLITS)
+    count = check_integer("splits", count, 1, MAX_SPLITS)
     labelled = np.flatnonzero(y >= 0)
     class_sizes = np.bincount(y[labelled])
     num_classes = np.count_nonzero(class_sizes)

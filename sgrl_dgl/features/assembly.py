@@ -1,161 +1,152 @@
-"""From features as they were read to one finite matrix with a row for each node."""
+"""Applies each column's encoder, and joins the results into one matrix with a row for each node."""
 
-import dataclasses
 import re
-from collections import defaultdict
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.columns import ColumnEncoder, Unused
-from sgrl_dgl.io.node_features import NodeFeatures, NodeMatrix, NodeTable
-from sgrl_dgl.io.table import Column, Table, listing
-from sgrl_dgl.matrices import FeatureMatrix, as_features, density, fingerprint
+from sgrl_dgl.features.raw import FeatureTables, KindFeatures
+from sgrl_dgl.io.node_features import NodeMatrix, NodeTable
+from sgrl_dgl.io.table import join_names
+from sgrl_dgl.matrices import FeatureMatrix, density
 from sgrl_dgl.messages import note
 
-Rule = Callable[[Table, Column, bool], ColumnEncoder]
+MIN_DENSE_DENSITY = 0.25  # With fewer non-zeros than this, the result is a sparse matrix.
 
 
-@dataclass(frozen=True, eq=False)
-class Part:
-    source: NodeFeatures
-    nodes: np.ndarray  # The node of each of its rows.
-    rowless: int  # The nodes of its kind that it has no row for.
-    prefix: str = ""  # Of its features' names: "movie:" for that kind's.
+class NamedFeatures(NamedTuple):
+    matrix: FeatureMatrix  # [N, F]
+    names: list[str]
+    fill: np.ndarray  # [F]: the value that each feature takes in an empty cell.
 
 
-@dataclass(frozen=True, eq=False)
-class Provenance:
-    """What a graph's features are made from, so that a model can make them its own way."""
-
-    nodes: int
-    parts: list[Part]
-    in_order: bool = False  # The features keep their columns' order, and are not sorted by name.
-    # Once it is fitted:
-    encoders: dict[str, ColumnEncoder] | None = None
-    fill: np.ndarray | None = None  # [F]: what stands in an empty cell.
-    digest: str | None = None  # Of the features that it gave, which their owner may replace.
-
-    def describes(self, features: FeatureMatrix | None) -> bool:
-        return self.digest == (None if features is None else fingerprint(features))
-
-
-def fit(
-    provenance: Provenance, rule: Rule
-) -> tuple[FeatureMatrix | None, list[str] | None, Provenance]:
-    """The features and their names, or None if no column is used."""
-    encoders: dict[str, ColumnEncoder] = {}
-    for part in provenance.parts:
-        if isinstance(source := part.source, NodeTable):
-            encoders |= {part.prefix + name: Unused(why) for name, why in source.left_out.items()}
-            for column in source.table.columns:
-                encoders[f"{part.prefix}{column.name}"] = rule(
-                    source.table, column, source.insisted
-                )
-    x, names, fill = assemble(provenance, encoders)
-    if not names:
-        return None, None, dataclasses.replace(provenance, encoders=encoders)
-    return (
-        x,
-        names,
-        dataclasses.replace(
-            provenance, encoders=encoders, fill=fill, digest=fingerprint(as_features(x))
-        ),
-    )
+class _EncodedColumn(NamedTuple):
+    names: list[str]
+    values: FeatureMatrix  # A row for each row of its table. If dense, NaN marks an empty cell.
+    empty_may_mean_zero: bool
 
 
 def assemble(
-    provenance: Provenance,
+    tables: FeatureTables,
     encoders: Mapping[str, ColumnEncoder],
-    fills: Mapping[str, float] | None = None,
-) -> tuple[FeatureMatrix, list[str], np.ndarray]:
-    """The features, their names, and each one's fill, which is learned unless `fills` has it."""
-    n, measured, counted = provenance.nodes, _Block(), _Block()
-    for part in provenance.parts:
-        rows, empty = len(part.nodes), 0
-        for names, values, may_be_zero in _pieces(part, encoders):
-            if not isinstance(values, np.ndarray):
-                entries = values.tocoo()
-                placed = entries.data, (part.nodes[entries.row], entries.col)
-                counted.add(names, sp.csr_array(placed, (n, len(names))), np.zeros(len(names)))
-                continue
-            gaps = np.isnan(values)
-            if fills is None:
-                # In a column that is mostly empty, as in a pivot table, empty means 0.
-                known = (~gaps).sum(axis=0) > (rows / 2 if may_be_zero else 0)
-                fill = np.array(
-                    [
-                        np.median(v[~g]) if k else 0.0
-                        for v, g, k in zip(values.T, gaps.T, known, strict=True)
-                    ]
-                )
+    fill: Mapping[str, float] | None = None,
+) -> NamedFeatures:
+    """Encode every column, and fill its empty cells.
+
+    `encoders` has an entry for each column's prefixed name. `fill` gives each feature's value for
+    an empty cell; without it, those values are learned from the tables.
+    """
+    dense_blocks = []
+    sparse_blocks = []
+    for kind in tables.kinds:
+        num_empty = 0
+        for column in _encode_columns(kind, encoders):
+            if isinstance(column.values, np.ndarray):
+                dense_blocks.append(_place_dense(column, kind.nodes, tables.num_nodes, fill))
+                num_empty += int(np.isnan(column.values).sum())
             else:
-                fill = np.array([fills.get(name, 0.0) for name in names])
-            whole = np.tile(fill, (n, 1))
-            whole[part.nodes] = np.where(gaps, fill, values)
-            measured.add(names, whole, fill)
-            empty += gaps.sum()
-        if empty:
-            note(f"{empty:,} empty cell(s) take their column's median, or else 0", repair=True)
-        if part.rowless:
-            kind = part.prefix[:-1] or "node"
-            note(f"{part.rowless:,} {kind}(s) have no feature row, so an empty one", repair=True)
-
-    names = measured.names + counted.names
-    if len(set(names)) < len(names):
-        twice = next(name for name in names if names.count(name) > 1)
-        raise InputError(f"two features would be named {twice!r}; rename a column")
-    order = list(range(len(names)))
-    order = order if provenance.in_order else sorted(order, key=lambda i: natural(names[i]))
-    x = np.hstack([np.empty((n, 0)), *measured.values])
-    if counted.names or density(x) < 0.25:
-        x = sp.hstack([sp.csr_array(x), *counted.values], format="csr")[:, order]
-        x.sort_indices()
-    else:
-        x = np.take(x, order, axis=1)
-    return (
-        x,
-        [names[i] for i in order],
-        np.concatenate([[], *measured.fills, *counted.fills])[order],
-    )
+                sparse_blocks.append(_place_sparse(column, kind.nodes, tables.num_nodes))
+        if num_empty:
+            note(f"{num_empty:,} empty cell(s) take their column's median, or else 0", repair=True)
+        if kind.num_without_row:
+            nodes = f"{kind.num_without_row:,} {kind.prefix.removesuffix(':') or 'node'}(s)"
+            note(f"{nodes} have no feature row, so an empty one", repair=True)
+    return _join_blocks(dense_blocks, sparse_blocks, tables)
 
 
-class _Block:
-    def __init__(self) -> None:
-        self.names: list[str] = []
-        self.values: list[FeatureMatrix] = []
-        self.fills: list[np.ndarray] = []
-
-    def add(self, names: list[str], values: FeatureMatrix, fill: np.ndarray) -> None:
-        self.names += names
-        self.values.append(values)
-        self.fills.append(fill)
-
-
-def _pieces(
-    part: Part, encoders: Mapping[str, ColumnEncoder]
-) -> list[tuple[list[str], FeatureMatrix, bool]]:
-    """Names, their values, and whether an empty cell may mean 0. It notes the treatments."""
-    if isinstance(source := part.source, NodeMatrix):
-        return [([part.prefix + name for name in source.names], source.matrix, True)]
-    pieces, treated = [], defaultdict(list)
-    for name, why in source.left_out.items():
-        treated[str(Unused(why)), False].append(repr(name))
-    for column in source.table.columns:
-        encoder = encoders[title := f"{part.prefix}{column.name}"]
-        treated[str(encoder), isinstance(encoder, Unused)].append(repr(column.name))
-        if names := encoder.names(title):
-            pieces.append(
-                (names, encoder.encode(source.table, column), encoder.EMPTY_MAY_MEAN_ZERO)
-            )
-    for (treatment, is_unused), titles in treated.items():
-        note(f"{source.table.path.name}: {listing(titles, 8)}: {treatment}", repair=is_unused)
-    return pieces
-
-
-def natural(name: str) -> tuple[str, str]:
-    """Puts "f2" before "f10"."""
+def natural_order(name: str) -> tuple[str, str]:
+    """Return a sort key that puts "f2" before "f10"."""
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(32), name), name
+
+
+def _encode_columns(
+    kind: KindFeatures, encoders: Mapping[str, ColumnEncoder]
+) -> list[_EncodedColumn]:
+    source = kind.source
+    if isinstance(source, NodeMatrix):
+        names = [kind.prefix + name for name in source.names]
+        return [_EncodedColumn(names, source.matrix, empty_may_mean_zero=True)]
+    encoded = []
+    for column in source.table.columns:
+        title = f"{kind.prefix}{column.name}"
+        encoder = encoders[title]
+        names = encoder.names(title)
+        if names:
+            values = encoder.encode(source.table, column)
+            encoded.append(_EncodedColumn(names, values, encoder.EMPTY_MAY_MEAN_ZERO))
+    _note_treatments(source, kind.prefix, encoders)
+    return encoded
+
+
+def _note_treatments(source: NodeTable, prefix: str, encoders: Mapping[str, ColumnEncoder]) -> None:
+    """Make one note for each treatment, which lists the columns that get it."""
+    columns_by_treatment = defaultdict(list)
+    for name, reason in source.left_out.items():
+        columns_by_treatment[str(Unused(reason)), False].append(repr(name))
+    for column in source.table.columns:
+        encoder = encoders[f"{prefix}{column.name}"]
+        # Nobody asked to leave such a column out, so that counts as a repair.
+        is_repair = isinstance(encoder, Unused)
+        columns_by_treatment[str(encoder), is_repair].append(repr(column.name))
+    for (treatment, is_repair), columns in columns_by_treatment.items():
+        note(f"{source.table.path.name}: {join_names(columns, 8)}: {treatment}", repair=is_repair)
+
+
+def _place_sparse(column: _EncodedColumn, nodes: np.ndarray, num_nodes: int) -> NamedFeatures:
+    """Move each row to its node. A node without a row gets zeros."""
+    entries = sp.coo_array(column.values)
+    width = len(column.names)
+    matrix = sp.csr_array((entries.data, (nodes[entries.row], entries.col)), (num_nodes, width))
+    return NamedFeatures(matrix, column.names, np.zeros(width))
+
+
+def _place_dense(
+    column: _EncodedColumn, nodes: np.ndarray, num_nodes: int, fill: Mapping[str, float] | None
+) -> NamedFeatures:
+    """Move each row to its node. Empty cells, and nodes without a row, get the fill value."""
+    if fill is None:
+        fill_values = [_learn_fill(cells, column.empty_may_mean_zero) for cells in column.values.T]
+    else:
+        fill_values = [fill.get(name, 0.0) for name in column.names]
+    fill_row = np.array(fill_values)
+    matrix = np.tile(fill_row, (num_nodes, 1))
+    matrix[nodes] = np.where(np.isnan(column.values), fill_row, column.values)
+    return NamedFeatures(matrix, column.names, fill_row)
+
+
+def _learn_fill(cells: np.ndarray, empty_may_mean_zero: bool) -> float:
+    """Return the median. In a column that is mostly empty, as in a pivot table, empty means 0."""
+    known = cells[~np.isnan(cells)]
+    is_mostly_empty = len(known) <= len(cells) / 2
+    if len(known) == 0 or (is_mostly_empty and empty_may_mean_zero):
+        return 0.0
+    return np.median(known)
+
+
+def _join_blocks(
+    dense_blocks: list[NamedFeatures], sparse_blocks: list[NamedFeatures], tables: FeatureTables
+) -> NamedFeatures:
+    blocks = dense_blocks + sparse_blocks
+    names = [name for block in blocks for name in block.names]
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"two features would be named {name!r}; rename a column")
+    order = list(range(len(names)))
+    if tables.sort_by_name:
+        order.sort(key=lambda i: natural_order(names[i]))
+
+    no_columns = np.empty((tables.num_nodes, 0))
+    matrix = np.hstack([no_columns, *(block.matrix for block in dense_blocks)])
+    if sparse_blocks or density(matrix) < MIN_DENSE_DENSITY:
+        matrices = [sp.csr_array(matrix), *(block.matrix for block in sparse_blocks)]
+        matrix = sp.hstack(matrices, format="csr")[:, order]
+        matrix.sort_indices()
+    else:
+        matrix = np.take(matrix, order, axis=1)
+    fill = np.concatenate([np.empty(0), *(block.fill for block in blocks)])
+    return NamedFeatures(matrix, [names[i] for i in order], fill[order])

@@ -57,7 +57,7 @@ _TIME_NAME = re.compile("time|date|created|updated")
 _CAMEL_CASE_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
-def fit_encoder(table: Table, column: Column, insisted: bool) -> ColumnEncoder:
+def fit_encoder(table: Table, column: Column, is_requested: bool) -> ColumnEncoder:
     """Return the fitted encoder of the first type that the column fits.
 
     A column that the caller `insisted` on is used, if only as categories.
@@ -65,7 +65,7 @@ def fit_encoder(table: Table, column: Column, insisted: bool) -> ColumnEncoder:
     if column.distinct.ndim > 1:
         return Vectors(column.distinct.shape[1])
     if column.numbers is not None or _are_all_numbers(column.values[column.values != ""]):
-        return _numbers_or_unused(column, insisted)
+        return _numbers_or_unused(column, is_requested)
 
     filled = column.values[~missing.IN_NUMBERS.mask(column.values)]
     encoder = _fit_dates(table, column, filled) or _fit_vectors(filled[:SAMPLE_VALUES])
@@ -77,24 +77,24 @@ def fit_encoder(table: Table, column: Column, insisted: bool) -> ColumnEncoder:
     if tags is not None:
         return tags
     # A stray word among numbers is then an error when they are encoded.
-    if mostly_numbers and (not insisted or _are_all_numbers(filled)):
-        return _numbers_or_unused(column, insisted)
-    return _text_or_categories(table, column, filled, insisted)
+    if mostly_numbers and (not is_requested or _are_all_numbers(filled)):
+        return _numbers_or_unused(column, is_requested)
+    return _text_or_categories(table, column, filled, is_requested)
 
 
 def _are_all_numbers(values: np.ndarray) -> bool:
     return not np.isnan(parse_floats(values)).any()
 
 
-def _numbers_or_unused(column: Column, insisted: bool) -> Numbers | Unused:
+def _numbers_or_unused(column: Column, is_requested: bool) -> Numbers | Unused:
     """Return the encoder of a column of numbers, which is not used if they are identifiers."""
-    if not insisted and _is_identifier(column):
+    if not is_requested and _is_identifier(column):
         return Unused(f"it looks like an identifier; {arg('use_columns')} keeps it")
     return Numbers()
 
 
 def _text_or_categories(
-    table: Table, column: Column, filled: np.ndarray, insisted: bool
+    table: Table, column: Column, filled: np.ndarray, is_requested: bool
 ) -> Text | Categories | Unused:
     """Return the encoder of a column of words. `filled` are its distinct values without gaps."""
     mean_spaces = np.mean([value.count(" ") for value in filled])
@@ -105,7 +105,7 @@ def _text_or_categories(
         text = _fit_text(column)
         if text is not None:
             return text
-        if has_many_values and not insisted:
+        if has_many_values and not is_requested:
             return Unused(f"its values and its words hardly recur; {arg('use_columns')} keeps it")
     note_lookalikes(list(column.values), f"value(s) of {table.describe(column)}")
     return Categories(sorted(column.values[~missing.IN_CATEGORIES.mask(column.values)]))

@@ -16,7 +16,7 @@ import scipy.sparse as sp
 from sgrl_dgl.io import dates, missing
 from sgrl_dgl.io.lists import NUMBER_SEPARATOR, split_list
 from sgrl_dgl.io.numbers import is_word, parse_floats, read_numbers
-from sgrl_dgl.io.table import Column, Table, listing
+from sgrl_dgl.io.table import Column, Table, join_names
 from sgrl_dgl.matrices import FeatureMatrix
 
 if TYPE_CHECKING:
@@ -245,7 +245,7 @@ _ENCODER_OF_KIND = {encoder.KIND: encoder for encoder in _ENCODERS}
 
 def warn_unseen(names: list[str]) -> None:
     """Warn that the model has no features of these names."""
-    examples = listing([repr(name) for name in names], 5)
+    examples = join_names([repr(name) for name in names], 5)
     warnings.warn(
         f"{len(names):,} feature(s) were not seen in training, and are ignored: {examples}",
         stacklevel=2,

@@ -1,4 +1,4 @@
-"""The `fast` recipe's start: features, projected on the directions in which Â X and X vary most."""
+"""The `fast` recipe's preprocessing: a projection on the axes along which Â X and X vary most."""
 
 from dataclasses import dataclass
 
@@ -9,190 +9,220 @@ from torch import Tensor
 
 from sgrl_dgl import graphs, ops
 from sgrl_dgl.features import evidence
-from sgrl_dgl.features.evidence import Reader
-from sgrl_dgl.features.paper import Preprocessor
-from sgrl_dgl.matrices import CHUNK_VALUES, FeatureMatrix, to_dense
-from sgrl_dgl.nn.neighbourhood import Neighbourhood
+from sgrl_dgl.features.balancing import Balancer
+from sgrl_dgl.features.host_graph import FeatureReader, HostGraph
+from sgrl_dgl.features.preprocessing import Preprocessor
+from sgrl_dgl.matrices import CHUNK_VALUES, AdjacencyRows, FeatureMatrix, NodeRows
+from sgrl_dgl.storage import State
 
-ITERATIONS, SPARE_DIRECTIONS = 3, 16
-# Where neighbours differ, smoothing can cancel the very directions that tell nodes apart.
-OWN_SHARE = 0.3
-MOST_DEVIATIONS = 6  # An outlier further out than this would otherwise become a direction.
-
-
-def count_columns(x: FeatureMatrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each column: whether it is a count, its number of non-zeros, and its range."""
-    low, high = (to_dense(extreme).ravel() for extreme in (x.min(axis=0), x.max(axis=0)))
-    present = np.asarray((x != 0).sum(axis=0)).ravel()
-    is_binary = np.asarray((x == 1).sum(axis=0)).ravel() == present
-    # Idf would erase a column that is never zero, unless it only says "present".
-    is_count = (low >= 0) & ((2 * present <= x.shape[0]) | is_binary)
-    if 2 * np.sum(~is_count) >= np.sum(high > low) and not is_count.all():
-        is_count[:] = False  # Such as pixels, a few of which are mostly zero.
-    return is_count, present, high - low
+POWER_ITERATIONS = 3
+OVERSAMPLING = 16  # Directions that the iteration carries beyond those that are kept.
+# The weight of X beside Â X. Where neighbours differ, smoothing alone can cancel the very
+# directions that tell nodes apart.
+UNSMOOTHED_WEIGHT = 0.3
 
 
 @dataclass(frozen=True, eq=False)
-class Balanced(Preprocessor):
-    """Puts counts and measurements on one footing, and in that order."""
-
-    is_count: np.ndarray  # [F]
-    idf: np.ndarray  # [counts]
-    mean: np.ndarray  # [measurements]
-    scale: np.ndarray  # [measurements]
-    limit: float
-
-    @classmethod
-    def fit(cls, x: FeatureMatrix, use_idf: bool = True) -> "Balanced":
-        n, (is_count, present, ranges) = x.shape[0], count_columns(x)
-        idf = np.log((n + 1) / (present[is_count] + 0.5)) * (present[is_count] > 0)
-
-        measured, ranges = to_dense(x[:, ~is_count]), ranges[~is_count]
-        varies = ranges > 0
-        deviation, scale, limit = measured.std(axis=0), np.zeros(len(ranges)), 0.0
-        if varies.any():
-            # Standardising columns that already share a scale would blow their noise up.
-            if ranges.max() <= 4 * np.quantile(ranges[varies], 0.15):
-                deviation[:] = np.sqrt(np.mean(deviation[varies] ** 2))
-            # A measurement weighs as much as one of a row's counts, and all together as all counts.
-            weight = max(varies.sum(), present[is_count].sum() / n) ** -0.5
-            scale[varies], limit = weight / deviation[varies], float(MOST_DEVIATIONS * weight)
-        idf = idf if use_idf else np.sign(idf)
-        return cls(x.shape[1], is_count, idf, measured.mean(axis=0), scale, limit)
-
-    def transform(self, features: FeatureMatrix) -> FeatureMatrix:
-        measured = to_dense(features[:, ~self.is_count] if self.is_count.any() else features)
-        measured -= self.mean
-        measured *= self.scale
-        measured = measured.clip(-self.limit, self.limit, out=measured).astype(np.float32)
-        if not self.is_count.any():
-            return measured
-        counts = sp.csr_array(features[:, self.is_count], dtype=np.float64)
-        damped = np.sign(counts.data) * np.log1p(np.abs(counts.data))
-        counts.data = damped * self.idf[counts.indices]
-        norms = np.sqrt((counts * counts).sum(axis=1))
-        counts.data /= np.repeat(np.where(norms > 0, norms, 1), np.diff(counts.indptr))
-        counts.eliminate_zeros()
-        return sp.hstack([counts, sp.csr_array(measured)], format="csr", dtype=np.float32)
-
-
-@dataclass(frozen=True, eq=False)
-class Principal(Balanced):
-    """S: the unit rows of [X P - centre, offset].
+class PrincipalProjection(Preprocessor):
+    """Gives S, the unit rows of [X P - centre, offset], where X holds the balanced features.
 
     The constant last column keeps a row's length readable where there are only a few directions.
+    It also keeps what the training graph showed about the features, for the views to weigh them by.
     """
 
+    KIND = "principal"
+
+    balancer: Balancer
     directions: np.ndarray  # P, [F, rank]
     centre: np.ndarray  # [rank]
     offset: float
-    agreement: float  # How alike linked nodes were in the training graph, from -1 to 1.
-    degree: float  # Their mean number of neighbours.
-    # From 0 to 1: how certain it is that the features are not noise, and that neighbours are alike.
-    trust: float = 1.0
-    likeness: float = 1.0
+    edge_correlation: float  # Of the features at the two ends of an edge, from -1 to 1.
+    mean_degree: float
+    trust: float  # From 0 to 1: how certain it is that the features are not noise.
+    homophily: float  # From 0 to 1: how certain it is that linked nodes have like features.
+
+    @classmethod
+    def fit(
+        cls,
+        features: NodeRows,
+        graph: HostGraph,
+        rank: int,
+        taper: float,
+        seed: int,
+        sample: np.ndarray | None = None,
+    ) -> "PrincipalProjection":
+        """Find up to `rank` directions. With `sample`, read only those nodes and their neighbours.
+
+        Where `rank` cuts directions off, each is weighted by its variance to the power `taper`.
+        """
+        raw_rows = features if sample is None else features[sample]
+        balancer = Balancer.fit(raw_rows)
+        x = balancer.transform(raw_rows)
+
+        def read_balanced(nodes: np.ndarray) -> FeatureMatrix:
+            if sample is None:
+                return x[nodes]
+            return balancer.transform(features[nodes])
+
+        if sample is None:
+            a_hat, inputs = graph.a_hat, x
+        else:
+            a_hat, inputs = _sample_as_block(graph.adjacency, sample, x, read_balanced)
+        axes, variances = _leading_directions(inputs, a_hat, rank, seed)
+        if x.shape[1] > rank:
+            axes = axes * (variances / variances[:1]) ** taper
+        directions = axes.float().numpy()
+
+        projected = x @ directions
+        centre = projected.mean(axis=0, dtype=np.float64).astype(np.float32)
+        offset = 1.0
+        if len(centre):
+            offset = float(np.sqrt(np.square(projected - centre).mean()))
+
+        correlation, certainty = evidence.edge_correlation(graph, read_balanced)
+        return cls(
+            in_dim=x.shape[1],
+            balancer=balancer,
+            directions=directions,
+            centre=centre,
+            offset=offset,
+            edge_correlation=correlation,
+            mean_degree=graph.adjacency.nnz / graph.num_nodes,
+            trust=max(certainty, evidence.column_correlation(x, seed)),
+            homophily=certainty if correlation >= 0 else 0.0,
+        )
 
     @property
     def out_dim(self) -> int:
         return self.directions.shape[1] + 1
 
     def transform(self, features: FeatureMatrix) -> FeatureMatrix:
-        x = super().transform(features)
+        x = self.balancer.transform(features)
         s = x @ self.directions - self.centre
-        if not isinstance(x, np.ndarray):  # A featureless node is at the centre, not opposite it.
-            s[np.diff(x.indptr) == 0] = 0
+        if sp.issparse(x):
+            # A node without any feature lies at the centre, and not opposite it.
+            s[np.diff(sp.csr_array(x).indptr) == 0] = 0
         s = np.column_stack([s, np.full(len(s), self.offset, s.dtype)])
         return s / np.linalg.norm(s, axis=1, keepdims=True)
 
+    def state_dict(self) -> State:
+        fitted = {
+            "directions": self.directions,
+            "centre": self.centre,
+            "offset": self.offset,
+            "agreement": self.edge_correlation,
+            "degree": self.mean_degree,
+            "trust": self.trust,
+            "likeness": self.homophily,
+        }
+        return super().state_dict() | self.balancer.state_dict() | fitted
 
-def fit_principal(
-    features: FeatureMatrix,
-    graph: Neighbourhood,
-    rank: int,
-    taper: float,
-    use_idf: bool,
-    seed: int,
-    rows: np.ndarray | None = None,
-) -> Principal:
-    """Where `rank` cuts directions off, each is weighted by its variance to the power `taper`.
-
-    With `rows`, it reads only those nodes and their neighbours.
-    """
-    a, own = graph.matrix, features if rows is None else features[rows]
-    balanced = Balanced.fit(own, use_idf)
-    x = balanced.transform(own)
-
-    def read(nodes: np.ndarray) -> FeatureMatrix:
-        return balanced.transform(features[nodes])
-
-    a_hat, inputs = (graph.host_a_hat, x) if rows is None else _stand_in(a, rows, x, read)
-    axes, variances = _top_directions(inputs, a_hat, rank, seed)
-    taper = taper if x.shape[1] > rank else 0
-    directions = (axes * (variances / variances[:1]) ** taper).float().numpy()
-    projected = x @ directions
-    centre = projected.mean(axis=0, dtype=np.float64).astype(np.float32)
-    offset = float(np.sqrt(np.square(projected - centre).mean())) if len(centre) else 1.0
-    agreement, certainty = evidence.agreement(a, x.__getitem__ if rows is None else read)
-    fitted = {"directions": directions, "centre": centre, "offset": offset}
-    fitted["trust"] = max(certainty, evidence.pattern(x, seed))
-    fitted["likeness"] = certainty * (agreement >= 0)
-    return Principal(**vars(balanced), **fitted, agreement=agreement, degree=a.nnz / a.shape[0])
+    @classmethod
+    def from_state_dict(cls, state: State) -> "PrincipalProjection":
+        return cls(
+            in_dim=state["in_dim"],
+            balancer=Balancer.from_state_dict(state),
+            directions=state["directions"],
+            centre=state["centre"],
+            offset=state["offset"],
+            edge_correlation=state["agreement"],
+            mean_degree=state["degree"],
+            trust=state["trust"],
+            homophily=state["likeness"],
+        )
 
 
-def _stand_in(
-    a: sp.csr_array, rows: np.ndarray, x: FeatureMatrix, read: Reader
+def _sample_as_block(
+    adjacency: AdjacencyRows, sample: np.ndarray, x: FeatureMatrix, read: FeatureReader
 ) -> tuple[ops.Adjacency, FeatureMatrix]:
-    """A block with the same Â X as `rows` have, in which each has a single neighbour: the weighted
-    mean of its real ones and itself. Its inputs are x, which is theirs, and then those means."""
-    scale = (a.sum(axis=1) + 1) ** -0.5
-    loops = sp.eye_array(len(scale), format="csr")[rows]
-    a_hat = graphs.scaled(a[rows] + loops, scale[rows], scale)
-    totals, means = a_hat.sum(axis=1), []
-    step = max(1, CHUNK_VALUES * len(rows) ** 2 // (max(1, x.size) * a_hat.nnz))
-    for start in range(0, len(rows), step):
-        part = a_hat[start : start + step]
-        nodes, places = np.unique(part.indices, return_inverse=True)
-        weights = part.data / np.repeat(totals[start : start + step], np.diff(part.indptr))
-        means.append(sp.csr_array((weights.astype(np.float32), places, part.indptr)) @ read(nodes))
-    inputs = np.vstack([x, *means]) if isinstance(x, np.ndarray) else sp.vstack([x, *means], "csr")
-    block = sp.diags_array(totals, offsets=len(rows), shape=(len(rows), 2 * len(rows)))
+    """Return a small block, and its inputs, whose product is the sampled nodes' rows of Â X.
+
+    In the block each node has a single neighbour: the weighted mean of itself and its real ones.
+    The inputs are x, the sampled nodes' own rows, followed by those means.
+    """
+    num_sampled = len(sample)
+    scale = (adjacency.sum(axis=1) + 1) ** -0.5
+    loops = sp.eye_array(len(scale), format="csr")[sample]
+    a_hat_rows = graphs.scaled(adjacency[sample] + loops, scale[sample], scale)
+    row_sums = a_hat_rows.sum(axis=1)
+
+    # So many nodes at a time that their neighbours' features are about CHUNK_VALUES values.
+    step = max(1, CHUNK_VALUES * num_sampled**2 // (max(1, x.size) * a_hat_rows.nnz))
+    means = []
+    for start in range(0, num_sampled, step):
+        edges = a_hat_rows[start : start + step]
+        neighbours, columns = np.unique(edges.indices, return_inverse=True)
+        weights = edges.data / np.repeat(row_sums[start : start + step], np.diff(edges.indptr))
+        averaging = sp.csr_array((weights.astype(np.float32), columns, edges.indptr))
+        means.append(averaging @ read(neighbours))
+
+    if isinstance(x, np.ndarray):
+        inputs = np.vstack([x, *means])
+    else:
+        inputs = sp.vstack([x, *means], "csr")
+    block = sp.diags_array(row_sums, offsets=num_sampled, shape=(num_sampled, 2 * num_sampled))
     return ops.Adjacency(block), inputs
 
 
-def _top_directions(
-    x: FeatureMatrix, a_hat: ops.Adjacency, rank: int, seed: int
-) -> tuple[Tensor, Tensor]:
-    """Randomised subspace iteration (Halko et al., 2011) on centred [Â X; OWN_SHARE X].
+class _StackedFeatures:
+    """The centred matrix [Â X; UNSMOOTHED_WEIGHT · X], of shape [2n, F], which is never formed.
 
     Â may be a block, whose n output nodes are the first rows of X.
     """
-    n = a_hat.shape[0]
-    mean = torch.from_numpy(np.asarray(x[:n].mean(axis=0, dtype=np.float64))).float()
-    matrix = torch.from_numpy(x) if isinstance(x, np.ndarray) else ops.Adjacency(x)
 
-    def times(m: Tensor | ops.Adjacency, y: Tensor) -> Tensor:
-        return m @ y if isinstance(m, Tensor) else ops.propagate(m, y)
+    def __init__(self, x: FeatureMatrix, a_hat: ops.Adjacency) -> None:
+        self.a_hat = a_hat
+        self.n = a_hat.shape[0]
+        mean = np.asarray(x[: self.n].mean(axis=0, dtype=np.float64))
+        self.mean = torch.from_numpy(mean).float()
+        self.x: Tensor | ops.Adjacency
+        if isinstance(x, np.ndarray):
+            self.x = torch.from_numpy(x)
+        else:
+            self.x = ops.Adjacency(x)
 
-    def forward(q: Tensor) -> Tensor:
-        own = times(matrix, q) - mean @ q
-        smoothed = ops.propagate(a_hat, own)
-        return torch.cat([smoothed - smoothed.mean(0), OWN_SHARE * own[:n]])
+    def times(self, q: Tensor) -> Tensor:
+        """[F, r] → [2n, r]"""
+        if isinstance(self.x, Tensor):
+            product = self.x @ q
+        else:
+            product = ops.propagate(self.x, q)
+        centred = product - self.mean @ q
+        smoothed = ops.propagate(self.a_hat, centred)
+        return torch.cat([smoothed - smoothed.mean(0), UNSMOOTHED_WEIGHT * centred[: self.n]])
 
-    def backward(y: Tensor) -> Tensor:
-        smoothed, own = y.chunk(2)
-        y = ops.propagate(a_hat.transpose(), smoothed)
-        y[:n] += OWN_SHARE * own
-        transposed = matrix.T if isinstance(matrix, Tensor) else matrix.transpose()
-        return times(transposed, y) - mean[:, None] * y.sum(0)
+    def transposed_times(self, y: Tensor) -> Tensor:
+        """[2n, r] → [F, r]"""
+        smoothed_half, unsmoothed_half = y.chunk(2)
+        by_node = ops.propagate(self.a_hat.transpose(), smoothed_half)
+        by_node[: self.n] += UNSMOOTHED_WEIGHT * unsmoothed_half
+        if isinstance(self.x, Tensor):
+            product = self.x.T @ by_node
+        else:
+            product = ops.propagate(self.x.transpose(), by_node)
+        return product - self.mean[:, None] * by_node.sum(0)
 
-    # Drawn for the nodes, not the features, so that the features' order does not matter.
-    shape = 2 * n, min(rank + SPARE_DIRECTIONS, x.shape[1])
-    y = probe = torch.from_numpy(np.random.default_rng(seed).standard_normal(shape, np.float32))
-    for _ in range(1 + ITERATIONS):
-        q = torch.linalg.qr(backward(y))[0]
-        y = forward(q)
+
+def _leading_directions(
+    x: FeatureMatrix, a_hat: ops.Adjacency, rank: int, seed: int
+) -> tuple[Tensor, Tensor]:
+    """Return the leading principal directions of `_StackedFeatures`, and their variances.
+
+    The method is randomised subspace iteration (Halko et al., 2011).
+    """
+    stacked = _StackedFeatures(x, a_hat)
+    # The noise is drawn for the nodes, not the features, so the features' order does not matter.
+    shape = 2 * stacked.n, min(rank + OVERSAMPLING, x.shape[1])
+    noise = torch.from_numpy(np.random.default_rng(seed).standard_normal(shape, np.float32))
+    y = noise
+    for _ in range(1 + POWER_ITERATIONS):
+        basis, _ = torch.linalg.qr(stacked.transposed_times(y))
+        y = stacked.times(basis)
+
     variances, rotation = torch.linalg.eigh(y.double().T @ y.double() / len(y))
-    variances, rotation = variances.flip(0)[:rank], rotation.flip(1)[:, :rank]
-    rotation = rotation * torch.where((probe[:, 0] @ y).double() @ rotation < 0, -1, 1)
-    real = variances > max(1e-7 * float(variances[0]), 1e-12)  # The rest is rounding.
-    return (q.double() @ rotation)[:, real], variances[real]
+    variances = variances.flip(0)[:rank]
+    rotation = rotation.flip(1)[:, :rank]
+    # An eigenvector's sign is arbitrary, so let the noise choose it.
+    rotation = rotation * torch.where((noise[:, 0] @ y).double() @ rotation < 0, -1, 1)
+    above_rounding = variances > max(1e-7 * float(variances[0]), 1e-12)
+    return (basis.double() @ rotation)[:, above_rounding], variances[above_rounding]

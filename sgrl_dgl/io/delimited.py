@@ -29,7 +29,7 @@ from sgrl_dgl.messages import note, note_and_warn
 MAX_SAMPLE_LINES = 200
 MIN_SAMPLE_LINES = 20
 MAX_SAMPLE_CHARACTERS = 2**20
-MOST_COLUMNS = 100_000
+MAX_COLUMNS = 100_000
 MAX_NARROW_COLUMNS = 50  # A wider table is parsed faster as Python's strings than as Arrow's.
 COLUMN_THREADS = 4
 
@@ -105,9 +105,9 @@ def _find_body(path: Path, text: str, header: bool | None) -> _Body:
         raise InputError(f"{path} has no rows, only comments; export it again")
     separator, rows = guess_separator(path, [line.group() for line in sample])
     width = usual_width(rows)
-    if width > MOST_COLUMNS:
+    if width > MAX_COLUMNS:
         raise InputError(
-            f"{path} has {width:,} columns, and the limit is {MOST_COLUMNS:,}; use .npy"
+            f"{path} has {width:,} columns, and the limit is {MAX_COLUMNS:,}; use .npy"
         )
 
     num_titles = 0 if header is False else count_title_rows(rows, width)
@@ -142,10 +142,10 @@ def _parse_body(path: Path, body: _Body, quotes: bool) -> Table:
     """Return a row for each line, or for several lines where a quoted cell holds line breaks."""
     frame = _read_csv(path, body, quotes)
     if body.width > MAX_NARROW_COLUMNS:
-        columns = [Column.of_text(cells) for cells in frame.to_numpy().T]
+        columns = [Column.from_text(cells) for cells in frame.to_numpy().T]
     else:
         with ThreadPoolExecutor(COLUMN_THREADS) as pool:
-            columns = list(pool.map(Column.of_text, [frame[i].array for i in range(body.width)]))
+            columns = list(pool.map(Column.from_text, [frame[i].array for i in range(body.width)]))
 
     line_breaks = np.zeros(len(frame), int)  # Inside each row's cells.
     if '"' in body.text:

@@ -9,7 +9,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.io.ids import numbered
+from sgrl_dgl.io.ids import numbered_ids
 from sgrl_dgl.io.table import Column
 from sgrl_dgl.matrices import checked_csr
 from sgrl_dgl.messages import arg, note
@@ -73,7 +73,7 @@ def edges_of_matrix(matrix: np.ndarray | sp.sparray, first_id: int = 0) -> Edges
     entries.eliminate_zeros()
     entries = entries.tocoo()
     num_rows, num_columns = entries.shape
-    ids = np.array(numbered(first_id + max(entries.shape))[first_id:], object)
+    ids = np.array(numbered_ids(first_id + max(entries.shape))[first_id:], object)
     return Edges(
         source=Column(entries.row, ids[:num_rows]),
         target=Column(entries.col, ids[:num_columns]),
@@ -121,7 +121,7 @@ def _concatenate_optional(arrays: list[np.ndarray | None]) -> np.ndarray | None:
 
 def _concatenate_ids(columns: list[Column]) -> Column:
     """Return one column with the cells of all, under the name of the first."""
-    merged = Column.of_text(np.concatenate([column.values for column in columns]))
+    merged = Column.from_text(np.concatenate([column.values for column in columns]))
     codes = []
     offset = 0
     for column in columns:

@@ -14,10 +14,10 @@ from sgrl_dgl.io.edge_layouts import read_adjacency_matrix, skip_line_of_counts
 from sgrl_dgl.io.edge_list import Edges
 from sgrl_dgl.io.header import with_header
 from sgrl_dgl.io.numbers import is_numeric, parse_floats, read_numbers
-from sgrl_dgl.io.table import Column, Table, listing
+from sgrl_dgl.io.table import Column, Table, join_names
 from sgrl_dgl.messages import arg, note, note_and_warn
 
-Choice = str | int | None  # A column by its name or its position; None has it guessed.
+ColumnChoice = str | int | None  # A column by its name or its position; None has it guessed.
 
 SAMPLE_IDS = 1000  # So many of an end's values are checked for being single ids.
 OVERLAP_SAMPLE_IDS = 100_000  # So many of a column's values are compared with another's.
@@ -51,8 +51,8 @@ def edges_of_table(
     table: Table,
     header: bool | None,
     node_ids: pd.Index | None,
-    choices: tuple[Choice, Choice, Choice],
-    time_choice: Choice = None,
+    choices: tuple[ColumnChoice, ColumnChoice, ColumnChoice],
+    time_choice: ColumnChoice = None,
 ) -> Edges:
     """Return the edges of an edge list, or of an adjacency matrix in a table.
 
@@ -92,7 +92,9 @@ def edges_of_table(
 
 
 def _choose_columns(
-    table: Table, choices: tuple[Choice, Choice, Choice], time_choice: Choice
+    table: Table,
+    choices: tuple[ColumnChoice, ColumnChoice, ColumnChoice],
+    time_choice: ColumnChoice,
 ) -> _EdgeColumns:
     """Give each column its use: by the caller's choice, else by its name, else by its position."""
     source_choice, target_choice, weight_choice = choices
@@ -132,7 +134,7 @@ def _choose_columns(
     return _EdgeColumns(source, target, weight, time, unused)
 
 
-def _find_column(table: Table, choice: Choice, argument: str, pattern: str) -> Column | None:
+def _find_column(table: Table, choice: ColumnChoice, argument: str, pattern: str) -> Column | None:
     """Return the chosen column, or else the first whose name fits the pattern, or else None."""
     if choice is not None:
         return table.find(choice, argument)
@@ -150,7 +152,9 @@ def _note_columns(table: Table, columns: _EdgeColumns) -> None:
     if columns.time:
         message += f", at the times in {table.describe(columns.time)}"
     if columns.unused:
-        message += f"; not used: {listing([table.describe(column) for column in columns.unused])}"
+        message += (
+            f"; not used: {join_names([table.describe(column) for column in columns.unused])}"
+        )
         if not columns.weight:
             message += f" ({arg('weight_column')} takes weights from one)"
     note(message)

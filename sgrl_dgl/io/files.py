@@ -21,7 +21,7 @@ from sgrl_dgl.messages import arg, note_and_warn
 
 PARSED_BYTES_PER_BYTE = 8  # Cells as Python strings take at least this much more than their text.
 MAX_UNPACK_RATIO = 400  # Of the unpacked to the packed size.
-ANY_RATIO_BELOW = 2**29  # A file that unpacks to fewer bytes may have any ratio.
+MAX_BYTES_AT_ANY_RATIO = 2**29  # A file that unpacks to fewer bytes may have any ratio.
 UNPACK_BLOCK_BYTES = 2**25
 ZIP_SIGNATURE = b"PK\x03\x04"
 DETECTED_ENCODINGS = (
@@ -187,10 +187,11 @@ def _read_within_limits(
 
 def check_unpacked_size(path: Path, packed_bytes: int, unpacked_bytes: int) -> None:
     """Raise if a file unpacks to an implausible size, or to more than fits in memory."""
-    if unpacked_bytes > max(ANY_RATIO_BELOW, MAX_UNPACK_RATIO * packed_bytes):
+    if unpacked_bytes > max(MAX_BYTES_AT_ANY_RATIO, MAX_UNPACK_RATIO * packed_bytes):
         raise InputError(
             f"{path} unpacks to over {MAX_UNPACK_RATIO} times its size, and to over "
-            f"{ANY_RATIO_BELOW >> 20} MiB, which is the limit; if that is right, unpack it first"
+            f"{MAX_BYTES_AT_ANY_RATIO >> 20} MiB, which is the limit; "
+            "if that is right, unpack it first"
         )
     memory.require(unpacked_bytes, f"unpacking more of {path}", "use a smaller file")
 

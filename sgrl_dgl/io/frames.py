@@ -14,7 +14,7 @@ def table_of_pandas(path: Path, data: pd.Series | pd.DataFrame, role: str) -> Ta
     An index without a name only numbers the rows of an edge list, so there it is left out.
     """
     frame = data.to_frame() if isinstance(data, pd.Series) else data
-    table = Table.of_frame(path, frame)
+    table = Table.from_frame(path, frame)
     index = frame.index
     if any(index.names):
         levels = [index.get_level_values(i) for i in range(index.nlevels)]

@@ -23,7 +23,7 @@ _INTEGER_LINE = re.compile(r"(?m)^[0-9]+$")
 _OTHER_LINE = re.compile(r"(?m)^(?![0-9]+$).+")
 
 
-def numbered(n: int) -> list[str]:
+def numbered_ids(n: int) -> list[str]:
     """Return the ids "0" to "n-1"."""
     return [str(i) for i in range(n)]
 
@@ -95,7 +95,7 @@ def sorted_ids(ids: np.ndarray) -> list[str]:
     return sorted(ids)
 
 
-def places(index: pd.Index, ids: pd.Index | None, nodes: int, what: str) -> np.ndarray:
+def align_index(index: pd.Index, ids: pd.Index | None, nodes: int, what: str) -> np.ndarray:
     """Return the node of each row of a Series or a frame. Nodes without `ids` go by their numbers.
 
     Only where one side has nothing but its order are the rows taken in order, with a warning.
@@ -105,7 +105,7 @@ def places(index: pd.Index, ids: pd.Index | None, nodes: int, what: str) -> np.n
     if ids is None and is_default_index and len(index) == nodes:
         return np.arange(nodes)
     row_ids = as_text(index)
-    node_ids = pd.Index(numbered(nodes)) if ids is None else as_text(ids)
+    node_ids = pd.Index(numbered_ids(nodes)) if ids is None else as_text(ids)
     if node_ids.has_duplicates:
         raise InputError(f"two nodes have the id {node_ids[node_ids.duplicated()][0]!r}, as text")
     positions = node_ids.get_indexer(row_ids)

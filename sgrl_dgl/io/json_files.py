@@ -37,7 +37,7 @@ def read_json(file: File) -> Network | Table | JsonLists:
         if file.suffix in JSON_LINES_SUFFIXES:  # It has a single line.
             content = [content]
     if isinstance(content, list) and content and all(isinstance(row, dict) for row in content):
-        return Table.of_frame(file.path, frame_of_records(content))
+        return Table.from_frame(file.path, frame_of_records(content))
     return JsonLists(file.path, json.dumps(content) if is_json_lines else file.text)
 
 

@@ -39,10 +39,10 @@ def read_edges(document: JsonLists) -> Table | Edges:
         return _table_of_pairs(path, content)
     entries = _entries(content)
     neighbours = [_as_ids(path, value, f"node {node!r}") for node, value in entries]
-    nodes = Column.of_text(np.array([node for node, _ in entries], object))
+    nodes = Column.from_text(np.array([node for node, _ in entries], object))
     degrees = [len(ids) for ids in neighbours]
     source = Column(np.repeat(nodes.codes, degrees), nodes.values)
-    target = Column.of_text(np.array(list(itertools.chain.from_iterable(neighbours)), object))
+    target = Column.from_text(np.array(list(itertools.chain.from_iterable(neighbours)), object))
     note(f"{path.name}: lists of neighbours for {len(entries):,} nodes")
     return Edges(source, target)
 
@@ -52,7 +52,7 @@ def _table_of_pairs(path: Path, rows: list[Any]) -> Table:
     are_lists = all(isinstance(row, list) for row in rows)
     if not are_lists or set(map(len, rows)) not in ({2}, {3}):
         raise InputError(f"{path} is a JSON list, but not of pairs of ids")
-    table = Table.of_frame(path, pd.DataFrame(rows, dtype=object))
+    table = Table.from_frame(path, pd.DataFrame(rows, dtype=object))
     return table.with_names(["source", "target", "weight"][: len(rows[0])])
 
 

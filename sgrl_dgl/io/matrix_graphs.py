@@ -17,8 +17,8 @@ from sgrl_dgl.io import arrays
 from sgrl_dgl.io.arrays import NpzArchive
 from sgrl_dgl.io.edge_list import Edges, edges_of_matrix
 from sgrl_dgl.io.files import File, corrupt_file_errors
-from sgrl_dgl.io.ids import numbered
-from sgrl_dgl.io.table import Column, listing
+from sgrl_dgl.io.ids import numbered_ids
+from sgrl_dgl.io.table import Column, join_names
 from sgrl_dgl.matrices import FeatureMatrix, as_features, checked_csr, from_torch
 from sgrl_dgl.messages import note
 
@@ -83,7 +83,7 @@ def _graph_of_npz(archive: NpzArchive) -> MatrixGraph:
     key = "edges" if "edges" in archive else "edge_index"
     if key not in archive:
         raise InputError(
-            f"it is an archive of {listing(list(archive.members))}; expected a sparse matrix, a "
+            f"it is an archive of {join_names(list(archive.members))}; expected a sparse matrix, a "
             "graph's `edges` or `adj_data`, or a single file. Unpack it, and name one"
         )
     pairs = archive[key]
@@ -112,7 +112,7 @@ def _numbered_edges(
 ) -> Edges:
     """Return edges between the nodes 0 to N-1."""
     arrays.check_shape(path, (num_nodes,))
-    ids = np.array(numbered(num_nodes), object)
+    ids = np.array(numbered_ids(num_nodes), object)
     return Edges(Column(source, ids), Column(target, ids), weight)
 
 
@@ -140,7 +140,7 @@ def read_mat(file: File) -> MatrixGraph:
         labels = _pop_first(variables, _LABEL_NAMES)
         message = f"{file.path.name}: edges from {adjacency_name!r}"
         if variables:
-            message += f"; not used: {listing(list(variables))}"
+            message += f"; not used: {join_names(list(variables))}"
         note(message)
         if labels is not None and labels.ndim == 2:
             labels = _classes_of_one_hot(file.path, labels)
@@ -172,7 +172,7 @@ def _find_adjacency(variables: dict[str, Array]) -> str:
             return name
     if len(candidates) != 1:
         raise InputError(
-            f"can't tell which of {listing(list(variables))} is the adjacency; name it A"
+            f"can't tell which of {join_names(list(variables))} is the adjacency; name it A"
         )
     return candidates[0]
 

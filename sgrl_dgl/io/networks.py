@@ -75,7 +75,7 @@ def _attribute_table(path: Path, id_columns: list[Column], rows: list[dict]) -> 
     frame = frame_of_records([_without_keys(row, left_out) for row in rows])
     columns = list(id_columns)
     if not frame.empty:
-        columns += Table.of_frame(path, frame).columns
+        columns += Table.from_frame(path, frame).columns
     return Table(path, columns, np.arange(len(rows)) + 1)
 
 

@@ -36,7 +36,7 @@ class NodeTable:
     ids: np.ndarray  # Distinct, one a row.
     table: Table  # Only its columns of features.
     left_out: dict[str, str] = field(default_factory=dict)  # Why, for each such column's name.
-    insisted: bool = False  # The caller named the columns to use.
+    is_requested: bool = False  # The caller named the columns to use.
 
 
 NodeFeatures = NodeMatrix | NodeTable

@@ -10,7 +10,7 @@ import pandas as pd
 
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.io import formats, missing, nodes
-from sgrl_dgl.io.edges import Choice
+from sgrl_dgl.io.edges import ColumnChoice
 from sgrl_dgl.io.files import ReadOptions
 from sgrl_dgl.io.header import with_header
 from sgrl_dgl.io.ids import find, union
@@ -37,7 +37,7 @@ class _JoinedTable(NamedTuple):
 
 def read_splits(
     path: Path,
-    node_ids: list[str],
+    node_ids: Sequence[str],
     labelled: np.ndarray | None,
     header: bool | None,
     encoding: str | None,
@@ -108,9 +108,9 @@ def _subset_name(cell: str) -> str:
 
 def read_names(
     path: Path,
-    node_ids: list[str],
-    id_column: Choice,
-    name_column: Choice,
+    node_ids: Sequence[str],
+    id_column: ColumnChoice,
+    name_column: ColumnChoice,
     header: bool | None,
     encoding: str | None,
     kinds: Sequence[str] | None = None,
@@ -132,7 +132,7 @@ def read_names(
     return names
 
 
-def _find_name_column(table: Table, ids: Column, choice: Choice) -> Column:
+def _find_name_column(table: Table, ids: Column, choice: ColumnChoice) -> Column:
     """Return the chosen column, or the only one beside the ids, or the one called like "name"."""
     if choice is not None:
         return table.find(choice, "name_column")
@@ -146,11 +146,11 @@ def _find_name_column(table: Table, ids: Column, choice: Choice) -> Column:
 
 def _read_joined(
     path: Path,
-    node_ids: list[str],
+    node_ids: Sequence[str],
     header: bool | None,
     encoding: str | None,
-    id_column: Choice = None,
-    name_column: Choice = None,
+    id_column: ColumnChoice = None,
+    name_column: ColumnChoice = None,
     kinds: Sequence[str] | None = None,
 ) -> _JoinedTable:
     """Read a table, and find each row's node. With `kinds`, its ids may lack their "kind:"."""
@@ -175,14 +175,16 @@ def _add_kind(table: Table, ids: Column, graph_ids: pd.Index, kinds: Sequence[st
     Failing that, it is the only kind that has all these ids.
     """
 
-    def prefixed(kind: str) -> Column:
+    def add_prefix(kind: str) -> Column:
         return ids.map_values(lambda id_: f"{kind}:{id_}")
 
     stems = stem(ids.name or ""), stem(table.path.stem)
     candidates = [kind for kind in kinds if stem(kind) in stems]
     if not candidates:
-        candidates = [kind for kind in kinds if (find(graph_ids, prefixed(kind).values) >= 0).all()]
+        candidates = [
+            kind for kind in kinds if (find(graph_ids, add_prefix(kind).values) >= 0).all()
+        ]
     if len(candidates) != 1:
         advice = f"call its column of ids {' or '.join(kinds)}"
         raise table.error(None, f"can't tell which kind of node it is for; {advice}")
-    return prefixed(candidates[0])
+    return add_prefix(candidates[0])

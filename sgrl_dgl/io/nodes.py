@@ -9,7 +9,7 @@ import pandas as pd
 
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.io import names
-from sgrl_dgl.io.edges import Choice
+from sgrl_dgl.io.edges import ColumnChoice
 from sgrl_dgl.io.ids import find
 from sgrl_dgl.io.numbers import parse_floats
 from sgrl_dgl.io.table import Column, Table
@@ -22,7 +22,7 @@ MIN_RIVAL_MATCHING_SHARE = 0.9
 MIN_KEY_DISTINCT_SHARE = 0.9  # A column with so many distinct values a row may be a key.
 
 
-def find_id_column(table: Table, choice: Choice, argument: str, node_ids: pd.Index) -> Column:
+def find_id_column(table: Table, choice: ColumnChoice, argument: str, node_ids: pd.Index) -> Column:
     """Return the column of node ids: the one chosen with `argument`, or else a guess."""
     if choice is None:
         ids = _guess_id_column(table, node_ids, f"say which with {arg(argument)}")

@@ -45,7 +45,7 @@ def _read_table(path: Path, source: Path | io.BytesIO, role: str) -> Table:
         # pandas stores its index last. It goes first here, as in the frame's CSV.
         frame = frame.rename(columns=lambda name: _UNNAMED_INDEX.sub("", name))
         unnamed_first = np.argsort(frame.columns != "", kind="stable")
-        table = Table.of_frame(path, frame.iloc[:, unnamed_first])
+        table = Table.from_frame(path, frame.iloc[:, unnamed_first])
     blank = table.is_blank()
 
     index = _range_index(parts)

@@ -32,7 +32,7 @@ class Column:
     name: str | None = None
 
     @classmethod
-    def of_text(
+    def from_text(
         cls, cells: np.ndarray | pd.api.extensions.ExtensionArray, name: str | None = None
     ) -> "Column":
         """Return a column of these strings, stripped of the spaces around them."""
@@ -55,7 +55,7 @@ class Column:
         if pd.api.types.is_float_dtype(cells.dtype):
             numbers = np.append(values.to_numpy(np.float64), np.nan)
             return cls(codes % len(numbers), numbers, name).take(slice(None))
-        texts = cls.of_text(np.array([*map(_value_as_text, values.tolist()), ""], object))
+        texts = cls.from_text(np.array([*map(_value_as_text, values.tolist()), ""], object))
         return cls(texts.codes[codes], texts.values, name).take(slice(None))
 
     @classmethod
@@ -69,7 +69,7 @@ class Column:
             vectors = np.full((len(arrays), len(lists[0])), np.nan)
             vectors[np.array([array.ndim > 0 for array in arrays])] = lists
             return cls(np.arange(len(vectors)), vectors, name)
-        return cls.of_text(np.array([_array_as_text(array) for array in arrays], object), name)
+        return cls.from_text(np.array([_array_as_text(array) for array in arrays], object), name)
 
     @property
     def numbers(self) -> np.ndarray | None:
@@ -113,7 +113,7 @@ class Column:
 
     def map_values(self, function: Callable[[str], str]) -> "Column":
         """Return a column with `function(value)` in the place of each value."""
-        mapped = Column.of_text(np.array([function(value) for value in self.values], object))
+        mapped = Column.from_text(np.array([function(value) for value in self.values], object))
         return Column(mapped.codes[self.codes], mapped.values, self.name)
 
     def is_called(self, pattern: str) -> bool:
@@ -154,7 +154,7 @@ class Table:
     has_implicit_index: bool = False
 
     @classmethod
-    def of_frame(cls, path: Path, frame: pd.DataFrame) -> "Table":
+    def from_frame(cls, path: Path, frame: pd.DataFrame) -> "Table":
         """Return the frame's columns as a table. Its index is left out."""
         if frame.empty:
             raise InputError(f"{path} has no rows, or no columns")
@@ -269,10 +269,10 @@ class Table:
         titles = []
         for position, column in enumerate(self.columns, start=1):
             titles.append(repr(column.name) if column.name else str(position))
-        return listing(titles)
+        return join_names(titles)
 
 
-def listing(names: list[str], limit: int = 12) -> str:
+def join_names(names: list[str], limit: int = 12) -> str:
     """Return the names joined by commas, with an ellipsis if there are more than `limit`."""
     if len(names) > limit:
         names = [*names[: limit - 2], "…", names[-1]]

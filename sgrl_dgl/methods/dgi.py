@@ -1,14 +1,13 @@
 """DGI: Veličković, Fedus, Hamilton, Liò, Bengio and Hjelm, "Deep Graph Infomax", ICLR 2019."""
 
-from typing import Any
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from sgrl_dgl.methods.base import Method, NewEncoder
+from sgrl_dgl.features.preprocessing import Preprocessor
 from sgrl_dgl.nn.batch import Batch
-from sgrl_dgl.nn.draws import glorot
+from sgrl_dgl.nn.seeding import glorot
+from sgrl_dgl.training.method import MakeEncoder, Method
 from sgrl_dgl.training.settings import Settings
 
 
@@ -18,15 +17,19 @@ class DGI(Method):
     DEFAULTS = Settings("paper", epochs=300, online_lr=1e-3, target_lr=0.0, hidden_dim=256, hops=0)
 
     @classmethod
-    def build(cls, settings: Settings, preprocessor: Any, encoder: NewEncoder) -> Method:
-        return cls(encoder(), settings.hidden_dim)
+    def build(
+        cls, settings: Settings, preprocessor: Preprocessor, make_encoder: MakeEncoder
+    ) -> Method:
+        return cls(make_encoder(), settings.hidden_dim)
 
     def __init__(self, online: nn.Module, width: int) -> None:
         super().__init__()
-        self.online, self.discriminator = online, glorot(width, width)
+        self.online = online
+        self.discriminator = glorot(width, width)
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
-        real, corrupted = self.embed(batch), self.online(*batch.shuffled())
-        direction = self.discriminator @ torch.sigmoid(real.mean(0))
+        real = self.embed(batch)
+        corrupted = self.online(*batch.shuffled_input())
+        direction = self.discriminator @ torch.sigmoid(real.mean(0))  # W s
         likelihood = F.logsigmoid(real @ direction) + F.logsigmoid(-(corrupted @ direction))
         return {"discrimination": -likelihood.mean() / 2}

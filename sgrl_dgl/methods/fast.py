@@ -1,11 +1,14 @@
-"""The `fast` recipe: four views of a node, side by side. It is ours; see docs/method.md."""
+"""The `fast` recipe, which is this project's own: several views of a node, side by side.
+
+`features/views/` has the views. This file trains the encoders that two of them read.
+docs/method.md gives the losses.
+"""
 
 import copy
 import dataclasses
 import functools
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,220 +17,249 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sgrl_dgl import ops
-from sgrl_dgl.data.convert import Inputs
-from sgrl_dgl.errors import InputError
-from sgrl_dgl.features.position import Position, Reader
-from sgrl_dgl.features.principal import Principal, count_columns, fit_principal
-from sgrl_dgl.features.role import Role
-from sgrl_dgl.features.structure import Structure
-from sgrl_dgl.matrices import FeatureMatrix
-from sgrl_dgl.messages import arg
-from sgrl_dgl.methods.base import Method, NewEncoder, Sizes
-from sgrl_dgl.methods.sgrl import SGRLModel
+from sgrl_dgl.data.graph_data import GraphSize
+from sgrl_dgl.features.balancing import summarise_columns
+from sgrl_dgl.features.host_graph import HostGraph
+from sgrl_dgl.features.preprocessing import Preprocessor
+from sgrl_dgl.features.principal import PrincipalProjection
+from sgrl_dgl.features.views import VIEWS
+from sgrl_dgl.features.views.base import EncoderView, FeatureQuality, GraphView
+from sgrl_dgl.features.views.stack import GraphViewStack
+from sgrl_dgl.matrices import FeatureMatrix, NodeRows
+from sgrl_dgl.methods.fast_constants import FastConstants
+from sgrl_dgl.methods.sgrl import PaperSGRL
 from sgrl_dgl.nn.alignment import alignment_loss
 from sgrl_dgl.nn.batch import Batch
-from sgrl_dgl.nn.draws import dropout
 from sgrl_dgl.nn.encoders import Encoder, NodeEncoder
-from sgrl_dgl.nn.neighbourhood import Neighbourhood
+from sgrl_dgl.nn.seeding import dropout
 from sgrl_dgl.ops.dense import unit_rows
-from sgrl_dgl.training.settings import OWN_ENCODER, Settings
+from sgrl_dgl.storage import State
+from sgrl_dgl.training.method import MakeEncoder, Method
+from sgrl_dgl.training.settings import USER_ENCODER, Settings
 
-# An embedding's groups of columns, in order, and the view that each belongs to.
-COLUMNS = {
-    "neighbourhood": "neighbourhood",
-    "learned": "own",
-    "given": "own",
-    "near": "position",
-    "far": "position",
-    "role": "role",
-}
-LEAST_COLUMNS = np.array([16, 16, 16, 16, 16, 4])  # Of each. Fewer would be mostly noise.
-MOST_ROLE_COLUMNS = 26
-EDGES_PER_STEP, MOST_STEPS = 100, 400
-TINY = 1e-4  # Keeps a logarithm finite.
+# One step for so many edges, within these bounds. More would learn a few edges by heart.
+EDGES_PER_STEP = 100
+MIN_STEPS = 150
+MAX_STEPS = 400
+LOG_EPSILON = 1e-4  # Keeps a logarithm finite.
 
 
-@dataclass(frozen=True)
-class FastParts:
-    """`Settings.parts`, so a model keeps those that it was made with."""
+class _ViewLosses(NamedTuple):
+    """The terms that train one encoder."""
 
-    # For each of COLUMNS: its share of the width, and the length of its rows.
-    shares: tuple[float, ...] = (12, 11, 8, 10, 5, 2)
-    weights: tuple[float, ...] = (0.8, 0.8, 0.55, 0.55, 0.4, 0.25)
-    bare_shares: tuple[float, ...] = (2, 0, 0, 12, 7, 2)  # For a graph without features.
-    bare_weights: tuple[float, ...] = (0.5, 0, 0, 1, 0.9, 0.4)
-    least_trust: float = 0.2  # What is left of the features' weights if they look like noise.
-    unlike: float = 2  # What the given features gain where neighbours are not alike.
-    rank: int = 128
-    taper: float = 0.1
-    nodes: int = 256  # Of a step.
-    dropout: float = 0.3
-    uniformity: float = 1.5
-    own_centre_away: float = 0.3
-    last_lr: float = 0.1  # The share of the learning rates that is left at the end.
+    pull: Tensor  # Draws a node toward its neighbours: the alignment, or the attraction.
+    scattering: Tensor
+    uniformity: Tensor  # Over this process's nodes only.
 
 
-def widths(settings: Settings, has_features: bool) -> list[int]:
-    """Of each of COLUMNS. What rounding leaves goes to the one with the largest share."""
-    shares = np.array(settings.parts.shares if has_features else settings.parts.bare_shares, float)
-    shares *= [view not in settings.without for view in COLUMNS.values()]
-    if not shares[0 if has_features else 3 :].any():
-        left = "every view" if has_features else "position and role, and there are no features"
-        raise InputError(f"{arg('without')} leaves out {left}")
-    for group in np.argsort(shares, kind="stable"):  # In a narrow embedding, the least make way.
-        is_narrow = settings.hidden_dim * shares[group] < LEAST_COLUMNS[group] * shares.sum()
-        shares[group] *= not (is_narrow and np.count_nonzero(shares) > 1)
-    found = (settings.hidden_dim * shares / shares.sum()).astype(int)
-    found[-1] = min(found[-1], MOST_ROLE_COLUMNS)
-    found[shares.argmax()] += settings.hidden_dim - found.sum()
-    return found.tolist()
+class FastSGRL(PaperSGRL):
+    """`online` and `target` are SGRL's pair of encoders, without a predictor, for the neighbourhood
+    view. `own` reads each node alone, for the own view.
 
-
-class FastModel(SGRLModel):
-    """The two views that read features. Position and role are its `structure`.
-
-    The neighbourhood's is SGRL's pair of encoders, without a predictor. `own` reads a node alone.
+    An epoch is one step on a few random nodes, so it costs the same on any graph.
     """
 
-    DEFAULTS = Settings("fast", 150, 6e-3, 6e-3, hidden_dim=768, momentum=0.98, parts=FastParts())
-    TUNED: ClassVar = {}
-    WITHOUT: ClassVar = SGRLModel.WITHOUT | {view: {} for view in COLUMNS.values()}
-    HEADS = 0
-    TRAINS_AS_WELL_IN_BATCHES, EPOCHS_PER_BATCH = True, 8
+    DEFAULTS = Settings(
+        "fast",
+        epochs=MIN_STEPS,
+        online_lr=6e-3,
+        target_lr=6e-3,
+        hidden_dim=768,
+        momentum=0.98,
+        constants=FastConstants.from_views(),
+    )
+    TUNED_DEFAULTS: ClassVar = {}
+    ABLATIONS: ClassVar = PaperSGRL.ABLATIONS | {view.name: {} for view in VIEWS}
     PRECISIONS = Method.PRECISIONS
+    TRAINS_AS_WELL_IN_BATCHES = True
+    EPOCHS_PER_BATCH = 8
+    NUM_HEADS = 0
 
-    weights: Tensor  # Of its three groups of columns.
+    weights: Tensor  # The length of a row in each block of the encoder views.
 
     @classmethod
-    def defaults(cls, sizes: Sizes) -> Settings:
-        """More steps would learn a few edges by heart, and gain nothing without features."""
-        _, edges, features = sizes
-        steps = np.clip(edges // EDGES_PER_STEP * (features > 0), cls.DEFAULTS.epochs, MOST_STEPS)
-        return dataclasses.replace(cls.DEFAULTS, epochs=int(steps))
+    def defaults(cls, size: GraphSize) -> Settings:
+        if size.features == 0:  # More steps gain nothing there.
+            return cls.DEFAULTS
+        steps = min(max(size.edges // EDGES_PER_STEP, MIN_STEPS), MAX_STEPS)
+        return dataclasses.replace(cls.DEFAULTS, epochs=steps)
 
     @staticmethod
-    def preprocessing(
-        settings: Settings, x: FeatureMatrix, graph: Neighbourhood, rows: np.ndarray | None
-    ) -> Principal:
-        parts = settings.parts
-        return fit_principal(x, graph, parts.rank, parts.taper, True, settings.seed, rows)
+    def read_constants(state: State) -> FastConstants:
+        return FastConstants.from_state_dict(state)
 
     @staticmethod
-    def dense_columns(x: FeatureMatrix) -> int:
-        return int(np.sum(~count_columns(x)[0]))
-
-    @staticmethod
-    def projection(settings: Settings) -> int:
-        return settings.parts.rank
-
-    @staticmethod
-    def structure_width(settings: Settings, has_features: bool) -> int:
-        return sum(widths(settings, has_features)[3:])
-
-    @staticmethod
-    def structure(
-        settings: Settings, inputs: Inputs, graph: Neighbourhood, read: Reader | None
-    ) -> Structure:
-        *_, near, far, role = widths(settings, read is not None)
-        weights = settings.parts.bare_weights if read is None else settings.parts.weights
-        return Structure(
-            np.array(weights[3:5] * (near > 0) + weights[5:] * (role > 0)),
-            Position.fit(inputs, graph, read, near, far, settings.seed) if near else None,
-            Role.fit(inputs, graph, role) if role else None,
+    def fit_preprocessor(
+        settings: Settings, features: NodeRows, graph: HostGraph, sample: np.ndarray | None
+    ) -> PrincipalProjection:
+        constants = FastConstants.of(settings)
+        return PrincipalProjection.fit(
+            features, graph, constants.rank, constants.taper, settings.seed, sample
         )
 
-    @classmethod
-    def build(cls, settings: Settings, preprocessor: Any, encoder: NewEncoder) -> Method:
-        parts, has_features = settings.parts, isinstance(preprocessor, Principal)
-        width, learned, given, *_ = widths(settings, has_features)
-        spare = max(0, given - preprocessor.out_dim)
-        learned, given = learned + spare, given - spare
-        weights = np.array((parts.weights if has_features else parts.bare_weights)[:3], float)
-        if has_features:  # Features that might be noise must not drown the structure.
-            weights *= parts.least_trust + (1 - parts.least_trust) * preprocessor.trust
-            weights[2] *= 1 + parts.unlike * (preprocessor.trust - preprocessor.likeness)
-        # A user's encoder is promised `hidden_dim`.
-        online = encoder() if settings.encoder == OWN_ENCODER else encoder(width=max(1, width))
-        if isinstance(online, Encoder):
-            online.orthogonalise()
-        own = NodeEncoder(preprocessor.out_dim, learned) if learned else None
-        return cls(online, own, (width, learned, given), weights, settings)
+    @staticmethod
+    def count_dense_columns(features: FeatureMatrix) -> int:
+        return int(np.sum(~summarise_columns(features).is_count))
+
+    @staticmethod
+    def projection_rank(settings: Settings) -> int:
+        return FastConstants.of(settings).rank
+
+    @staticmethod
+    def graph_views(settings: Settings, has_features: bool) -> GraphViewStack:
+        views = FastConstants.of(settings).views(settings, has_features)
+        return GraphViewStack([view for view in views if isinstance(view, GraphView)])
 
     @staticmethod
     def depth(settings: Settings) -> int:
         return settings.layers + max(settings.hops, 1)  # The target takes a hop of its own.
 
     @staticmethod
-    def steps_per_epoch(settings: Settings, nodes: int) -> int:
-        return 1  # On a sample of the nodes.
+    def steps_per_epoch(settings: Settings, num_nodes: int) -> int:
+        return 1
 
     @staticmethod
-    def decay(settings: Settings, epoch: int) -> float:
-        return settings.parts.last_lr ** (epoch / max(1, settings.epochs))
+    def lr_factor(settings: Settings, epoch: int) -> float:
+        return FastConstants.of(settings).final_lr_factor ** (epoch / max(1, settings.epochs))
+
+    @classmethod
+    def build(
+        cls, settings: Settings, preprocessor: Preprocessor, make_encoder: MakeEncoder
+    ) -> Method:
+        neighbourhood_view, own_view = _fit_encoder_views(settings, preprocessor)
+        if settings.encoder == USER_ENCODER:
+            online = make_encoder()  # A user's factory is promised `hidden_dim`.
+        else:
+            online = make_encoder(width=max(1, neighbourhood_view.encoder_width))
+            assert isinstance(online, Encoder)
+            online.orthogonalise()
+        own = None
+        if own_view.encoder_width:
+            own = NodeEncoder(preprocessor.out_dim, own_view.encoder_width)
+        return cls(online, own, [neighbourhood_view, own_view], settings)
 
     def __init__(
         self,
         online: nn.Module,
         own: NodeEncoder | None,
-        widths: tuple[int, int, int],
-        weights: np.ndarray,
+        views: list[EncoderView],
         settings: Settings,
     ) -> None:
         super().__init__(online, copy.deepcopy(online), nn.Identity(), settings.momentum)
-        self.own, self.widths, self.parts = own, widths, settings.parts
-        self.scatters = settings.target_lr > 0
-        self.register_buffer("weights", torch.from_numpy(weights))
-
-    def loss(self, batch: Batch) -> dict[str, Tensor]:
-        """TCM takes one random walk from each node, so a step's cost is the same on any graph."""
-        nodes, parts = batch.some_nodes(self.parts.nodes), self.parts
-        pairs, average = _pairs(len(nodes), batch.nodes.device), batch.average
-
-        walked = batch.with_walks(nodes, len(batch.topology))
-        h_online = self.online(batch.layers, batch.features, walked)
-        h_target = self.target(*batch.view(2), walked[: len(nodes)])
-        h_topology, scattering = ops.tcm_scatter(pairs, h_online, h_target, average=average)
-        losses = {"alignment": average(alignment_loss(self.predictor, h_topology, h_target))}
-        u = unit_rows(h_topology)
-        uniformity, attraction = _uniformity(u, u), {}
-
-        if self.own is not None:
-            x = batch.features.tensor[batch.with_walks(nodes, 1)]
-            u = unit_rows(self.own(dropout(x, parts.dropout)))
-            sums, centre_away = ops.tcm_scatter(pairs, u, u, average=average)
-            closeness = sums.square().sum(1) / 4  # (1 + cos) / 2, of a node and its neighbour.
-            attraction = {"attraction": average(-(closeness + TINY).log().mean())}
-            scattering = scattering + parts.own_centre_away * centre_away
-            uniformity = uniformity + _uniformity(*u.chunk(2))
-
-        spread = {"scattering": scattering, "uniformity": parts.uniformity * average(uniformity)}
-        if not self.scatters:  # They are still logged.
-            spread = {name: term.detach() + 0 * term for name, term in spread.items()}
-        return losses | spread | attraction
+        self.own = own
+        self.views = views  # For `online`, then for `own`.
+        self.constants = FastConstants.of(settings)
+        self.trains_on_scattering = settings.target_lr > 0
+        weights = [weight for view in views for weight in view.block_weights]
+        self.register_buffer("weights", torch.tensor(weights, dtype=torch.float64))
 
     def parameter_groups(self) -> dict[str, Iterable[nn.Parameter]]:
-        own = [] if self.own is None else self.own.parameters()
-        return {"online": [*self.online.parameters(), *own], "target": self.target.parameters()}
+        online = list(self.online.parameters())
+        if self.own is not None:
+            online += self.own.parameters()
+        return {"online": online, "target": self.target.parameters()}
+
+    def loss(self, batch: Batch) -> dict[str, Tensor]:
+        constants = self.constants
+        nodes = batch.sample_outputs(constants.nodes_per_step)
+        alignment, scattering, uniformity = self._neighbourhood_losses(batch, nodes)
+        own_terms = {}
+        if self.own is not None:
+            own = self._own_losses(self.own, batch, nodes)
+            own_terms["attraction"] = own.pull
+            scattering = scattering + constants.own_scattering_weight * own.scattering
+            uniformity = uniformity + own.uniformity
+        uniformity = constants.uniformity_weight * batch.average(uniformity)
+
+        if not self.trains_on_scattering:
+            scattering = _with_zero_gradient(scattering)
+            uniformity = _with_zero_gradient(uniformity)
+        terms = {"alignment": alignment, "scattering": scattering, "uniformity": uniformity}
+        return terms | own_terms
+
+    def _neighbourhood_losses(self, batch: Batch, nodes: np.ndarray) -> _ViewLosses:
+        """The paper's losses, with the end of one random walk from each node in place of Â^k."""
+        count = len(nodes)
+        rows = batch.starts_and_ends(nodes, steps=len(batch.topology))
+        h_online = self.online(batch.layers, batch.features, rows)  # [2 count, width]
+        h_target = self.target(*batch.smoothed_input(), rows[:count])  # [count, width]
+        h_topology, scattering = ops.tcm_scatter(
+            _start_to_end(count, batch.nodes.device), h_online, h_target, average=batch.average
+        )
+        alignment = batch.average(alignment_loss(self.predictor, h_topology, h_target))
+        u = unit_rows(h_topology)
+        return _ViewLosses(alignment, scattering, _uniformity(u, u))
+
+    def _own_losses(self, own: NodeEncoder, batch: Batch, nodes: np.ndarray) -> _ViewLosses:
+        """Draw each node toward one random neighbour, and push all other pairs apart."""
+        x = batch.features.tensor[batch.starts_and_ends(nodes, steps=1)]
+        u = unit_rows(own(dropout(x, self.constants.dropout)))  # The nodes, then their neighbours.
+        pair_sums, scattering = ops.tcm_scatter(
+            _start_to_end(len(nodes), batch.nodes.device), u, u, average=batch.average
+        )
+        closeness = pair_sums.square().sum(1) / 4  # (1 + cos) / 2, for unit rows.
+        attraction = batch.average(-(closeness + LOG_EPSILON).log().mean())
+        return _ViewLosses(attraction, scattering, _uniformity(*u.chunk(2)))
+
+    def embed(self, batch: Batch) -> Tensor:
+        h = self.before_tcm(batch, self.online(batch.layers, batch.features))
+        return self.after_tcm(batch, ops.tcm(batch.topology, h, len(batch.topology)))
 
     def before_tcm(self, batch: Batch, h_online: Tensor) -> Tensor:
-        if h_online.shape[1] != (width := self.widths[0]):
+        """Set both encoders' outputs side by side, so that one pass over the edges smooths both."""
+        width = self.views[0].encoder_width
+        if h_online.shape[1] != width:  # It is a user's encoder, or the view has no columns.
             h_online = F.adaptive_avg_pool1d(h_online, max(1, width))[:, :width]
         if self.own is None:
             return h_online
-        return torch.cat([h_online, self.own(batch.features.tensor[: len(h_online)])], 1)
+        h_own = self.own(batch.features.tensor[: len(h_online)])
+        return torch.cat([h_online, h_own], 1)
 
-    def output(self, batch: Batch, h_topology: Tensor) -> Tensor:
-        given = batch.features.tensor[: len(h_topology), : self.widths[2]]
-        views = *h_topology.split([*self.widths[:2]], 1), given
-        return torch.cat([w * unit_rows(h) for w, h in zip(self.weights, views, strict=True)], 1)
+    def after_tcm(self, batch: Batch, h_topology: Tensor) -> Tensor:
+        """Let each view make its blocks, and scale their rows to the blocks' weights."""
+        features = batch.features.tensor[: len(h_topology)]
+        outputs = h_topology.split([view.encoder_width for view in self.views], 1)
+        blocks = []
+        for view, output in zip(self.views, outputs, strict=True):
+            blocks += view.transform(output, features)
+        weighted = zip(self.weights, blocks, strict=True)
+        return torch.cat([weight * unit_rows(block) for weight, block in weighted], 1)
+
+
+def _fit_encoder_views(settings: Settings, preprocessor: Preprocessor) -> list[EncoderView]:
+    """Return the neighbourhood view and the own view, weighted by how good the features look."""
+    constants = FastConstants.of(settings)
+    has_features = isinstance(preprocessor, PrincipalProjection)
+    all_views = constants.views(settings, has_features)
+    views = [view for view in all_views if isinstance(view, EncoderView)]
+    if isinstance(preprocessor, PrincipalProjection):
+        floor = constants.min_feature_weight
+        heterophily = preprocessor.trust - preprocessor.homophily
+        quality = FeatureQuality(
+            width=preprocessor.out_dim,
+            weight_factor=floor + (1 - floor) * preprocessor.trust,
+            heterophily_factor=1 + constants.heterophily_gain * heterophily,
+        )
+        for view in views:
+            view.fit(quality)
+    return views
 
 
 def _uniformity(u: Tensor, others: Tensor) -> Tensor:
-    """-mean log (1 - cos) / 2, over the pairs of different rows."""
-    return -((1 - u @ others.T) / 2 + TINY).log().fill_diagonal_(0).mean()
+    """Return the mean of -log((1 - cos) / 2), over the pairs of different unit rows."""
+    return -((1 - u @ others.T) / 2 + LOG_EPSILON).log().fill_diagonal_(0).mean()
+
+
+def _with_zero_gradient(term: Tensor) -> Tensor:
+    """Keep the term's value for the log. A gradient of 0 still reaches each of its parameters, as
+    data-parallel training requires."""
+    return term.detach() + 0 * term
 
 
 @functools.lru_cache(maxsize=8)
-def _pairs(count: int, device: torch.device) -> ops.Adjacency:
-    """The block from [nodes, their partners] to the nodes. All steps share it."""
+def _start_to_end(count: int, device: torch.device) -> ops.Adjacency:
+    """Return the block that gives each of `count` starts the row of its walk's end.
+
+    Its inputs are the starts, then the ends. With it, TCM adds the two rows of each walk.
+    """
     return ops.Adjacency(sp.eye_array(count, 2 * count, k=count)).to(device)

@@ -1,87 +1,108 @@
 """GRACE: Zhu, Xu, Yu, Liu, Wu and Wang, "Deep Graph Contrastive Representation Learning", 2020."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
+from torch.autograd.function import FunctionCtx, once_differentiable
 
-from sgrl_dgl.methods.base import Method, NewEncoder
+from sgrl_dgl.features.preprocessing import Preprocessor
 from sgrl_dgl.nn.batch import Batch
-from sgrl_dgl.nn.draws import Linear
+from sgrl_dgl.nn.seeding import Linear
 from sgrl_dgl.ops import dense
+from sgrl_dgl.training.method import MakeEncoder, Method
 from sgrl_dgl.training.settings import Settings
 
-PROJECTION = 64
+PROJECTION_WIDTH = 64
 
 
 class GRACE(Method):
-    """InfoNCE: a node's two views attract, and all other nodes of both views repel."""
+    """InfoNCE on two augmented graphs: a node's two embeddings attract, and all others repel."""
 
     DEFAULTS = Settings(
-        "paper", epochs=100, online_lr=2e-3, target_lr=0.0, hidden_dim=256, hops=0, layers=2,
-        drop_edges=(0.3, 0.5), drop_features=(0.1, 0.1), temperature=0.3,
-    )  # fmt: skip
-    READS = "drop_edges", "drop_features", "temperature"
-    VIEWS = 2
+        "paper",
+        epochs=100,
+        online_lr=2e-3,
+        target_lr=0.0,
+        hidden_dim=256,
+        hops=0,
+        layers=2,
+        drop_edges=(0.3, 0.5),
+        drop_features=(0.1, 0.1),
+        temperature=0.3,
+    )
+    OWN_SETTINGS = "drop_edges", "drop_features", "temperature"
+    GRAPHS_PER_STEP = 2
 
     @classmethod
-    def build(cls, settings: Settings, preprocessor: Any, encoder: NewEncoder) -> Method:
+    def build(
+        cls, settings: Settings, preprocessor: Preprocessor, make_encoder: MakeEncoder
+    ) -> Method:
         assert settings.temperature is not None
-        return cls(encoder(), settings.hidden_dim, settings.drops, settings.temperature)
+        return cls(make_encoder(), settings.hidden_dim, settings.drop_rates, settings.temperature)
 
-    def __init__(self, online: nn.Module, width: int, drops: Sequence, temperature: float) -> None:
+    def __init__(
+        self,
+        online: nn.Module,
+        width: int,
+        drop_rates: Sequence[tuple[float, float]],
+        temperature: float,
+    ) -> None:
         super().__init__()
-        self.online, self.drops, self.temperature = online, drops, temperature
+        self.online = online
+        self.drop_rates = drop_rates
+        self.temperature = temperature
         # No biases: they would outweigh the first, tiny embeddings, and make all rows alike.
         self.projector = nn.Sequential(
-            Linear(width, width, bias=False), nn.ELU(), Linear(width, PROJECTION, bias=False)
+            Linear(width, width, bias=False), nn.ELU(), Linear(width, PROJECTION_WIDTH, bias=False)
         )
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
-        u = self.projected_views(batch)
+        u = self.project_both(batch)
         first, second = u.chunk(2)
         return {
             "positive": -(first * second).sum(1).mean() / self.temperature,
             "negative": negative_term(u, self.temperature),
         }
 
-    def projected_views(self, batch: Batch) -> Tensor:
-        """Unit rows, [2N, PROJECTION]: the first view's, then the second's."""
-        h = torch.cat([self.online(*batch.thinned(*rates)) for rates in self.drops])
+    def project_both(self, batch: Batch) -> Tensor:
+        """Return unit rows, [2N, PROJECTION_WIDTH]: for each augmented graph in turn."""
+        h = torch.cat([self.online(*batch.augmented_input(*rates)) for rates in self.drop_rates])
         return dense.unit_rows(self.projector(h))
 
 
 def negative_term(u: Tensor, temperature: float) -> Tensor:
-    """mean_i log Σ_{j≠i} exp(u_i·u_j / t), in chunks of rows, so never N×N."""
+    """Return mean_i log Σ_{j≠i} exp(u_i·u_j / t). It goes by chunks of rows, so never holds N×N."""
     return _NegativeTerm.apply(u, temperature)
 
 
 class _NegativeTerm(torch.autograd.Function):
-    """Takes each chunk's gradient while its softmax is at hand."""
+    """Takes each chunk's gradient in the forward pass, while its softmax is at hand."""
 
     @staticmethod
-    def forward(ctx: Any, u: Tensor, temperature: float) -> Tensor:
-        total, columns = u.new_zeros(()), u.T.contiguous()
+    def forward(ctx: FunctionCtx, u: Tensor, temperature: float) -> Tensor:
+        total = u.new_zeros(())
         grad = torch.zeros_like(u)
-        for rows, logits in _logits(u, temperature):
+        u_transposed = u.T.contiguous()
+        for rows, logits in _chunks_of_logits(u, temperature):
             largest = logits.amax(1, keepdim=True)
-            weights = logits.sub_(largest).exp_()
-            sums = weights.sum(1, keepdim=True)
+            exponentials = logits.sub_(largest).exp_()
+            sums = exponentials.sum(1, keepdim=True)
             total += (sums.log() + largest).sum()
-            grad[rows] += dense.linear(weights, columns) / sums
-            grad += dense.linear((u[rows] / sums).T, weights.T).T
+            grad[rows] += dense.linear(exponentials, u_transposed) / sums  # Through u_i.
+            grad += dense.linear((u[rows] / sums).T, exponentials.T).T  # Through u_j.
         ctx.save_for_backward(grad / (temperature * len(u)))
         return total / len(u)
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, scale: Tensor) -> tuple:
-        return ctx.saved_tensors[0] * scale, None
+    def backward(ctx: FunctionCtx, grad_output: Tensor) -> tuple[Tensor, None]:
+        (grad,) = ctx.saved_tensors  # type: ignore[attr-defined]
+        return grad * grad_output, None
 
 
-def _logits(u: Tensor, temperature: float) -> Iterator[tuple[slice, Tensor]]:
+def _chunks_of_logits(u: Tensor, temperature: float) -> Iterator[tuple[slice, Tensor]]:
+    """Yield ranges of rows, with their u_i·u_j / t for every j. The entry j = i is -inf."""
     for rows in dense.row_chunks(u, len(u)):
         logits = dense.linear(u[rows] / temperature, u)
         logits.diagonal(rows.start).fill_(-torch.inf)

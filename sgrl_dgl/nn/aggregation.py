@@ -78,7 +78,7 @@ class DglAggregation:
     ) -> None:
         self.matrix = matrix  # [output nodes, input nodes]
         self.like = like
-        self.graph = graph_like(matrix, like)
+        self.graph = to_dgl_graph(matrix, like)
         self.dst_scale = _as_column(dst_scale, like)
         self.src_scale = _as_column(src_scale, like)
         self.loops = None if loops is None else _as_column(loops, like)
@@ -89,7 +89,7 @@ class DglAggregation:
         transposed = self.matrix.T.tocsr()
         if self.matrix.shape == transposed.shape and (self.matrix != transposed).nnz == 0:
             return self.graph
-        return graph_like(transposed, self.like)
+        return to_dgl_graph(transposed, self.like)
 
     def __call__(self, h: Tensor, sparse_factor: ops.Adjacency | None = None) -> Tensor:
         """Aggregate h, or the product `sparse_factor · h`, which is then never held whole."""
@@ -139,7 +139,7 @@ class DglAggregation:
 Aggregation = KernelAggregation | DglAggregation
 
 
-def graph_like(matrix: sp.csr_array, like: Tensor) -> "DGLGraph":
+def to_dgl_graph(matrix: sp.csr_array, like: Tensor) -> "DGLGraph":
     """Return the matrix as a DGL graph on `like`'s device, with any weights in `like`'s dtype."""
     graph = graphs.to_graph(matrix)
     if graphs.WEIGHT in graph.edata:

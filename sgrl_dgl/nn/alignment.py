@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from sgrl_dgl.nn.draws import Linear
+from sgrl_dgl.nn.seeding import Linear
 from sgrl_dgl.ops import dense
 from sgrl_dgl.ops.autograd_context import AutogradContext
-from sgrl_dgl.ops.torch_kernels import wide
+from sgrl_dgl.ops.torch_kernels import compute_dtype
 
 
 @torch.no_grad()
@@ -122,7 +122,7 @@ class _AlignmentInChunks(torch.autograd.Function):
     def forward(
         ctx: AutogradContext, predictor: nn.Module, h: Tensor, target: Tensor, *parameters: Tensor
     ) -> Tensor:
-        loss = h.new_zeros((), dtype=wide(h.dtype))
+        loss = h.new_zeros((), dtype=compute_dtype(h.dtype))
         grad_h = dense.empty(h, *h.shape)
         parameter_grads = [torch.zeros_like(parameter) for parameter in parameters]
         for rows in dense.row_chunks(h, h.shape[1]):

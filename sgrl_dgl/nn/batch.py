@@ -1,158 +1,225 @@
-"""What a method sees in one step: the whole graph, or some nodes and a sample of their reach."""
+"""What a method sees in one step: the whole graph, or some nodes and a sample of their neighbours.
+
+A method can't tell which. It asks the batch for its encoders' arguments, for random walks, and to
+`average` a mean over the processes that share the batch.
+"""
 
 import dataclasses
 import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 import torch
-import torch.distributed as dist
 from torch import Tensor
 
 from sgrl_dgl import graphs, ops
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.matrices import FeatureMatrix
 from sgrl_dgl.nn import aggregation, encoders
-from sgrl_dgl.nn.draws import generator
-from sgrl_dgl.nn.features import ALL, AlteredFeatures, Features, FeatureTensor, Rows
+from sgrl_dgl.nn.features import AlteredFeatures, Features, FeatureTensor, LazyProduct
 from sgrl_dgl.nn.neighbourhood import Block, Neighbourhood
-from sgrl_dgl.ops.plan import moved
+from sgrl_dgl.nn.seeding import generator
+from sgrl_dgl.ops.plan import to_device
 
-View = tuple[list[Neighbourhood], Features]  # An encoder's arguments.
+if TYPE_CHECKING:
+    from dgl import DGLGraph
+
+
+class EncoderInput(NamedTuple):
+    """An encoder's arguments."""
+
+    layers: list[Neighbourhood]
+    features: Features | LazyProduct
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Each stage's output nodes are the first of its input nodes, as in DGL's blocks."""
+    """A graph and its features, prepared for the encoders and the ops. `from_graph` makes one.
 
-    features: Any  # `Features`; from `from_graph`, a tensor.
-    layers: Any  # A `Neighbourhood` for each layer of the encoder; from `from_graph`, a DGL graph.
-    topology: list[ops.Adjacency]  # One for each hop of TCM.
-    nodes: Tensor  # The numbers of the output nodes.
+    Attributes
+    ----------
+    layers, features
+        Call any encoder as `encoder(batch.layers, batch.features)`. From `from_graph` they are the
+        DGL graph, with a loop on every node, and a tensor. Don't change them in place.
+    topology : list of ops.Adjacency
+        Â, once for each hop of TCM. Pass it to the ops with the same number of `hops`.
+    nodes : Tensor
+        The numbers of the output nodes. As in DGL's blocks, each stage's output nodes are the first
+        of its input nodes.
+
+    Examples
+    --------
+    >>> import scipy.sparse as sp, torch
+    >>> from sgrl_dgl.nn import Encoder
+    >>> batch = Batch.from_graph(sp.eye_array(5, k=1), torch.rand(5, 3))
+    >>> Encoder(3, 8)(batch.layers, batch.features).shape
+    torch.Size([5, 8])
+    """
+
+    features: Features
+    layers: "list[Neighbourhood] | DGLGraph"  # One for each layer of the encoder.
+    topology: list[ops.Adjacency]
+    nodes: Tensor
 
     @classmethod
     def from_graph(
         cls,
-        graph: Any,
+        graph: "DGLGraph | sp.sparray",
         features: Tensor | FeatureMatrix,
         layers: int = 1,
         hops: int = 1,
         device: torch.device | str = "cpu",
     ) -> "Batch":
-        """A whole graph with its preprocessed features. `.layers` and `.features` suit any DGL
-        module, and a built-in encoder of `layers` layers."""
+        """Return the batch of a whole graph.
+
+        Parameters
+        ----------
+        graph : DGLGraph or SciPy sparse matrix
+            It is made undirected, and weighted by its entries or by `edata["weight"]`.
+        features : Tensor, NumPy array or SciPy sparse matrix, [nodes, columns]
+            The preprocessed features.
+        layers : int, default 1
+            The depth of the built-in encoders that will read it. Any DGL module can read it too.
+        hops : int, default 1
+            The hops of TCM.
+        device : str or torch.device, default "cpu"
+
+        Returns
+        -------
+        Batch
+
+        Examples
+        --------
+        >>> import scipy.sparse as sp, torch
+        >>> batch = Batch.from_graph(sp.eye_array(5, k=1), torch.rand(5, 3), hops=2)
+        >>> len(batch.topology)
+        2
+        """
         like = torch.empty(0, dtype=torch.float32, device=device)
-        whole = Neighbourhood(graphs.to_matrix(graph), like)
-        if features.ndim != 2 or features.shape[0] != whole.matrix.shape[0]:
+        adjacency = graphs.to_matrix(graph)
+        if features.ndim != 2 or features.shape[0] != adjacency.shape[0]:
             raise InputError(
-                f"expected a row of features for each of {whole.matrix.shape[0]} nodes, got shape "
+                f"expected a row of features for each of {adjacency.shape[0]} nodes, got shape "
                 f"{list(features.shape)}"
             )
-        batch = cls.of_whole(whole, Features.from_array(features, like), layers, hops)
+        x = Features.from_array(features, like)
+        batch = cls.from_whole(Neighbourhood(adjacency, like), x, layers, hops)
         if aggregation.dgl_supports(like.device):
             batch = dataclasses.replace(batch, layers=encoders.dgl_graph_for(batch.layers))
-        return dataclasses.replace(batch, features=FeatureTensor(batch.features, like))
+        # It stands for x in our encoders, and for a plain tensor in any other module.
+        return dataclasses.replace(batch, features=FeatureTensor(x, like))  # type: ignore[arg-type]
 
     @classmethod
-    def of_whole(cls, graph: Neighbourhood, x: Features, layers: int, hops: int) -> "Batch":
+    def from_whole(cls, graph: Neighbourhood, x: Features, layers: int, hops: int) -> "Batch":
+        """Return the batch of a whole graph that is prepared already."""
         nodes = torch.arange(x.shape[0], device=graph.like.device)
         return cls(x, [graph] * layers, [graph.a_hat for _ in range(hops)], nodes)
 
-    def view(self, reach: int = 1) -> View:
-        """Of the output nodes: each alone (0), the graph as it is (1), or with Â X for X (2)."""
-        if reach == 0:
-            return [layer.unlinked for layer in self.layers], self.features
-        return self.layers, self.features if reach == 1 else self.layers[0].gcn @ self.features
+    # An encoder's arguments, for an output with a row for each output node.
 
-    def thinned(self, drop_edges: float, drop_features: float) -> View:
-        """Without some undirected edges, and with the same columns masked for every node."""
+    def encoder_input(self) -> EncoderInput:
+        """Return the graph as it is."""
+        return EncoderInput(self.layers, self.features)
+
+    def smoothed_input(self) -> EncoderInput:
+        """Return the graph with Â X in place of X, so that the encoder sees one hop further."""
+        return EncoderInput(self.layers, self.layers[0].gcn @ self.features)
+
+    def augmented_input(self, drop_edges: float, drop_features: float) -> EncoderInput:
+        """Return the graph without some edges, and with some columns masked for every node."""
         graph = self.layers[0]
         edges = sp.triu(graph.matrix, format="csr")
-        kept = torch.rand(edges.nnz, generator=generator()) >= drop_edges
-        edges.data = edges.data * kept.numpy()
-        keep = torch.rand(self.features.shape[1], generator=generator()) >= drop_features
-        layers = [Neighbourhood(sp.csr_array(edges + edges.T), graph.like)] * len(self.layers)
-        return layers, AlteredFeatures(self.features, keep=keep.to(graph.like))
+        keeps_edge = torch.rand(edges.nnz, generator=generator()) >= drop_edges
+        edges.data = edges.data * keeps_edge.numpy()
+        thinned = Neighbourhood(sp.csr_array(edges + edges.T), graph.like)
+        keeps_column = torch.rand(self.features.shape[1], generator=generator()) >= drop_features
+        features = AlteredFeatures(self.features, keep=keeps_column.to(graph.like))
+        return EncoderInput([thinned] * len(self.layers), features)
 
-    def shuffled(self) -> View:
-        """Each node with the features of another."""
+    def shuffled_input(self) -> EncoderInput:
+        """Return the graph in which each node has the features of another."""
         order = torch.randperm(len(self.nodes), generator=generator()).to(self.nodes.device)
-        return self.layers, AlteredFeatures(self.features, order)
+        return EncoderInput(self.layers, AlteredFeatures(self.features, order))
 
-    def some_outputs(self, count: int) -> Rows:
-        """A random sample of the output nodes."""
-        device = self.nodes.device
-        return torch.randperm(len(self.nodes), device=device, generator=generator(device))[:count]
+    # Random draws. They give positions among the batch's nodes, not the graph's node numbers.
 
-    def some_nodes(self, count: int) -> np.ndarray:
-        """Output nodes drawn with replacement, in a time that does not depend on their number."""
+    def sample_outputs(self, count: int) -> np.ndarray:
+        """Draw output nodes with replacement, in a time that does not depend on their number."""
         return torch.randint(len(self.nodes), (count,), generator=generator()).numpy()
 
-    def with_walks(self, rows: np.ndarray, steps: int) -> Tensor:
-        """These output nodes, and then the end of a random walk from each."""
-        at = rows
-        for hop in self._hops_back(steps):
-            chances = torch.rand(len(at), dtype=torch.float64, generator=generator())
-            at = hop.neighbours(at, chances.numpy())
-        return moved(torch.from_numpy(np.concatenate([rows, at])), self.nodes.device)
+    def starts_and_ends(self, starts: np.ndarray, steps: int) -> Tensor:
+        """Take a random walk from each of these output nodes. Return the starts, then the ends."""
+        ends = starts
+        for hop in self._hops_from_outputs(steps):
+            uniform = torch.rand(len(ends), dtype=torch.float64, generator=generator())
+            ends = hop.random_neighbours(ends, uniform.numpy())
+        return to_device(torch.from_numpy(np.concatenate([starts, ends])), self.nodes.device)
 
-    def _hops_back(self, steps: int) -> list[Neighbourhood]:
-        return self.layers[:1] * steps
+    def _hops_from_outputs(self, steps: int) -> Sequence[Neighbourhood]:
+        return [self.layers[0]] * steps
 
     def average(self, mean: Tensor) -> Tensor:
-        """From a mean over the output nodes to the mean over those of every rank."""
+        """Turn a mean over the output nodes into the mean over those of every process."""
         return mean
 
 
 @dataclass(frozen=True)
 class SampledBatch(Batch):
+    """Some output nodes, with a sampled block for each hop that a step reaches."""
+
     blocks: list[Block]  # From the input to the output.
-    x: FeatureMatrix  # The preprocessed features of the first block's inputs.
-    share: float = 1  # Of the whole batch's output nodes, which the ranks divide among them.
-    ranks: int = 1
+    input_features: FeatureMatrix  # Preprocessed, for the first block's input nodes.
+    average_over_processes: Callable[[Tensor], Tensor]
 
     @classmethod
-    def of_blocks(
-        cls, blocks: list[Block], x: FeatureMatrix, outputs: np.ndarray, layers: int, hops: int
+    def from_blocks(
+        cls,
+        blocks: list[Block],
+        input_features: FeatureMatrix,
+        outputs: np.ndarray,
+        layers: int,
+        hops: int,
+        average: Callable[[Tensor], Tensor] = lambda mean: mean,
     ) -> "SampledBatch":
-        """The encoder and TCM take the last `layers + hops` blocks."""
-        taken = blocks[-(layers + hops) :]
-        nodes = moved(torch.from_numpy(outputs.copy()), taken[0].like.device)
-        topology = [block.a_hat for block in taken[layers:]]
-        return cls(_inputs(taken[0], x), taken[:layers], topology, nodes, blocks, x)
+        """TCM takes the last `hops` blocks, and the encoder the `layers` before those."""
+        used = blocks[-(layers + hops) :]
+        return cls(
+            features=_features_of_inputs(used[0], input_features),
+            layers=used[:layers],
+            topology=[block.a_hat for block in used[layers:]],
+            nodes=to_device(torch.from_numpy(outputs.copy()), used[0].like.device),
+            blocks=blocks,
+            input_features=input_features,
+            average_over_processes=average,
+        )
 
-    def view(self, reach: int = 1) -> View:
-        """No hop follows, so the last blocks serve."""
-        depth = len(self.layers)
-        layers: list[Neighbourhood] = [*self.blocks[-depth:]]
-        if reach == 2:
-            return layers, self._smoothed
-        layers = layers if reach == 1 else [layers[-1].unlinked] * depth
-        return layers, _inputs(layers[0], self.x)
+    @property
+    def _last_blocks(self) -> list[Neighbourhood]:
+        """The layers of an encoder that no hop of TCM follows."""
+        return list(self.blocks[-len(self.layers) :])
+
+    def encoder_input(self) -> EncoderInput:
+        layers = self._last_blocks
+        return EncoderInput(layers, _features_of_inputs(layers[0], self.input_features))
+
+    def smoothed_input(self) -> EncoderInput:
+        return EncoderInput(self._last_blocks, self._smoothed_features)
 
     @functools.cached_property
-    def _smoothed(self) -> Any:
-        before: Any = self.blocks[-len(self.layers) - 1]
-        return before.gcn @ _inputs(before, self.x)
+    def _smoothed_features(self) -> Features | LazyProduct:
+        block = self.blocks[-len(self.layers) - 1]
+        return block.gcn @ _features_of_inputs(block, self.input_features)
 
-    def some_outputs(self, count: int) -> Rows:
-        return ALL  # They are a sample already.
-
-    def _hops_back(self, steps: int) -> list[Neighbourhood]:
-        return [*self.blocks[::-1][:steps]]
+    def _hops_from_outputs(self, steps: int) -> Sequence[Neighbourhood]:
+        return self.blocks[::-1][:steps]
 
     def average(self, mean: Tensor) -> Tensor:
-        if self.ranks == 1:
-            return mean
-        part = mean * self.share
-        whole = part.detach().clone()
-        dist.all_reduce(whole)
-        # The value is the whole batch's. The gradient is this rank's part of it, times the number
-        # of ranks, by which DistributedDataParallel divides their sum.
-        return whole + self.ranks * (part - part.detach())
+        return self.average_over_processes(mean)
 
 
-def _inputs(graph: Neighbourhood, x: FeatureMatrix) -> Features:
-    return Features.from_array(x[: graph.matrix.shape[1]], graph.like)
+def _features_of_inputs(block: Neighbourhood, x: FeatureMatrix) -> Features:
+    num_inputs = block.matrix.shape[1]
+    return Features.from_array(x[:num_inputs], block.like)

@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from sgrl_dgl import graphs
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.nn import aggregation
-from sgrl_dgl.nn.draws import generator, glorot
 from sgrl_dgl.nn.features import ALL, Features, FeatureTensor, Rows
 from sgrl_dgl.nn.neighbourhood import Neighbourhood
+from sgrl_dgl.nn.seeding import generator, glorot
 from sgrl_dgl.ops import dense
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def dgl_graph_for(layers: list[Neighbourhood]) -> "DGLGraph":
     An `Encoder` recognises this graph, and takes `layers` instead of converting it back.
     """
     with_loops = layers[0].looped[0]
-    graph = aggregation.graph_like(with_loops, layers[0].like)
+    graph = aggregation.to_dgl_graph(with_loops, layers[0].like)
     _neighbourhoods_of_graph[graph] = layers
     return graph
 
@@ -221,7 +221,7 @@ class NodeEncoder(nn.Module):
         return h
 
 
-class OwnEncoder(nn.Module):
+class UserEncoder(nn.Module):
     """Wraps the module from a user's `factory(in_dim, hidden_dim)`, and checks its contract."""
 
     def __init__(self, factory: EncoderFactory, in_dim: int, hidden_dim: int) -> None:
@@ -246,4 +246,4 @@ class OwnEncoder(nn.Module):
             raise InputError(f"{requirement}, got {type(h).__name__}")
         if list(h.shape) != shape:
             raise InputError(f"{requirement}, got {list(h.shape)}")
-        return dense.working(h[rows])
+        return dense.to_working_dtype(h[rows])

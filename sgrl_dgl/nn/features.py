@@ -53,7 +53,7 @@ from sgrl_dgl import ops
 from sgrl_dgl.matrices import FeatureMatrix, is_sparse
 from sgrl_dgl.nn.aggregation import Aggregation
 from sgrl_dgl.ops import dense
-from sgrl_dgl.ops.plan import moved
+from sgrl_dgl.ops.plan import to_device
 
 Rows = Tensor | EllipsisType  # A selection of rows: their numbers, or ALL.
 ALL = ...
@@ -97,7 +97,7 @@ class Features:
                 return SparseFeatures(ops.Adjacency(x).to(like.device), like)
             x = x.toarray()
         tensor = torch.as_tensor(x).detach().to(like.dtype).contiguous()
-        return Features(moved(tensor, like.device), constant=True)
+        return Features(to_device(tensor, like.device), constant=True)
 
     def __matmul__(self, weight: Tensor) -> Tensor:
         """Compute X W."""
@@ -142,7 +142,7 @@ class SparseFeatures(Features):
 
     def __matmul__(self, weight: Tensor) -> Tensor:
         """Compute X W."""
-        return ops.propagate(self.matrix, dense.working(weight))
+        return ops.propagate(self.matrix, dense.to_working_dtype(weight))
 
     def __getitem__(self, rows: Rows) -> LazyProduct:
         """Return X[rows], to be evaluated as (X W)[rows]."""
@@ -152,7 +152,7 @@ class SparseFeatures(Features):
         """Return Â X. The aggregation computes X W itself, so that it need not hold all of it."""
 
         def multiply(weight: Tensor) -> Tensor:
-            return aggregation(dense.working(weight), sparse_factor=self.matrix)
+            return aggregation(dense.to_working_dtype(weight), sparse_factor=self.matrix)
 
         return LazyProduct(multiply)
 

@@ -1,7 +1,8 @@
 """A graph, or one sampled hop of it, in the forms that the layers ask for. Each is made once."""
 
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,144 +11,128 @@ from torch import Tensor
 from sgrl_dgl import graphs, ops
 from sgrl_dgl.nn import aggregation
 from sgrl_dgl.nn.aggregation import Aggregation, DglAggregation, KernelAggregation
-from sgrl_dgl.shares import own, share_of
-from sgrl_dgl.shares.product import Product
+
+if TYPE_CHECKING:
+    from dgl import DGLGraph
 
 
 class Neighbourhood:
-    """An undirected graph without loops."""
+    """An undirected graph without loops, for tensors of the device and type of `like`.
 
-    def __init__(self, matrix: sp.csr_array, like: Tensor) -> None:
-        self.matrix, self.like, self.share = matrix, like, share_of(matrix)
-        self._products: dict[str, Product] = {}
+    `get_host_a_hat` lets a caller that plans Â for the host anyway share that plan.
+    """
 
-    @functools.cached_property
-    def degrees(self) -> np.ndarray:
-        return self.matrix.sum(axis=1)
-
-    def neighbours(self, nodes: np.ndarray, chances: np.ndarray) -> np.ndarray:
-        """One for each node, drawn by weight with a number from [0, 1); or else itself."""
-        if not self.matrix.nnz:
-            return nodes
-        first, end, sums = self.matrix.indptr[nodes], self.matrix.indptr[nodes + 1], self._running
-        drawn = np.searchsorted(sums, sums[first] + chances * (sums[end] - sums[first]), "right")
-        return np.where(first < end, self.matrix.indices[np.minimum(drawn, end) - 1], nodes)
-
-    @functools.cached_property
-    def _running(self) -> np.ndarray:
-        return np.concatenate([[0], self.matrix.data.cumsum()])
-
-    @functools.cached_property
-    def looped(self) -> tuple[sp.csr_array, np.ndarray]:
-        return graphs.with_loops(self.matrix)
-
-    @functools.cached_property
-    def host_a_hat(self) -> ops.Adjacency:
-        return ops.Adjacency.normalising(self.matrix)
-
-    def smoothed(self, h: Tensor, hops: int = 1, plus_own: bool = False) -> Tensor:
-        """Â^hops h, or that plus h: on the host, and for this rank's rows."""
-        if self.share.ranks.count == 1:
-            return (ops.tcm if plus_own else ops.propagate)(self.host_a_hat, h, hops)
-        found = h
-        for _ in range(hops):
-            found = self.product("gcn")(found)
-        return found.add_(h) if plus_own else found
-
-    def product(self, kind: str) -> Product:
-        """The aggregation "gcn" or "mean", across the ranks."""
-        if kind not in self._products:
-            self._products[kind] = Product(self.share, *self.factors(kind))
-        return self._products[kind]
-
-    def factors(
-        self, kind: str, rows: np.ndarray | None = None
-    ) -> tuple[sp.csr_array, np.ndarray, np.ndarray]:
-        """That aggregation as diag(left) · edges · diag(right), for some of this rank's rows."""
-        edges = own(self.matrix) if rows is None else own(self.matrix)[rows]
-        edges = edges if self._is_weighted else graphs.pattern(edges)
-        nodes = self.share.first + (np.arange(self.share.size) if rows is None else rows)
-        if kind == "mean":
-            degrees = self.degrees[nodes]
-            return edges, 1 / np.where(degrees > 0, degrees, 1), np.ones(len(self.degrees))
-        steps = np.arange(len(nodes) + 1, dtype=np.int32)
-        loops = sp.csr_array(
-            (np.ones(len(nodes), bool), nodes.astype(np.int32), steps), edges.shape
-        )
-        return edges + loops, self._scale[nodes], self._scale
-
-    @functools.cached_property
-    def _scale(self) -> np.ndarray:
-        return (self.degrees + 1) ** -0.5
-
-    @functools.cached_property
-    def _is_weighted(self) -> bool:
-        return graphs.is_weighted(own(self.matrix))
+    def __init__(
+        self,
+        matrix: sp.csr_array,
+        like: Tensor,
+        get_host_a_hat: Callable[[], ops.Adjacency] | None = None,
+    ) -> None:
+        self.matrix = matrix
+        self.like = like
+        self._get_host_a_hat = get_host_a_hat
 
     @functools.cached_property
     def a_hat(self) -> ops.Adjacency:
-        return self.host_a_hat.to(self.like.device)
-
-    @functools.cached_property
-    def dgl_graph(self) -> Any:
-        """With a loop on every node."""
-        return aggregation.graph_like(self.looped[0], self.like)
-
-    @functools.cached_property
-    def unlinked(self) -> "Unlinked":
-        """The output nodes, without any edges."""
-        return Unlinked(sp.csr_array((self.matrix.shape[0],) * 2), self.like)
+        """Â, for our kernels on the device."""
+        plan = self._get_host_a_hat or self._plan_a_hat
+        return plan().to(self.like.device)
 
     @functools.cached_property
     def gcn(self) -> Aggregation:
-        """h ↦ Â h"""
-        on_dgl = aggregation.dgl_supports(self.like.device)
-        return self._dgl_gcn() if on_dgl else KernelAggregation(self.a_hat)
+        """h ↦ Â h, by DGL's message passing wherever that can run."""
+        if aggregation.dgl_supports(self.like.device):
+            return self._dgl_gcn()
+        return KernelAggregation(self.a_hat)
+
+    @functools.cached_property
+    def mean(self) -> Aggregation:
+        """h ↦ the mean over each node's neighbours, or zero where it has none."""
+        totals = self._expected_row_sums()
+        row_scale = 1 / np.where(totals > 0, totals, 1)
+        column_scale = np.ones(self.matrix.shape[1])
+        if aggregation.dgl_supports(self.like.device):
+            return DglAggregation(self.matrix, row_scale, column_scale, self.like)
+        matrix = ops.Adjacency(graphs.scaled(self.matrix, row_scale, column_scale))
+        return KernelAggregation(matrix.to(self.like.device))
+
+    @functools.cached_property
+    def looped(self) -> tuple[sp.csr_array, np.ndarray]:
+        """A + I, and the diagonal of its D^-1/2."""
+        return graphs.with_loops(self.matrix)
+
+    @functools.cached_property
+    def dgl_graph(self) -> "DGLGraph":
+        """The graph with a loop on every node, for a user's own encoder."""
+        return aggregation.to_dgl_graph(self.looped[0], self.like)
+
+    def random_neighbours(self, nodes: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+        """Choose a neighbour of each node by weight, with one number from [0, 1) for each.
+
+        A node without any neighbour is its own.
+        """
+        if self.matrix.nnz == 0:
+            return nodes
+        start = self.matrix.indptr[nodes]
+        stop = self.matrix.indptr[nodes + 1]
+        cumulative = self._cumulative_weights
+        points = cumulative[start] + uniform * (cumulative[stop] - cumulative[start])
+        entries = np.minimum(np.searchsorted(cumulative, points, "right"), stop) - 1
+        return np.where(start < stop, self.matrix.indices[entries], nodes)
+
+    @functools.cached_property
+    def _cumulative_weights(self) -> np.ndarray:
+        return np.concatenate([[0], self.matrix.data.cumsum()])
+
+    def _plan_a_hat(self) -> ops.Adjacency:
+        return ops.Adjacency.from_valid_matrix(self.matrix)
 
     def _dgl_gcn(self) -> Aggregation:
         looped, scale = self.looped
         return DglAggregation(looped, scale, scale, self.like)
 
-    @functools.cached_property
-    def mean(self) -> Aggregation:
-        """h ↦ the mean over each node's neighbours, or zero where it has none."""
-        totals = self._totals()
-        scales = 1 / np.where(totals > 0, totals, 1), np.ones(self.matrix.shape[1])
-        if aggregation.dgl_supports(self.like.device):
-            return DglAggregation(self.matrix, *scales, self.like)
-        matrix = ops.Adjacency(graphs.scaled(self.matrix, *scales))
-        return KernelAggregation(matrix.to(self.like.device))
-
-    def _totals(self) -> np.ndarray:
-        return self.degrees
+    def _expected_row_sums(self) -> np.ndarray:
+        return self.matrix.sum(axis=1)
 
 
 class Unlinked(Neighbourhood):
+    """Nodes without any edges, for which Â is the identity."""
+
+    @classmethod
+    def of_size(cls, num_nodes: int, like: Tensor) -> "Unlinked":
+        return cls(sp.csr_array((num_nodes, num_nodes)), like)
+
     @functools.cached_property
     def gcn(self) -> Aggregation:
         return KernelAggregation(None)
 
 
 class Block(Neighbourhood):
-    """One hop. Over the draws of its edges, each aggregation's mean is the whole graph's."""
+    """One sampled hop: a matrix of [outputs, inputs], in which the outputs are the first inputs.
+
+    Its edges are reweighted, so that each aggregation's mean over all draws is the whole graph's.
+    """
 
     def __init__(
-        self, matrix: sp.csr_array, kept: np.ndarray, degrees: np.ndarray, like: Tensor
+        self, matrix: sp.csr_array, drawn_fraction: np.ndarray, degrees: np.ndarray, like: Tensor
     ) -> None:
-        super().__init__(matrix, like)  # [outputs, inputs]; the outputs are the first inputs.
-        self.kept = kept  # [outputs]: the share of each node's edges that was drawn.
+        super().__init__(matrix, like)
+        self.drawn_fraction = drawn_fraction  # [outputs]: the share of each node's edges.
         self.degrees = degrees  # [inputs]: in the whole graph.
-        self.scale = (degrees + 1) ** -0.5
-        self.output_scale = self.scale[: len(kept)] / kept
+        self.input_scale = (degrees + 1) ** -0.5
+        self.output_scale = self.input_scale[: matrix.shape[0]] / drawn_fraction
 
-    @functools.cached_property
-    def host_a_hat(self) -> ops.Adjacency:
-        # A loop is never sampled, so its weight undoes the division by `kept`.
-        looped = self.matrix + sp.diags_array(self.kept, shape=self.matrix.shape, format="csr")
-        return ops.Adjacency(graphs.scaled(looped, self.output_scale, self.scale))
+    def _plan_a_hat(self) -> ops.Adjacency:
+        # A loop is always there, so its weight undoes the division by the drawn fraction.
+        loops = sp.diags_array(self.drawn_fraction, shape=self.matrix.shape, format="csr")
+        return ops.Adjacency(
+            graphs.scaled(self.matrix + loops, self.output_scale, self.input_scale)
+        )
 
     def _dgl_gcn(self) -> Aggregation:
-        return DglAggregation(self.matrix, self.output_scale, self.scale, self.like, self.kept)
+        return DglAggregation(
+            self.matrix, self.output_scale, self.input_scale, self.like, self.drawn_fraction
+        )
 
-    def _totals(self) -> np.ndarray:
-        return self.degrees[: len(self.kept)] * self.kept
+    def _expected_row_sums(self) -> np.ndarray:
+        return self.degrees[: self.matrix.shape[0]] * self.drawn_fraction

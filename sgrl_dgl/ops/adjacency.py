@@ -53,9 +53,9 @@ class Adjacency:
 
     def __init__(self, matrix: sp.sparray | sp.spmatrix) -> None:
         matrix = checked_csr(matrix, "the sparse matrix")
-        self._lay_out(matrix, _symmetric_scales(matrix), graphs.is_symmetric(matrix))
+        self._make_plans(matrix, _symmetric_scales(matrix), graphs.is_symmetric(matrix))
 
-    def _lay_out(self, matrix: sp.csr_array, scales: Scales | None, symmetric: bool) -> None:
+    def _make_plans(self, matrix: sp.csr_array, scales: Scales | None, symmetric: bool) -> None:
         """Lay out the matrix for the forward pass, and its transpose for the backward pass."""
         self.shape: tuple[int, int] = (int(matrix.shape[0]), int(matrix.shape[1]))
         order = locality_order(matrix)
@@ -97,20 +97,20 @@ class Adjacency:
                 [0.0000, 0.0000, 1.0000]])
         """
         device = getattr(graph, "device", "cpu")
-        return cls.normalising(graphs.to_matrix(graph)).to(device)
+        return cls.from_valid_matrix(graphs.to_matrix(graph)).to(device)
 
     @classmethod
-    def normalising(cls, matrix: sp.csr_array) -> "Adjacency":
+    def from_valid_matrix(cls, matrix: sp.csr_array) -> "Adjacency":
         """Return Â for a matrix from `graphs.to_matrix`, which needs no further checks."""
         adjacency = cls.__new__(cls)
         symmetric = True  # The graph is undirected.
         if graphs.is_weighted(matrix):
-            adjacency._lay_out(graphs.normalised(matrix), None, symmetric)
+            adjacency._make_plans(graphs.normalised(matrix), None, symmetric)
         else:
             loops = sp.eye_array(matrix.shape[0], dtype=bool, format="csr")
             with_loops = graphs.pattern(matrix) + loops
             scale = np.diff(with_loops.indptr) ** -0.5
-            adjacency._lay_out(with_loops, (scale, scale), symmetric)
+            adjacency._make_plans(with_loops, (scale, scale), symmetric)
         return adjacency
 
     @classmethod

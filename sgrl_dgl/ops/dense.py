@@ -15,7 +15,7 @@ from torch.autograd.function import once_differentiable
 
 from sgrl_dgl.ops.autograd_context import AutogradContext
 from sgrl_dgl.ops.backend import ISAS, backend_name, kernels
-from sgrl_dgl.ops.torch_kernels import EPSILON, wide
+from sgrl_dgl.ops.torch_kernels import EPSILON, compute_dtype
 
 # A temporary of this size stays in cache, and the allocator reuses it without page faults.
 CHUNK_ELEMENTS = 2**21
@@ -59,7 +59,7 @@ def _tf32_products() -> Iterator[None]:
         matmul.fp32_precision = previous
 
 
-def working(tensor: Tensor) -> Tensor:
+def to_working_dtype(tensor: Tensor) -> Tensor:
     """Return the tensor in the dtype that the enclosing `precision` block asks for."""
     dtype = _working_dtype.get()
     if dtype is None:
@@ -118,10 +118,10 @@ def row_chunks(like: Tensor, width: int) -> list[slice]:
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return x weightᵀ + bias, as `F.linear` does, in the working precision."""
-    x = working(x)
-    weight = working(weight)
+    x = to_working_dtype(x)
+    weight = to_working_dtype(weight)
     if bias is not None:
-        bias = working(bias)
+        bias = to_working_dtype(bias)
     if x.numel() > 0 and weight.numel() > 0 and _should_use_onednn(x):
         return _OneDnnLinear.apply(x, weight, bias)
     return F.linear(x, weight, bias)
@@ -221,7 +221,7 @@ def cosine_sum(z: Tensor, target: Tensor) -> Tensor:
     """Return Σ cos(z_i, stop_grad(target_i)). A row of z with a norm up to ε gets no gradient."""
     if _has_kernels(z):
         return _CosineSum.apply(z.contiguous(), target.detach().contiguous())
-    dtype = wide(z.dtype)
+    dtype = compute_dtype(z.dtype)
     return (unit_rows(z.to(dtype)) * unit_rows(target.detach().to(dtype))).sum()
 
 
@@ -230,7 +230,9 @@ def cosine_sum_and_gradient(z: Tensor, target: Tensor, factor: float) -> tuple[T
     if _has_kernels(z):
         kernel = kernels(z.device).cosine_sum
         total, grad_z = kernel(z.detach().contiguous(), target.contiguous(), factor)
-        return (factor * total).to(wide(z.dtype)), grad_z  # The kernel scales only the gradient.
+        return (factor * total).to(
+            compute_dtype(z.dtype)
+        ), grad_z  # The kernel scales only the gradient.
     z = z.detach().requires_grad_()
     with torch.enable_grad():
         total = factor * cosine_sum(z, target)

@@ -14,7 +14,7 @@ from torch import Tensor
 from sgrl_dgl.ops import registered
 from sgrl_dgl.ops.adjacency import Adjacency
 from sgrl_dgl.ops.plan import identity_plan
-from sgrl_dgl.ops.torch_kernels import wide
+from sgrl_dgl.ops.torch_kernels import compute_dtype
 
 Hops = Adjacency | Sequence[Adjacency]  # One matrix for every hop, or a block for each.
 Average = Callable[[Tensor], Tensor]  # From one rank's mean to the mean over all ranks.
@@ -192,7 +192,7 @@ def _loss_from_unit_sums(sums: Tensor, h: Tensor, average: Average | None = None
     if average is not None:
         means = average(means)
     centre = means[:-1]
-    return (centre.dot(centre) - means[-1]).to(wide(h.dtype))
+    return (centre.dot(centre) - means[-1]).to(compute_dtype(h.dtype))
 
 
 def _check_matrix(name: str, h: object) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from sgrl_dgl.ops import torch_kernels
 from sgrl_dgl.ops.plan import split_hops
-from sgrl_dgl.ops.torch_kernels import EPSILON, row_norms, wide
+from sgrl_dgl.ops.torch_kernels import EPSILON, compute_dtype, row_norms
 
 
 def propagate(h: Tensor, plans: list[Tensor], residual: bool) -> Tensor:
@@ -38,7 +38,7 @@ def tcm_scatter(h: Tensor, target: Tensor | None, plans: list[Tensor]) -> tuple[
 
 def unit_sums(h: Tensor) -> Tensor:
     """Return [Σ u_i, Σ |u_i|²] in float64, with u_i = h_i / max(|h_i|, ε)."""
-    h = h.to(wide(h.dtype))
+    h = h.to(compute_dtype(h.dtype))
     is_tiny = row_norms(h.detach()) <= EPSILON
     # A tiny row gets no gradient. It is kept out of the norm, which has no derivative at zero.
     norms = row_norms(torch.where(is_tiny, 1, h))
@@ -48,4 +48,4 @@ def unit_sums(h: Tensor) -> Tensor:
 
 def unit_sums_backward(h: Tensor, grad_sums: Tensor, add: Tensor | None) -> Tensor:
     """Return the gradient of h, given that of its unit sums, plus `add` if there is one."""
-    return torch_kernels.unit_sums_backward(h, grad_sums[:-1].to(wide(h.dtype)), add)
+    return torch_kernels.unit_sums_backward(h, grad_sums[:-1].to(compute_dtype(h.dtype)), add)

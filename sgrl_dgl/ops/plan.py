@@ -32,7 +32,7 @@ class Plan(NamedTuple):
 
     def to(self, device: torch.device) -> "Plan":
         """Return the plan with its tensors on a device."""
-        return Plan(*(moved(tensor, device) for tensor in self))
+        return Plan(*(to_device(tensor, device) for tensor in self))
 
 
 # A registered op can take only a flat list of tensors. For each hop, first hop first, that list
@@ -50,7 +50,7 @@ def split_hops(plans: list[Tensor]) -> list[tuple[list[Tensor], list[Tensor]]]:
     return hops
 
 
-def moved(tensor: Tensor, device: torch.device) -> Tensor:
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
     """Return the tensor on a device, by way of pinned memory if it is small and bound for a GPU.
 
     A copy from pinned memory doesn't wait for the GPU, so the host can plan the next step.

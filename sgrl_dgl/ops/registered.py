@@ -20,7 +20,7 @@ from sgrl_dgl.ops import plain
 from sgrl_dgl.ops.autograd_context import AutogradContext
 from sgrl_dgl.ops.backend import kernels
 from sgrl_dgl.ops.plan import TENSORS_PER_HOP, TENSORS_PER_PLAN, split_hops
-from sgrl_dgl.ops.torch_kernels import wide
+from sgrl_dgl.ops.torch_kernels import compute_dtype
 
 Output = TypeVar("Output")
 
@@ -149,7 +149,7 @@ def unit_sums(h: Tensor) -> Tensor:
 def unit_sums_backward(h: Tensor, grad_sums: Tensor, add: Tensor | None) -> Tensor:
     """Return the gradient of h, given that of its unit sums, plus `add` if there is one."""
     # |u_i|² is constant wherever a row has a gradient, so the last entry plays no part.
-    grad_unit = grad_sums[:-1].to(wide(h.dtype)).contiguous()
+    grad_unit = grad_sums[:-1].to(compute_dtype(h.dtype)).contiguous()
     if add is not None:
         add = add.contiguous()
     return kernels(h.device).unit_sums_backward(h.contiguous(), grad_unit, add)

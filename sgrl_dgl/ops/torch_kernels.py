@@ -13,7 +13,7 @@ EPSILON = 1e-12  # kEpsilon in csrc/problems.h
 CsrProduct = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
 
 
-def wide(dtype: torch.dtype) -> torch.dtype:
+def compute_dtype(dtype: torch.dtype) -> torch.dtype:
     """Return the dtype in which elements of this one are computed: float32, unless float64."""
     return dtype if dtype == torch.float64 else torch.float32
 
@@ -57,7 +57,7 @@ def sweep(
 def multiply(plan: Sequence[Tensor], x: Tensor, csr_product: CsrProduct) -> Tensor:
     """Return the plan's matrix times x, in float32 or float64."""
     indptr, indices, numbers, order = plan
-    x = x.to(wide(x.dtype))
+    x = x.to(compute_dtype(x.dtype))
     numbers = numbers.to(x.dtype)
     rows = len(order)
     pieces = len(indptr) - 1 - rows
@@ -110,7 +110,7 @@ def row_norms(h: Tensor) -> Tensor:
 
 def unit_sums(h: Tensor) -> Tensor:
     """Return [Σ u_i, Σ |u_i|²] in float64, with u_i = h_i / max(|h_i|, ε)."""
-    h = h.to(wide(h.dtype))
+    h = h.to(compute_dtype(h.dtype))
     norms = row_norms(h)
     divisors = norms.clamp_min(EPSILON)
     sum_of_squares = (norms / divisors).square().sum(0, dtype=torch.float64)

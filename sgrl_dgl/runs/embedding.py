@@ -2,15 +2,14 @@
 
 import logging
 
-from sgrl_dgl import runs, storage
-from sgrl_dgl.data import GraphData
-from sgrl_dgl.data.convert import as_inputs
+from sgrl_dgl import pipeline, runs, storage
+from sgrl_dgl.data.graph_data import GraphData
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.messages import collect_notes
 from sgrl_dgl.model import Model
-from sgrl_dgl.runs import outputs, parts
+from sgrl_dgl.runs import node_tables
 from sgrl_dgl.runs.folder import RunFolder
-from sgrl_dgl.shares import Ranks
+from sgrl_dgl.runs.vectors import VectorWriter
 
 log = logging.getLogger(__name__)
 
@@ -19,32 +18,42 @@ def embed_into(
     folder: RunFolder,
     model: Model,
     data: GraphData,
+    *,
     batch_size: int | None,
-    form: str,
+    table_format: str,
     overwrite: bool,
-    ranks: Ranks,
 ) -> None:
-    outputs.check_format(form)
-    with folder.claimed():
-        marks = folder.ledger, folder.path / runs.METRICS, folder.path / storage.MODEL
-        if any(file.exists() for file in marks):
-            raise InputError(f"{folder.path} holds a model or a training run; change --out")
-        names = runs.embedding_files(form) + [runs.PREDICTIONS] * bool(model.classifier)
-        names += [runs.CLUSTERS] * bool(model.communities)
-        folder.check_room(names, overwrite)
-        folder.discard_progress()
+    """Write the graph's embeddings, and the answers of any classifier and communities."""
+    node_tables.check_format(table_format)
+    graph = pipeline.plan_embedding(model, data, batch_size)
+    with folder.claimed_if(graph.group.is_main):
+        graph.once(lambda: _make_room(folder, model, table_format, overwrite))
+        writer = VectorWriter(folder, graph)
         with collect_notes() as notes:
-            graph = model.place(as_inputs(data), batch_size, ranks)
-        parts.settle(graph, folder)
+            z = writer.write(model, model.stored_id, table_format, join_parts=False)
         for line in notes:
             log.info("  %s", line)
-        z, manifest = parts.write_vectors(folder, model.on_every_rank(graph), graph, join=False)
-        ranks.together(graph.forget)
-        outputs.write_beside(folder.staged, z, manifest, model.stored_id, data, form)
-        if model.classifier:
-            outputs.write_predictions(folder.staged, model.classifier, z, data)
-        if model.communities:
-            outputs.write_clusters(folder.staged, model.communities, z, data.node_ids)
-        folder.publish(runs.STAMP, storage.read_record(folder.staged / runs.STAMP))
+        graph.clear_caches()
+        if model.classifier is not None:
+            node_tables.write_predictions(folder.staged, model.classifier, z, graph, data)
+        if model.communities is not None:
+            node_tables.write_communities(folder.staged, model.communities, z, graph)
+        graph.once(
+            lambda: folder.publish(runs.STAMP, storage.read_record(folder.staged / runs.STAMP))
+        )
         if overwrite:
-            parts.remove_outdated(folder, ranks)
+            writer.remove_outdated_parts()
+
+
+def _make_room(folder: RunFolder, model: Model, table_format: str, overwrite: bool) -> None:
+    """Raise unless the results may be written there."""
+    training_files = folder.ledger, folder.path / runs.METRICS, folder.path / storage.MODEL
+    if any(file.exists() for file in training_files):
+        raise InputError(f"{folder.path} holds a model or a training run; change --out")
+    names = runs.embedding_files(table_format)
+    if model.classifier is not None:
+        names.append(runs.PREDICTIONS)
+    if model.communities is not None:
+        names.append(runs.CLUSTERS)
+    folder.check_room(names, overwrite)
+    folder.discard_progress()

@@ -12,11 +12,11 @@ import uuid
 from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import filelock
 
-from sgrl_dgl import runs, storage
+from sgrl_dgl import compat, runs, storage
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.runs import METRICS, STAMP, ownership
 
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 RESULTS = (
     METRICS, STAMP, *runs.EMBEDDINGS.values(), runs.NODE_IDS, runs.GRAPH, runs.PREDICTIONS,
     storage.MODEL, storage.CLASSIFIER, runs.LOSSES, runs.SPLITS, runs.REPORT, runs.CLUSTERS,
-    storage.CENTRES,
+    storage.COMMUNITIES,
 )  # fmt: skip
 _WORK_FILES = r"run\.json|run-\d+\.safetensors|replaced\.json|lock"
 
@@ -33,25 +33,6 @@ _WORK_FILES = r"run\.json|run-\d+\.safetensors|replaced\.json|lock"
 def new_folder_under_runs(name: str) -> Path:
     stem = re.split("[ .]", name)[0] or "run"
     return Path("runs", f"{stem}-{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}")
-
-
-class Start(NamedTuple):
-    """How a run began, as far as that decides how its input is read."""
-
-    is_format_1: bool = False  # It encodes its columns by that format's rule.
-    batch_size: int | None = None  # Only if several ranks began it, who need no flag for it.
-    in_batches_by_itself: bool = False
-    is_whole: bool = False  # Each step takes the whole graph.
-
-    @classmethod
-    def of(cls, path: Path) -> "Start":
-        record = ownership.record_in(RunFolder(path).ledger) or ownership.record_in(path / METRICS)
-        inputs, settings = record.get("inputs"), record.get("settings")
-        if not (isinstance(inputs, dict) and isinstance(settings, dict)):
-            return cls()
-        size, by_itself = settings.get("batch_size"), bool(record.get("in_batches_by_itself"))
-        is_shared = record.get("ranks", 1) != 1 and not by_itself
-        return cls("column names" not in inputs, size if is_shared else None, by_itself, not size)
 
 
 @contextlib.contextmanager
@@ -120,6 +101,10 @@ class RunFolder:
                     for folder in self.staged, *created:
                         remove_if_empty(folder)
 
+    def claimed_if(self, is_main: bool) -> contextlib.AbstractContextManager[None]:
+        """Of the processes of one job, only the main one claims the folder."""
+        return self.claimed() if is_main else contextlib.nullcontext()
+
     def _work_is_ours(self) -> bool:
         return bool(
             self._lock.exists()
@@ -156,7 +141,7 @@ class RunFolder:
                 or (
                     name not in listed
                     and "sha256" not in records[METRICS]
-                    and ownership.shows_its_run(file, records[STAMP].get("model_id"))
+                    and compat.shows_its_run(file, records[STAMP].get("model_id"))
                 )
             ):
                 found[name] = digest

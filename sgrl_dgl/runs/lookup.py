@@ -66,7 +66,7 @@ class StoredEmbeddings:
                 f"{len(missing)} of the {len(names)} parts of the embeddings are not here, such as "
                 f"{missing[0]}; copy each host's {runs.PARTS}/ into {self.folder}"
             )
-        shards = [OnDisk.of_npy(self._verified_path(name)) for name in names]
+        shards = [OnDisk.from_npy(self._verified_path(name)) for name in names]
         chunks = (chunk for shard in shards for chunk in storage.iter_chunks(shard))
         return storage.spill_to_disk(chunks, sum(map(len, shards)), None)
 

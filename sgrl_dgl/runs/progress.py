@@ -2,54 +2,64 @@
 
 import contextlib
 import logging
+import math
 import signal
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import FrameType
 
 from tqdm import tqdm
 
+from sgrl_dgl import methods
 from sgrl_dgl.errors import Interrupted
-from sgrl_dgl.methods import REGISTRY
 from sgrl_dgl.runs import CHECKPOINT_SECONDS
-from sgrl_dgl.training.checkpoint import State, restore, save_checkpoint
+from sgrl_dgl.storage import State
+from sgrl_dgl.training.checkpoint import restore_checkpoint, save_checkpoint
+from sgrl_dgl.training.device_graph import DeviceGraph
 from sgrl_dgl.training.loop import Trainer
 
 log = logging.getLogger(__name__)
 
-SECONDS_PER_LINE, LONG_SECONDS = 10, 600
+SECONDS_PER_LINE = 10  # Of progress, where the output is no terminal.
+LONG_SECONDS = 600  # A run that will take longer says so at its start.
 
 
 def train_with_checkpoints(
     trainer: Trainer,
-    checkpoint: Path | None,
+    graph: DeviceGraph,
+    checkpoint: Path,
     every_seconds: float = CHECKPOINT_SECONDS,
     observe: Callable[[], None] | None = None,
 ) -> None:
-    """Only the leading rank has a `checkpoint` to write. `observe` follows each step, and comes
-    before its checkpoint."""
-    saved_at, progress = time.monotonic(), Progress(trainer)
+    """Take the steps that remain. Ctrl-C or SIGTERM raises `Interrupted` after a checkpoint.
+
+    `observe` runs after each step, and before any checkpoint of that step.
+    """
+    progress = Progress(trainer)
+    last_saved = time.monotonic()
 
     def save() -> None:
-        nonlocal saved_at
-        if checkpoint:
+        nonlocal last_saved
+        if graph.group.is_main:
             save_checkpoint(trainer, checkpoint)
-        saved_at = time.monotonic()
+        last_saved = time.monotonic()
 
     def stop_if_signalled() -> None:
-        """A signal to any rank stops them all after the same step."""
-        if number := trainer.ranks.largest(signals[0] if signals else 0):
+        """A signal to any process stops them all after the same step."""
+        signal_number = graph.group.all_reduce_max(signals[0] if signals else 0)
+        if signal_number:
             save()
-            raise Interrupted(f"stopped after {position(trainer)}", number)
+            raise Interrupted(f"stopped after {_describe_position(trainer)}", signal_number)
 
-    def after_step(trainer: Trainer) -> None:
+    def after_step() -> None:
         progress.update()
-        if observe:
+        if observe is not None:
             observe()
         stop_if_signalled()
-        if time.monotonic() - saved_at >= every_seconds:
+        if time.monotonic() - last_saved >= every_seconds:
             save()
 
     with progress.bar, deferred_signals() as signals:
@@ -59,86 +69,95 @@ def train_with_checkpoints(
 
 
 def resume(trainer: Trainer, state: State) -> None:
-    restore(trainer, state)
-    log.info("resuming after %s", position(trainer))
+    """Put the trainer back to a checkpoint's state, and say so."""
+    restore_checkpoint(trainer, state)
+    log.info("resuming after %s", _describe_position(trainer))
 
 
-def position(trainer: Trainer) -> str:
-    return f"epoch {trainer.epoch}" + f" and {trainer.step} more steps" * (trainer.step > 0)
+def _describe_position(trainer: Trainer) -> str:
+    if trainer.step == 0:
+        return f"epoch {trainer.epoch}"
+    return f"epoch {trainer.epoch} and {trainer.step} more steps"
 
 
 @contextlib.contextmanager
 def deferred_signals() -> Iterator[list[int]]:
-    """Gives a list that receives the signals. A second Ctrl-C has its usual effect."""
+    """Yield a list that receives Ctrl-C and SIGTERM. A second Ctrl-C has its usual effect."""
     received: list[int] = []
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    usual = {number: signal.getsignal(number) for number in numbers if on_main_thread}
+    usual_handlers = {}
+    if threading.current_thread() is threading.main_thread():  # No other may set a handler.
+        usual_handlers = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM)}
 
-    def restore() -> None:
-        for number, handler in usual.items():
+    def restore_handlers() -> None:
+        for number, handler in usual_handlers.items():
             signal.signal(number, handler)
 
-    def defer(number: int, frame: object) -> None:
+    def defer(number: int, frame: FrameType | None) -> None:
         received.append(number)
         if number == signal.SIGINT:  # Supervisors may send SIGTERM twice, without meaning more.
-            restore()
+            restore_handlers()
 
-    for number in usual:
+    for number in usual_handlers:
         signal.signal(number, defer)
     try:
         yield received
     finally:
-        restore()
+        restore_handlers()
 
 
 class Progress:
-    """A bar on a terminal, and plain lines elsewhere."""
+    """Shows a bar on a terminal, and plain lines elsewhere."""
 
     def __init__(self, trainer: Trainer) -> None:
-        self.trainer, self.unit = trainer, "epoch" if trainer.steps == 1 else "step"
-        self.first, self.total = self._done(), trainer.settings.epochs * trainer.steps
-        self.start, self.last_line = time.monotonic(), -float("inf")
-        self.last_step = self.start
+        self.trainer = trainer
+        self.unit = "epoch" if trainer.steps_per_epoch == 1 else "step"
+        self.first_step = trainer.total_steps_taken
+        self.total_steps = trainer.settings.epochs * trainer.steps_per_epoch
+        self.start_time = time.monotonic()
+        self.last_step_time = self.start_time
+        self.last_line_time = -math.inf
         self.bar = tqdm(
-            total=self.total,
-            initial=self.first,
+            total=self.total_steps,
+            initial=self.first_step,
             file=sys.stdout,
             disable=not sys.stdout.isatty(),
             dynamic_ncols=True,
             bar_format=self.unit + " {n}/{total} |{bar}| {remaining} left{postfix}",
         )
 
-    def _done(self) -> int:
-        return self.trainer.epoch * self.trainer.steps + self.trainer.step
+    def update(self) -> None:
+        """Show that one more step is done."""
+        now = time.monotonic()
+        done = self.trainer.total_steps_taken
+        remaining = self.total_steps - done
+        if done == self.first_step + 2:  # The first step is slower than the rest.
+            self._warn_if_long((now - self.last_step_time) * remaining)
+        self.last_step_time = now
 
-    def _losses(self) -> str:
-        """The latest that can be had without waiting for a GPU."""
+        if not self.bar.disable:
+            self.bar.set_postfix_str(", ".join(self._latest_losses()), refresh=False)
+            self.bar.update()
+        elif now - self.last_line_time >= SECONDS_PER_LINE or remaining == 0:
+            self.last_line_time = now
+            seconds_per_step = (now - self.start_time) / (done - self.first_step)
+            time_left = f"{tqdm.format_interval(seconds_per_step * remaining)} left"
+            details = ", ".join([*self._latest_losses(), time_left])
+            print(f"{self.unit} {done}/{self.total_steps}: {details}", flush=True)
+
+    def _latest_losses(self) -> list[str]:
+        """Return the latest losses that can be had without waiting for a GPU."""
         trainer = self.trainer
-        at_hand = trainer.step and trainer.device.type == "cpu"
-        known = trainer.step_losses if at_hand else trainer.history
-        return "".join(f"{name} {loss:.4f}, " for last in known[-1:] for name, loss in last.items())
+        if trainer.step > 0 and trainer.device.type == "cpu":
+            return [f"{name} {loss:.4f}" for name, loss in trainer.step_losses[-1].items()]
+        if trainer.history:
+            return [f"{name} {loss:.4f}" for name, loss in trainer.history[-1].items()]
+        return []
 
     def _warn_if_long(self, seconds: float) -> None:
         settings = self.trainer.settings
-        if seconds > LONG_SECONDS and settings.recipe != "fast":
-            said = f"this will take about {seconds / 60:,.0f} minutes"
-            offer = "; --recipe fast takes seconds to minutes" * (
-                (settings.method, "fast") in REGISTRY
-            )
-            self.bar.write(said + offer, file=sys.stdout)
-
-    def update(self) -> None:
-        """After each step."""
-        now, done = time.monotonic(), self._done()
-        if done == self.first + 2:  # The first step is slower than the rest.
-            self._warn_if_long((now - self.last_step) * (self.total - done))
-        self.last_step = now
-        if not self.bar.disable:
-            self.bar.set_postfix_str(self._losses().removesuffix(", "), refresh=False)
-            self.bar.update()
-        elif now - self.last_line >= SECONDS_PER_LINE or done == self.total:
-            self.last_line = now
-            pace = (now - self.start) / (done - self.first)
-            left = tqdm.format_interval(pace * (self.total - done))
-            print(f"{self.unit} {done}/{self.total}: {self._losses()}{left} left", flush=True)
+        if seconds <= LONG_SECONDS or settings.recipe == "fast":
+            return
+        message = f"this will take about {seconds / 60:,.0f} minutes"
+        if (settings.method, "fast") in methods.REGISTRY:
+            message += "; --recipe fast takes seconds to minutes"
+        self.bar.write(message, file=sys.stdout)

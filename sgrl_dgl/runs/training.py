@@ -1,293 +1,301 @@
-"""A run of `train`, from its input to a finished folder: the seeds in turn, resumably."""
+"""A run of `train`, from a graph to a finished folder: the seeds in turn, resumably.
+
+Every process of a job runs this code. Whatever touches the folder goes through `graph.once`, and so
+is done by the main process alone.
+"""
 
 import contextlib
 import dataclasses
 import logging
 import time
-import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 import torch
 
-from sgrl_dgl import _dgl, memory, ops, runs, storage
-from sgrl_dgl.data import GraphData
-from sgrl_dgl.data.convert import as_inputs
+from sgrl_dgl import _dgl, compat, memory, ops, pipeline, runs, storage
+from sgrl_dgl.data.graph_data import GraphData
 from sgrl_dgl.data.targets import task_of
+from sgrl_dgl.devices import choose_device
 from sgrl_dgl.disk import OnDisk
 from sgrl_dgl.errors import InputError, check_integer
-from sgrl_dgl.evaluation import controls, links
-from sgrl_dgl.evaluation.communities import community_scores
-from sgrl_dgl.evaluation.scores import pooled
-from sgrl_dgl.evaluation.splits import SplitProtocol
-from sgrl_dgl.features.spectral import Spectral
-from sgrl_dgl.model import Model, begin, load_model
-from sgrl_dgl.runs import (
-    CLUSTERS,
-    METRICS,
-    PREDICTIONS,
-    REPORT,
-    SPLITS,
-    identity,
-    outputs,
-    parts,
-    progress,
-    report,
-)
+from sgrl_dgl.evaluation import controls, links, scores
+from sgrl_dgl.features.substitutes import SpectralFeatures
+from sgrl_dgl.matrices import NodeRows
+from sgrl_dgl.methods.recipes import settings_in_use
+from sgrl_dgl.model import Model
+from sgrl_dgl.model_files import load_model, save_model
+from sgrl_dgl.runs import METRICS, node_tables, progress, report, resuming
+from sgrl_dgl.runs.extras import Extras
 from sgrl_dgl.runs.folder import RunFolder
 from sgrl_dgl.runs.lookup import StoredEmbeddings
 from sgrl_dgl.runs.report.summary import summaries
-from sgrl_dgl.shares import ALONE, Ranks
-from sgrl_dgl.tasks import communities
-from sgrl_dgl.tasks.predict import Classifier, Examples
-from sgrl_dgl.training import recipes
-from sgrl_dgl.training.budget import BATCH_SIZE, check_memory, needs_batches
-from sgrl_dgl.training.checkpoint import State, read_checkpoint
-from sgrl_dgl.training.devices import DeviceGraph, choose_device
-from sgrl_dgl.training.loop import Trainer
-from sgrl_dgl.training.settings import Settings
+from sgrl_dgl.runs.request import RunRequest, with_model_files
+from sgrl_dgl.runs.resuming import EarlierChoices
+from sgrl_dgl.runs.vectors import VectorWriter, listed_parts
+from sgrl_dgl.storage import State
+from sgrl_dgl.tasks.communities import check_count
+from sgrl_dgl.training.checkpoint import read_checkpoint
+from sgrl_dgl.training.settings import Options
 
 log = logging.getLogger(__name__)
-Record = dict[str, Any]
+
+TIMED_STAGES = "train", "embed", "links", "score"
 
 
-@dataclass
 class TrainingRun:
-    """`seeds` trainings with consecutive seeds. Only the first one's files are kept."""
+    """Making one raises whatever can be known to fail. `execute` then does the work.
 
-    data: GraphData
-    chosen: dict[str, Any]  # `SGRL`'s arguments.
-    protocol: SplitProtocol | None = None  # Without one, no labels are scored.
-    seeds: int = 1
-    form: str = "npy"
-    eval_links: bool = False
-    extras: tuple[str, ...] = ()  # Of PREDICTIONS, CLUSTERS, SPLITS and REPORT.
-    checkpoint_seconds: float = runs.CHECKPOINT_SECONDS
-    device: str = "auto"
-    ranks: Ranks = ALONE
-    load_seconds: float = 0
-    clusters: int | str | None = None
+    `options` are `SGRL`'s arguments. `earlier` are the choices of a run that is to be resumed.
+    """
 
-    def __post_init__(self) -> None:
-        """Raises whatever can be known to fail, before any training."""
-        outputs.check_format(self.form)
-        data, inputs, device = self.data, as_inputs(self.data), choose_device(self.device)
-        if cause := inputs.why_it_would_collapse():
-            raise InputError(f"there is nothing to learn, since {cause}")
-        self.settings = recipes.resolve(self.chosen, inputs.sizes)
-        self.inputs, self.in_batches_by_itself = inputs, False
-        self.graph = DeviceGraph.on_every_rank(inputs, device, self.settings.batch_size, self.ranks)
-        self._z: Any = None  # The first seed's embeddings, once they are written.
-        if needs_batches(self.settings, inputs, device):
-            self._go_in_batches()
-        check_memory(self.settings, self.graph.inputs, device)
-        if self.protocol or self.eval_links or REPORT in self.extras:
-            control = controls.untrained_settings(self.chosen, inputs.sizes)
-            check_memory(control, self.graph.inputs, device, training=False)
-        if self.eval_links:
-            links.check_links(inputs)
-        if self.clusters is not None:
-            self.clusters = communities.checked(self.clusters, inputs.sizes[0])
-        if REPORT in self.extras:
-            report.require_matplotlib()
-        if SPLITS in self.extras and self.protocol is None:
-            raise InputError("--write-splits is for scoring, which needs labels and no --no-eval")
-        self.machine = {
-            "device": str(device),
-            "backend": ops.backend_name(device),
+    def __init__(
+        self,
+        data: GraphData,
+        options: Options,
+        request: RunRequest | None = None,
+        device: str = "auto",
+        earlier: EarlierChoices | None = None,
+        load_seconds: float = 0,
+    ) -> None:
+        self.data = data.encode()
+        self.request = request or RunRequest()
+        self.load_seconds = load_seconds
+        earlier = earlier or EarlierChoices()
+        if options.get("batch_size") is None:
+            options = {**options, "batch_size": earlier.batch_size}
+        self.plan = pipeline.plan_training(
+            self.data, options, choose_device(device), earlier.constants
+        )
+        self.graph = self.plan.graph
+        self.settings = self.plan.settings
+        self._check_request()
+
+        self.machine: State = {
+            "device": str(self.graph.device),
+            "backend": ops.backend_name(self.graph.device),
             "threads": torch.get_num_threads(),
-            "ranks": self.ranks.count,
+            "ranks": self.graph.group.world_size,
         }
-        digests = identity.fingerprints(data, inputs, self.protocol, PREDICTIONS in self.extras)
-        self.identity: Record = {
+        self.identity = self._identity(
+            self.plan.fell_back_to_batches or earlier.fell_back_to_batches
+        )
+        self._first_embeddings: NodeRows | None = None  # Once this process has written them.
+
+    def _check_request(self) -> None:
+        request = self.request
+        node_tables.check_format(request.table_format)
+        check_integer("runs", request.num_seeds, 1)
+        cause = pipeline.why_nothing_to_learn(self.graph)
+        if cause is not None:
+            raise InputError(f"there is nothing to learn, since {cause}")
+        if request.protocol or request.score_links or request.report:
+            control = controls.untrained_settings(self.plan.options, self.data.size)
+            pipeline.check_memory(control, self.graph, training=False)
+        if request.clusters is not None:
+            check_count(request.clusters, self.graph.num_nodes)
+        if request.report:
+            self.graph.once(report.require_matplotlib)
+        if request.splits_file and request.protocol is None:
+            raise InputError("--write-splits is for scoring, which needs labels and no --no-eval")
+
+    def _identity(self, fell_back_to_batches: bool) -> State:
+        """Return what decides the run's results. It starts both the ledger and metrics.json."""
+        data = self.data
+        request = self.request
+        uses_labels = request.protocol is not None or request.predictions
+        return {
             "dataset": data.name,
-            "inputs": digests,
-            "settings": dataclasses.asdict(self.settings),
-            "runs": check_integer("runs", self.seeds, 1),
-            "format": self.form,
-            "in_batches_by_itself": self.in_batches_by_itself,
-            "protocol": self.protocol and identity.described(self.protocol, data),
-            "link_protocol": links.described(inputs) if self.eval_links else None,
+            "inputs": resuming.input_digests(data, request.protocol, uses_labels),
+            "settings": self.settings.state_dict(),
+            "runs": request.num_seeds,
+            "format": request.table_format,
+            "in_batches_by_itself": fell_back_to_batches,
+            "protocol": self._label_protocol(),
+            "link_protocol": self._link_protocol(),
             "task": None if data.labels is None else task_of(data.labels),
         }
 
-    def lead(self, folder: RunFolder, resume: bool = False, overwrite: bool = False) -> Record:
-        """Returns what it wrote to metrics.json."""
-        with folder.claimed():
-            parts.settle(self.graph, folder)
-            if resume:
-                self._keep_earlier_choices(folder)
-            ledger = self._stopped_run(folder) if resume else None
-            if resume and ledger is None and (folder.path / METRICS).exists():
-                return self._finished_run(folder)
-            names = [METRICS, runs.LOSSES, storage.MODEL, *_with_companions(self.extras)]
-            folder.check_room(names + runs.embedding_files(self.form), overwrite or bool(ledger))
-            ledger = ledger or self._new_ledger(folder, resume, overwrite)
-            log.info("settings: %s", _listed(recipes.in_use(self.settings)))
-            log.info("running on: %s", _listed(self.machine))
-            for number in range(len(finished := ledger["finished"]), self.seeds):
-                finished.append(self._one_seed(folder, number))
-                storage.write_record(folder.ledger, ledger)
-                folder.checkpoint(number).unlink()
+    def _label_protocol(self) -> State | None:
+        """Describe how labels are scored. Raise if they can't be."""
+        protocol = self.request.protocol
+        if protocol is None:
+            return None
+        try:
+            labels = protocol.split(self.data, seed=0)
+        except InputError as error:
+            raise InputError(f"{error}. To train without scoring, pass --no-eval") from error
+        train_fraction = None
+        if not protocol.uses_given_splits(self.data) and protocol.labels_per_class is None:
+            train_fraction = protocol.train_fraction or 0.1
+        return {
+            "train_fraction": train_fraction,
+            "labels_per_class": protocol.labels_per_class,
+            "splits": len(labels.splits),
+            "description": scores.describe_protocol(labels),
+        }
 
-            metrics = self._metrics(finished)
-            with _timed(metrics, "extras"):
-                self._write_extras(self.extras, folder.staged, folder, metrics)
-            folder.publish(METRICS, metrics | {"peak_bytes": memory.process_bytes()})
-            if overwrite or resume:
-                parts.remove_outdated(folder, self.ranks)
-        return storage.read_record(folder.path / METRICS)
+    def _link_protocol(self) -> str | None:
+        """Describe how links are scored. Raise if they can't be."""
+        if not self.request.score_links:
+            return None
+        edges = controls.whole_edges(self.graph)
+        self.graph.once(lambda: links.check_links(edges))
+        return self.graph.once(lambda: links.describe_protocol(edges))
 
-    def _one_seed(self, folder: RunFolder, number: int) -> Record:
-        settings = dataclasses.replace(self.settings, seed=self.settings.seed + number)
-        if self.seeds > 1:
-            log.info("run %d of %d, seed %d", number + 1, self.seeds, settings.seed)
-        (seen, held), checkpoint = self._held_out(settings.seed), folder.checkpoint(number)
-        how = settings, seen, read_checkpoint(checkpoint), self.checkpoint_seconds
-        model, trainer = self.ranks.together(_trained, *how, checkpoint=checkpoint)
-        result: Record = {"train_seconds": trainer.seconds, "model_id": model.id}
+    def execute(self, folder: RunFolder, resume: bool = False, overwrite: bool = False) -> State:
+        """Run, or go on from where an earlier command stopped. Return what metrics.json holds."""
+        once = self.graph.once
+        with folder.claimed_if(self.graph.group.is_main):
+            writer = VectorWriter(folder, self.graph)
+            ledger = once(lambda: self._open_ledger(folder, resume, overwrite))
+            if ledger is None:
+                self._add_missing_extras(folder)
+            else:
+                self._run_remaining_seeds(writer, ledger)
+                self._finish(folder, ledger["finished"])
+                if overwrite or resume:
+                    writer.remove_outdated_parts()
+        return once(lambda: storage.read_record(folder.path / METRICS))
+
+    def _run_remaining_seeds(self, writer: VectorWriter, ledger: State) -> None:
+        log.info("settings: %s", _as_list(settings_in_use(self.settings)))
+        log.info("running on: %s", _as_list(self.machine))
+        folder = writer.folder
+        for number in range(len(ledger["finished"]), self.request.num_seeds):
+            ledger["finished"].append(self._run_seed(writer, number))
+            self.graph.once(lambda: storage.write_record(folder.ledger, ledger))
+            self.graph.once(folder.checkpoint(number).unlink)
+
+    def _run_seed(self, writer: VectorWriter, number: int) -> State:
+        """Train, embed and score with one seed. Return its times and scores."""
+        request = self.request
+        graph = self.graph
+        seed = self.settings.seed + number
+        plan = self.plan.with_seed(seed)
+        if request.num_seeds > 1:
+            log.info("run %d of %d, seed %d", number + 1, request.num_seeds, seed)
+        link_split = None
+        if request.score_links:
+            rest, link_split = controls.hold_out_links(graph, seed)
+            plan = dataclasses.replace(plan, graph=rest)
+
+        checkpoint = writer.folder.checkpoint(number)
+        stopped_state = graph.once(lambda: read_checkpoint(checkpoint))
+        model, trainer = pipeline.start_training(plan)
+        if stopped_state is not None:
+            progress.resume(trainer, stopped_state)
+        progress.train_with_checkpoints(trainer, graph, checkpoint, request.checkpoint_seconds)
+        result: State = {"train_seconds": trainer.seconds}
 
         with trainer.report_divergence():
-            if held:
+            if request.score_links:
                 log.info("scoring links")
                 with _timed(result, "links"):
-                    result["links"] = controls.link_scores(model, self.chosen, seen, held)
-                if isinstance(model.source, Spectral):
-                    model.source = model.source.for_graph(self.inputs.matrix)
-            if settings.batch_size:
+                    result["links"] = controls.link_scores(
+                        model, plan.options, plan.graph, link_split
+                    )
+                if isinstance(model.source, SpectralFeatures):
+                    model.source = model.source.moved_to(graph)
+            if self.settings.batch_size:
                 log.info("embedding, layer by layer")
             with _timed(result, "embed"):
                 if number == 0:
-                    z, manifest = parts.write_vectors(folder, model, self.graph, join=True)
-                    self._z, model_id = z, result["model_id"]
-                    outputs.write_beside(folder.staged, z, manifest, model_id, self.data, self.form)
-                    outputs.write_losses(folder.staged, model)
-                    model.save(folder.staged)
+                    z, result["model_id"] = self._write_model_and_embeddings(writer, model)
                 else:
-                    z = self.ranks.together(model.spilled, self.graph)
-        del trainer, seen
+                    z, result["model_id"] = model.embed_to_disk(graph), model.id
+        options = plan.options
+        del trainer, plan  # Scoring needs their memory.
 
-        if self.protocol:
-            log.info("scoring; until it ends, the embeddings are safe in %s", folder.staged)
-            labels = self.protocol.split(self.data, settings.seed)
-            z = z[labels.nodes]  # Frees the mapping.
+        if request.protocol is not None:
+            log.info("scoring; until it ends, the embeddings are safe in %s", writer.folder.staged)
+            labels = request.protocol.split(self.data, seed)
             with _timed(result, "score"):
-                result["scores"] = controls.label_scores(z, model, self.chosen, self.graph, labels)
-        self.ranks.together(self.graph.forget)
+                result["scores"] = controls.label_scores(z, model, options, graph, labels)
+        graph.clear_caches()
         return result
 
-    def _held_out(self, seed: int) -> tuple[DeviceGraph, links.HeldOut | None]:
-        """What training may see, and what it may not."""
-        if not self.eval_links:
-            return self.graph, None
-        held = links.held_out(self.inputs, seed)
-        return self.graph.with_edges(held.rest), held
+    def _write_model_and_embeddings(
+        self, writer: VectorWriter, model: Model
+    ) -> tuple[NodeRows, str]:
+        """Return the embeddings as they lie on disk, and the model's id."""
+        staged = writer.folder.staged
+        model_id = save_model(model, staged, self.graph.group)
+        self.graph.once(lambda: node_tables.write_losses(staged, model.history))
+        z = writer.write(model, model_id, self.request.table_format, join_parts=True)
+        self._first_embeddings = z
+        return z, model_id
+
+    def _finish(self, folder: RunFolder, seed_results: list[State]) -> None:
+        """Write the extras, and publish all results."""
+        metrics = self._metrics(seed_results)
+        with _timed(metrics, "extras"):
+            self._write_extras(self.request.extra_files, folder.staged, folder, metrics)
+        metrics["peak_bytes"] = memory.process_bytes()
+        self.graph.once(lambda: folder.publish(METRICS, metrics))
 
     def _write_extras(
-        self, names: tuple[str, ...], source: Path, folder: RunFolder, metrics: Record
+        self, names: list[str], source: Path, folder: RunFolder, metrics: State
     ) -> None:
-        """Stages the results that are made from the finished ones in `source`."""
+        """Stage these extras, from the model and the embeddings in `source`."""
         if not names:
             return
-        data, seed, (z, model_id) = self.data, self.settings.seed, self._stored(source)
-        if SPLITS in names and self.protocol:
-            splits = self.protocol.split(data, seed).node_splits()
-            outputs.write_splits(folder.staged, splits, data.node_ids)
-        if PREDICTIONS in names:
-            try:
-                examples = Examples.of(data.labels, data.class_names, data.task, *z.shape)
-            except InputError as error:  # Only --no-eval lets such labels get this far.
-                warnings.warn(f"no predictions are written: {error}", stacklevel=2)
-            else:
-                log.info("fitting the classifier on %s labels", f"{len(examples.nodes):,}")
-                classifier = Classifier.fit(z[examples.nodes], examples, model_id)
-                classifier.save(folder.staged)
-                outputs.write_predictions(folder.staged, classifier, z, data)
-        groups = None
-        if CLUSTERS in names and self.clusters:
-            log.info("finding communities")
-            a = self.graph.inputs.matrix
-            fitted = communities.Communities.fit(z, a, self.clusters, seed, model_id)
-            fitted.save(folder.staged)
-            outputs.write_clusters(folder.staged, fitted, z, data.node_ids)
-            groups = fitted.assign([z])
-            metrics["clusters"] = community_scores(a, groups, data.labels, self.clusters, seed)
-        if REPORT in names:
-            from sgrl_dgl.runs.report import page
+        z = self._first_embeddings
+        if z is None:
+            z = self._stored_embeddings(source)
+        extras = Extras(self.data, self.plan, self.request, z, source, folder.staged, metrics)
+        extras.write(names)
 
-            log.info("drawing the report")
-            model, nodes = self._loaded(source), page.shown_nodes(data)
-            how = model.on_every_rank(self.graph), self.chosen, self.graph, nodes
-            rows = z[nodes], self.ranks.together(controls.untrained_rows, *how)
-            if groups is None and model.communities:
-                groups = model.communities.assign([z])
-            html = page.render(data, metrics, outputs.losses(model), *rows, groups)
-            storage.write_bytes(folder.staged / REPORT, html.encode(errors="xmlcharrefreplace"))
-
-    def _stored(self, source: Path) -> tuple[Any, str]:
-        """The embeddings there, and their model's id. Other hosts' parts are computed again."""
+    def _stored_embeddings(self, source: Path) -> NodeRows:
+        """Return the embeddings that an earlier command wrote."""
+        graph = self.graph
         path = source / runs.EMBEDDINGS["npy"]
-        if self._z is None and not path.exists() and parts.listed(source):
-            model = self._loaded(source).on_every_rank(self.graph)
-            self._z = self.ranks.together(model.spilled, self.graph)
-        if self._z is not None:
-            return self._z, storage.read_record(source / runs.STAMP)["model_id"]
-        model_id = StoredEmbeddings(source).model_id  # Which checks them.
-        return OnDisk.of_npy(path), model_id
+        if graph.once(lambda: not path.exists() and bool(listed_parts(source))):
+            # Their parts lie on other hosts, so compute them again.
+            return load_model(source, graph.device, group=graph.group).embed_to_disk(graph)
 
-    def _loaded(self, source: Path) -> Model:
-        return load_model(source, self.graph.device, ranks=self.ranks)
+        def open_checked() -> OnDisk:
+            StoredEmbeddings(source)  # Raises unless they match their stamp.
+            return OnDisk.from_npy(path)
 
-    def _go_in_batches(self) -> None:
-        self.chosen, self.in_batches_by_itself = self.chosen | {"batch_size": BATCH_SIZE}, True
-        self.settings = recipes.resolve(self.chosen, self.graph.inputs.sizes)
-        self.graph.batch_size = BATCH_SIZE
+        return graph.from_main(open_checked)
 
-    def _keep_earlier_choices(self, folder: RunFolder) -> None:
-        """A run goes on as it began. If its record is damaged, resuming will say so."""
-        path = folder.ledger if folder.ledger.exists() else folder.path / METRICS
-        with contextlib.suppress(InputError), storage.corrupt_file_errors(path):
-            stored = storage.read_record(path)
-            if stored.get("in_batches_by_itself") and self.settings.batch_size is None:
-                self._go_in_batches()
-            self.in_batches_by_itself |= bool(stored.get("in_batches_by_itself"))
-            if recipes.is_retired(recipes.restored(stored["settings"])):
-                self.settings = recipes.resolve(self.chosen, self.graph.inputs.sizes, retired=True)
-        self.identity["settings"] = dataclasses.asdict(self.settings)
-        self.identity["in_batches_by_itself"] = self.in_batches_by_itself
+    def _metrics(self, seed_results: list[State]) -> State:
+        """Return the run's record, with the first seed's times and the scores of all pooled."""
+        first = seed_results[0]
+        metrics: State = self.identity | self.machine
+        metrics["epochs"] = self.settings.epochs
+        metrics["model_id"] = first.get("model_id")
+        for stage in TIMED_STAGES:
+            metrics[f"{stage}_seconds"] = first.get(f"{stage}_seconds")
+        metrics["load_seconds"] = self.load_seconds
+        for table in "scores", "links":
+            metrics[table] = {}
+            for row in first.get(table, {}):
+                metrics[table][row] = scores.pool_runs(
+                    [result[table][row] for result in seed_results]
+                )
+        metrics["versions"] = {
+            "sgrl_dgl": metadata.version("sgrl_dgl"),
+            "torch": metadata.version("torch"),
+            "dgl": metadata.version("dgl") if _dgl.installed() else None,
+        }
+        return metrics
 
-    def _stopped_run(self, folder: RunFolder) -> Record | None:
-        """The ledger to go on from. One without progress counts only if it is this run's."""
-        with contextlib.suppress(*[] if folder.has_progress() else [InputError]):
-            ledger = self._same_run(folder.ledger)
-            with storage.corrupt_file_errors(folder.ledger):
-                if list(ledger["finished"]):
-                    summaries(self._metrics(ledger["finished"]))
+    # Resuming. The ledger holds a run's identity, and the results of its finished seeds.
+
+    def _open_ledger(self, folder: RunFolder, resume: bool, overwrite: bool) -> State | None:
+        """Return the ledger to go on from, or a new one. Return None if the run is finished."""
+        ledger = self._read_ledger(folder) if resume else None
+        if resume and ledger is None and (folder.path / METRICS).exists():
+            return None
+        names = [METRICS, runs.LOSSES, storage.MODEL, *with_model_files(self.request.extra_files)]
+        names += runs.embedding_files(self.request.table_format)
+        folder.check_room(names, overwrite or ledger is not None)
+        if ledger is not None:
             return ledger
-        return None
 
-    def _finished_run(self, folder: RunFolder) -> Record:
-        """Adds the extras that it lacks."""
-        metrics = self._same_run(path := folder.path / METRICS)
-        with storage.corrupt_file_errors(path):
-            summaries(metrics), f"{metrics['epochs']:d} {metrics['train_seconds']:f}"
-            had = [n for n in metrics.get("sha256", self.extras) if (folder.path / n).exists()]
-        if "sha256" not in metrics:
-            identity.check_against_files(folder.path, self.data)
-        if CLUSTERS in self.extras and metrics.get("clusters", {}).get("asked") != self.clusters:
-            had = [name for name in had if name not in (CLUSTERS, REPORT)]
-        missing = tuple(name for name in self.extras if name not in had)
-        folder.check_room(_with_companions(missing))
-        log.info("%s holds a finished run; there is nothing to resume", folder.path)
-        folder.discard_progress()
-        self._write_extras(missing, folder.path, folder, metrics)
-        folder.add(metrics)
-        return storage.read_record(path)
-
-    def _new_ledger(self, folder: RunFolder, resume: bool, overwrite: bool) -> Record:
         if folder.has_progress() and not overwrite:
             raise InputError(
                 f"{folder.path} holds an unfinished run; pass --resume to go on with it, "
@@ -300,50 +308,66 @@ class TrainingRun:
         storage.write_record(folder.ledger, ledger)
         return ledger
 
-    def _same_run(self, path: Path) -> Record:
-        stored = identity.same_run(path, self.identity)
-        if (machine := {name: stored.get(name, 1) for name in self.machine}) != self.machine:
-            log.warning("it was started with %s, so its last digits may differ", _listed(machine))
+    def _read_ledger(self, folder: RunFolder) -> State | None:
+        """Return this run's ledger. Another run's is an error only if progress would be lost."""
+        try:
+            ledger = self._read_same_run(folder.ledger)
+            with storage.corrupt_file_errors(folder.ledger):
+                if list(ledger["finished"]):
+                    summaries(self._metrics(ledger["finished"]))  # Fail now, not after training.
+        except InputError:
+            if folder.has_progress():
+                raise
+            return None
+        return ledger
+
+    def _read_same_run(self, path: Path) -> State:
+        stored = resuming.read_same_run(path, self.identity)
+        machine = {name: stored.get(name, 1) for name in self.machine}
+        if machine != self.machine:
+            log.warning("it was started with %s, so its last digits may differ", _as_list(machine))
         return stored
 
-    def _metrics(self, finished: list[Record]) -> Record:
-        metrics = self.identity | self.machine | {"epochs": self.settings.epochs}
-        stages = [f"{stage}_seconds" for stage in ("train", "embed", "links", "score")]
-        metrics |= {key: finished[0].get(key) for key in ("model_id", *stages)}
-        metrics["load_seconds"] = self.load_seconds
-        for kind in "scores", "links":
-            rows = finished[0].get(kind, {})
-            metrics[kind] = {row: pooled([one[kind][row] for one in finished]) for row in rows}
-        versions = {name: metadata.version(name) for name in ("sgrl_dgl", "torch")}
-        dgl = metadata.version("dgl") if _dgl.installed() else None
-        return metrics | {"versions": versions | {"dgl": dgl}}
+    def _add_missing_extras(self, folder: RunFolder) -> None:
+        """Give a finished run the extras that are asked for now, and that it lacks."""
+        metrics, missing = self.graph.once(lambda: self._open_finished_run(folder))
+        self._write_extras(missing, folder.path, folder, metrics)
+        self.graph.once(lambda: folder.add(metrics))
+
+    def _open_finished_run(self, folder: RunFolder) -> tuple[State, list[str]]:
+        """Return its record, and the extras that it lacks."""
+        path = folder.path / METRICS
+        metrics = self._read_same_run(path)
+        wanted = self.request.extra_files
+        with storage.corrupt_file_errors(path):
+            summaries(metrics)  # All that the command will print must be there.
+            training_line(metrics)
+            listed = metrics.get("sha256", wanted)
+            present = {name for name in listed if (folder.path / name).exists()}
+        compat.check_finished_run(folder.path, metrics, self.data)
+
+        if self.request.clusters is not None:
+            count = check_count(self.request.clusters, self.graph.num_nodes)
+            if metrics.get("clusters", {}).get("asked") != count:
+                present -= {runs.CLUSTERS, runs.REPORT}
+        missing = [name for name in wanted if name not in present]
+        folder.check_room(with_model_files(missing))
+        log.info("%s holds a finished run; there is nothing to resume", folder.path)
+        folder.discard_progress()
+        return metrics, missing
 
 
-def _trained(
-    settings: Settings,
-    graph: DeviceGraph,
-    state: State | None,
-    every_seconds: float,
-    checkpoint: Path | None = None,
-) -> tuple[Model, Trainer]:
-    model, trainer = begin(settings, graph)
-    if state:
-        progress.resume(trainer, state)
-    progress.train_with_checkpoints(trainer, checkpoint, every_seconds)
-    return model, trainer
-
-
-def _with_companions(extras: tuple[str, ...]) -> list[str]:
-    stored = {PREDICTIONS: storage.CLASSIFIER, CLUSTERS: storage.CENTRES}
-    return [*extras, *(stored[name] for name in extras if name in stored)]
+def training_line(metrics: State) -> str:
+    """Return the line that tells how long a run trained."""
+    return f"trained {metrics['epochs']:d} epochs in {metrics['train_seconds']:.1f} s"
 
 
 @contextlib.contextmanager
-def _timed(record: Record, stage: str) -> Iterator[None]:
+def _timed(record: State, stage: str) -> Iterator[None]:
     start = time.perf_counter()
     yield
     record[f"{stage}_seconds"] = time.perf_counter() - start
 
 
-def _listed(values: dict[str, Any]) -> str:
+def _as_list(values: Mapping[str, object]) -> str:
     return ", ".join(f"{name} {value}" for name, value in values.items())

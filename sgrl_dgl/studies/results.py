@@ -6,7 +6,7 @@ from typing import Any
 
 from sgrl_dgl import storage
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.runs.identity import require_same_settings
+from sgrl_dgl.runs.resuming import require_same_settings
 
 Result = dict[str, Any]  # A cell's KEY, and what it measured.
 KEY = {"dataset": str, "variant": str, "seed": int}

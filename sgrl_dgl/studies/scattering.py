@@ -1,6 +1,5 @@
 """The paper's account of other methods: that each works by scattering nodes from a centre."""
 
-import dataclasses
 import math
 from pathlib import Path
 from typing import Any
@@ -10,23 +9,23 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from sgrl_dgl import storage
-from sgrl_dgl.data.convert import as_inputs
-from sgrl_dgl.evaluation.diagnostics import spread, tsne
+from sgrl_dgl import compat, pipeline, storage
+from sgrl_dgl.devices import choose_device
+from sgrl_dgl.evaluation.diagnostics import measure_spread, tsne
 from sgrl_dgl.matrices import sample_indices
+from sgrl_dgl.methods import recipes
 from sgrl_dgl.methods.dgi import DGI
 from sgrl_dgl.methods.grace import GRACE, negative_term
-from sgrl_dgl.model import Model, begin
-from sgrl_dgl.nn.draws import seeded
-from sgrl_dgl.runs.identity import require_same_settings
+from sgrl_dgl.model import Model
+from sgrl_dgl.nn.seeding import seeded
 from sgrl_dgl.runs.progress import resume, train_with_checkpoints
 from sgrl_dgl.runs.report import plots
+from sgrl_dgl.runs.resuming import require_same_settings
 from sgrl_dgl.studies import markdown, measures, published
 from sgrl_dgl.studies.results import Result
 from sgrl_dgl.studies.study import CHECKPOINT, CURVE, Cell, Study
-from sgrl_dgl.training import recipes
 from sgrl_dgl.training.checkpoint import read_checkpoint
-from sgrl_dgl.training.devices import DeviceGraph, choose_device
+from sgrl_dgl.training.device_graph import DeviceGraph
 from sgrl_dgl.training.loop import Trainer
 
 METHODS: dict[str, dict[str, Any]] = {
@@ -47,24 +46,31 @@ def lower_bound(u: Tensor, temperature: float) -> float:
 
 
 def measure(cell: Cell) -> Result:
-    graph = DeviceGraph(as_inputs(cell.data), choose_device(cell.device))
-    settings = recipes.resolve(cell.chosen(METHODS[cell.variant]), graph.inputs.sizes)
-    model, trainer = begin(settings, graph)
-    untrained = measures.accuracy(cell, model.embeddings(graph))
+    options = cell.chosen(METHODS[cell.variant])
+    plan = pipeline.plan_training(cell.data, options, choose_device(cell.device))
+    graph, settings = plan.graph, plan.settings
+    model, trainer = pipeline.start_training(plan)
+    untrained = measures.accuracy(cell, model.embed_to_memory(graph))
     with trainer.report_divergence():
         curve = _train_observed(model, trainer, graph, cell.work)
-        z = model.embeddings(graph)
-    result: Result = {"settings": recipes.in_use(settings), "untrained": untrained, "curve": curve}
+        z = model.embed_to_memory(graph)
+    result: Result = {
+        "settings": recipes.settings_in_use(settings),
+        "untrained": untrained,
+        "curve": curve,
+    }
     result["accuracy_20"] = measures.accuracy(cell, z)
     if cell.seed == 0:
         nodes = sample_indices(len(z), MAPPED)
         result["map"] = _map(z[nodes], np.asarray(cell.data.labels)[nodes])
         if isinstance(model.method, DGI):
             with seeded(model.device, cell.seed), torch.no_grad():
-                corrupted = model.method.online(*model.whole_batch(graph).shuffled()).cpu().numpy()
+                corrupted = (
+                    model.method.online(*model.whole_batch(graph).shuffled_input()).cpu().numpy()
+                )
             both = np.vstack([z[nodes[::2]], corrupted[nodes[::2]]])
             result["corrupted_map"] = _map(both, np.repeat([0, 1], len(both) // 2))
-            result["corrupted_centre_distance"] = spread(corrupted)["centre_distance"]
+            result["corrupted_centre_distance"] = measure_spread(corrupted)["centre_distance"]
     return result
 
 
@@ -77,20 +83,22 @@ def _train_observed(model: Model, trainer: Trainer, graph: DeviceGraph, work: Pa
 
     def observe() -> None:
         if trainer.epoch in observed:
-            point = spread(model.embeddings(graph)) | _infonce(model, graph)
+            point = measure_spread(model.embed_to_memory(graph)) | _infonce(model, graph)
             curve.append({"epoch": trainer.epoch, **point})
-            storage.write_record(points, {"settings": dataclasses.asdict(settings), "curve": curve})
+            storage.write_record(points, {"settings": settings.state_dict(), "curve": curve})
 
     if state := read_checkpoint(checkpoint):
         stored = storage.read_record(points)
         with storage.corrupt_file_errors(points):
-            require_same_settings(work, vars(recipes.restored(stored["settings"])), vars(settings))
+            require_same_settings(
+                work, vars(compat.read_settings(stored["settings"])), vars(settings)
+            )
             resume(trainer, state)
             curve += [point for point in stored["curve"] if point["epoch"] <= trainer.epoch]
     else:
         work.mkdir(parents=True, exist_ok=True)
         observe()
-    train_with_checkpoints(trainer, checkpoint, observe=observe)
+    train_with_checkpoints(trainer, graph, checkpoint, observe=observe)
     return curve
 
 
@@ -98,7 +106,7 @@ def _infonce(model: Model, graph: DeviceGraph) -> dict[str, float]:
     if not isinstance(method := model.method, GRACE):
         return {}
     with seeded(model.device, model.settings.seed), torch.no_grad():
-        u = method.projected_views(model.whole_batch(graph))
+        u = method.project_both(model.whole_batch(graph))
         negative = float(negative_term(u, method.temperature))
         return {"negative_term": negative, "bound": lower_bound(u.double(), method.temperature)}
 

@@ -11,14 +11,14 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from sgrl_dgl import ops, storage
-from sgrl_dgl.data import GraphData
+from sgrl_dgl.data.graph_data import GraphData
+from sgrl_dgl.devices import choose_device
 from sgrl_dgl.errors import check_integer
-from sgrl_dgl.evaluation.splits import MOST_SPLITS
+from sgrl_dgl.evaluation.splits import MAX_SPLITS
 from sgrl_dgl.runs import ownership
 from sgrl_dgl.runs.folder import RunFolder, locked, remove_if_empty
 from sgrl_dgl.runs.report import plots
 from sgrl_dgl.studies.results import Result, key, read_results, rounded, write_results
-from sgrl_dgl.training.devices import choose_device
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ class Study:
     ) -> str:
         """Measures the cells that `out` lacks, and returns the Markdown that it wrote."""
         check_integer("runs", runs, 1)
-        check_integer("splits", options["splits"], 1, MOST_SPLITS)
+        check_integer("splits", options["splits"], 1, MAX_SPLITS)
         backend = ops.backend_name(choose_device(device))
         work, path = out / f"{self.name}.work", out / f"{self.name}.json"
         with locked(out / f".{self.name}.lock", out):

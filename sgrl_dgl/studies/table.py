@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from sgrl_dgl.data.convert import as_inputs
-from sgrl_dgl.evaluation.controls import raw_rows
+from sgrl_dgl.evaluation.controls import balanced_features
+from sgrl_dgl.methods.recipes import settings_in_use
 from sgrl_dgl.runs.report import plots
 from sgrl_dgl.studies import markdown, measures, published
 from sgrl_dgl.studies.results import Result
 from sgrl_dgl.studies.study import Cell, Study
-from sgrl_dgl.training.recipes import in_use
 
 RAW, UNTRAINED = "raw features", "untrained encoder"
 MODELS: dict[str, dict[str, Any]] = {
@@ -24,10 +23,10 @@ MODELS: dict[str, dict[str, Any]] = {
 def measure(cell: Cell) -> Result:
     result: Result = {"settings": None}
     if cell.variant == RAW:
-        z = raw_rows(as_inputs(cell.data).features)
+        z = balanced_features(cell.data.features)
     else:
         z, settings = measures.embeddings(cell, MODELS[cell.variant])
-        result["settings"] = in_use(settings)
+        result["settings"] = settings_in_use(settings)
         if cell.seed == 0:
             result["cost"] = measures.cost(cell, settings)
     return result | measures.all_scores(cell, z)

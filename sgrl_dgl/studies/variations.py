@@ -5,12 +5,12 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from sgrl_dgl.evaluation.diagnostics import spread
+from sgrl_dgl.evaluation.diagnostics import measure_spread
+from sgrl_dgl.methods.recipes import settings_in_use
 from sgrl_dgl.runs.report import plots
 from sgrl_dgl.studies import markdown, measures, published
 from sgrl_dgl.studies.results import Result
 from sgrl_dgl.studies.study import Cell, Study
-from sgrl_dgl.training.recipes import in_use
 
 ABLATIONS: dict[str, dict[str, Any]] = {
     "SGRL": {},
@@ -25,7 +25,11 @@ HOP_COUNTS: dict[str, dict[str, Any]] = {f"k = {k}": {"hops": k} for k in (0, 1,
 
 def measure(variants: dict[str, dict[str, Any]], cell: Cell) -> Result:
     z, settings = measures.embeddings(cell, {"recipe": "paper", **variants[cell.variant]})
-    return {"settings": in_use(settings), "accuracy_20": measures.accuracy(cell, z), **spread(z)}
+    return {
+        "settings": settings_in_use(settings),
+        "accuracy_20": measures.accuracy(cell, z),
+        **measure_spread(z),
+    }
 
 
 def render(results: list[Result]) -> str:

@@ -7,9 +7,9 @@ import numpy.typing as npt
 import pandas as pd
 import scipy.sparse as sp
 
-from sgrl_dgl.data.convert import as_inputs, of_graph
+from sgrl_dgl.data.convert import GraphLike, as_graph_data, from_graph_object
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.io.ids import places
+from sgrl_dgl.io.ids import align_index
 from sgrl_dgl.matrices import as_features, from_torch
 from sgrl_dgl.sides import Sides
 from sgrl_dgl.tasks.queries import find_matches
@@ -77,7 +77,7 @@ def most_similar(
 
 def suggest_links(
     embeddings: npt.ArrayLike | pd.DataFrame,
-    graph: object,
+    graph: GraphLike,
     nodes: Hashable | Iterable[Hashable] | None = None,
     *,
     top: int = 10,
@@ -134,16 +134,16 @@ def suggest_links(
     labels = embeddings.index if isinstance(embeddings, pd.DataFrame) else range(len(z))
     if isinstance(graph, pd.DataFrame):
         # A dummy feature makes a node of each embedding, even of one that no edge names.
-        inputs = as_inputs(graph, pd.Series(0, labels))
+        data = as_graph_data(graph, pd.Series(0, labels))
     else:
-        inputs = of_graph(graph, len(z))
-    adjacency = inputs.matrix
-    sides = inputs.sides
+        data = from_graph_object(graph, len(z))
+    adjacency = data.edges.adjacency
+    sides = data.edges.sides
     num_nodes = adjacency.shape[0]
     if num_nodes != len(z):
         raise InputError(f"there are {len(z)} embeddings, but the graph has {num_nodes} nodes")
     if is_frame:
-        order = places(labels, inputs.ids, num_nodes, "embeddings")
+        order = align_index(labels, data.index, num_nodes, "embeddings")
         adjacency, sides = _reorder(adjacency, sides, order)
 
     ids = _node_ids(embeddings, len(z))
@@ -177,7 +177,7 @@ def _reorder(
     if np.array_equal(order, np.arange(len(order))):
         return adjacency, sides
     if sides is not None:
-        sides = Sides(sides.of[order], sides.kinds)
+        sides = Sides(sides.side[order], sides.kinds)
     return adjacency[order][:, order], sides
 
 

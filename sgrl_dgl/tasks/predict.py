@@ -4,7 +4,6 @@ import itertools
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -13,10 +12,17 @@ from scipy.special import expit, softmax
 from threadpoolctl import threadpool_limits
 
 from sgrl_dgl import storage
-from sgrl_dgl.data.targets import CLASSES, NUMBERS, TAGS, as_targets, is_known, task_of
+from sgrl_dgl.data.targets import (
+    CLASSIFICATION,
+    MULTILABEL,
+    REGRESSION,
+    as_targets,
+    is_known,
+    task_of,
+)
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.matrices import row_slices, sample_indices
-from sgrl_dgl.tasks.probe import Probe, fit_probe, l2_normalised, select_labels
+from sgrl_dgl.tasks.probe import Probe, fit_probe, l2_normalise, select_labels
 from sgrl_dgl.tasks.regression import fit_regression
 
 MAX_TRAINING_VALUES = 2**27  # In the labelled nodes' embeddings, which are all held in memory.
@@ -35,7 +41,7 @@ class Examples:
     names: list[LabelName]  # Of the class numbers, or of the columns of `y`.
 
     @classmethod
-    def of(
+    def from_labels(
         cls, labels: object, names: list[str] | None, task: str | None, nodes: int, width: int
     ) -> "Examples":
         """Return the labelled ones of `nodes` nodes, or a sample if they would not fit in memory.
@@ -52,7 +58,7 @@ class Examples:
         )
         one_of_each = labelled[first_positions]
         if len(one_of_each) < 2:
-            what = "classes" if task_of(y) == CLASSES else "different labels"
+            what = "classes" if task_of(y) == CLASSIFICATION else "different labels"
             raise InputError(f"a classifier needs two {what} or more, got {len(one_of_each)}")
 
         max_rows = max(MAX_TUNING_ROWS, MAX_TRAINING_VALUES // width)
@@ -63,7 +69,7 @@ class Examples:
                 stacklevel=3,
             )
             labelled = labelled[sample_indices(len(labelled), max_rows)]
-            if task_of(y) == CLASSES:  # The sample must not lose a rare class.
+            if task_of(y) == CLASSIFICATION:  # The sample must not lose a rare class.
                 labelled = np.union1d(labelled, one_of_each)
 
         if names:
@@ -87,17 +93,17 @@ class Classifier:
     probe: Probe
     names: list[LabelName]
     model_id: str
-    task: str = CLASSES
+    task: str = CLASSIFICATION
 
     @classmethod
     def fit(cls, rows: np.ndarray, examples: Examples, model_id: str) -> "Classifier":
         """Fit a classifier on `rows`, the embeddings of the examples' nodes."""
-        rows = l2_normalised(rows)
+        rows = l2_normalise(rows)
         task = task_of(examples.y)
         tune_on = sample_indices(len(rows), MAX_TUNING_ROWS)
         max_threads = 1 if rows.size <= MAX_SINGLE_THREAD_VALUES else None
         with threadpool_limits(max_threads, "blas"):
-            if task == NUMBERS:
+            if task == REGRESSION:
                 probe = fit_regression(rows, examples.y, tune_on=tune_on)
             else:
                 probe = fit_probe(rows, examples.y, tune_on=tune_on)
@@ -118,7 +124,7 @@ class Classifier:
 
     def probabilities(self, chunks: Iterable[np.ndarray]) -> pd.DataFrame:
         """Return each row's probabilities, with a column for each class or label."""
-        if self.task == NUMBERS:
+        if self.task == REGRESSION:
             raise InputError("a regression has no probabilities; call predict")
         batches = [self._to_probabilities(logits) for logits in self._batch_logits(chunks)]
         return pd.DataFrame(np.vstack(batches), columns=self._column_names())
@@ -131,19 +137,19 @@ class Classifier:
         """Yield the logits of the embeddings, in batches that are small enough to copy."""
         for chunk in chunks:
             for rows in row_slices(chunk):
-                yield self.probe.logits(l2_normalised(chunk[rows]))
+                yield self.probe.logits(l2_normalise(chunk[rows]))
 
     def _to_probabilities(self, logits: np.ndarray) -> np.ndarray:
         """Return the sigmoid of each label's logit, or the softmax over the classes."""
-        if self.task == TAGS:
+        if self.task == MULTILABEL:
             return expit(logits)
         return softmax(logits, axis=1)
 
     def _predict_batch(self, logits: np.ndarray) -> pd.DataFrame:
         """Return the rows of `predict` for one batch."""
-        if self.task == NUMBERS:
+        if self.task == REGRESSION:
             return pd.DataFrame({"predicted": logits[:, 0]})
-        if self.task == TAGS:
+        if self.task == MULTILABEL:
             return self._predict_label_lists(logits)
         p = self._to_probabilities(logits)
         predicted = self._column_names()[p.argmax(axis=1)]
@@ -174,7 +180,7 @@ class Classifier:
             "intercept": self.probe.intercept,
             "classes": self.probe.classes,
         }
-        if self.task != CLASSES:  # A reader of version 1 would take it for classes.
+        if self.task != CLASSIFICATION:  # A reader of version 1 would take it for classes.
             rule = {"threshold": self.probe.threshold, "least": self.probe.min_labels}
             state |= {"format_version": 2, "task": self.task, "rule": rule}
         return state
@@ -190,18 +196,4 @@ class Classifier:
             threshold=rule["threshold"],
             min_labels=rule["least"],
         )
-        return cls(probe, state["names"], state["model_id"], state.get("task", CLASSES))
-
-    def save(self, folder: Path) -> None:
-        """Write the classifier's file into a model's folder."""
-        record, arrays = storage.split_state(self.state_dict())
-        storage.write_arrays(folder / storage.CLASSIFIER, "classifier", record, arrays)
-
-    @classmethod
-    def load(cls, folder: Path, model_id: str) -> "Classifier | None":
-        """Return the classifier in the folder of this model, or None if it has none."""
-        stored = storage.read_companion(folder / storage.CLASSIFIER, model_id)
-        if stored is None:
-            return None
-        record, arrays = stored
-        return cls.from_state_dict(record | arrays)
+        return cls(probe, state["names"], state["model_id"], state.get("task", CLASSIFICATION))

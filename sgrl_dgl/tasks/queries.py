@@ -74,8 +74,8 @@ def similarity_scorer(z: np.ndarray, sides: Sides | None, wanted_side: int | Non
     if sides is None or sides.kinds is None:
         return Scorer(z)
     if wanted_side is None:
-        return Scorer(z, candidates=Candidates(sides.of, sides.of))
-    return Scorer(z, candidates=Candidates(sides.of, np.full(len(z), wanted_side)))
+        return Scorer(z, candidates=Candidates(sides.side, sides.side))
+    return Scorer(z, candidates=Candidates(sides.side, np.full(len(z), wanted_side)))
 
 
 def link_scorer(z: np.ndarray, adjacency: sp.csr_array, sides: Sides | None) -> Scorer:
@@ -84,7 +84,7 @@ def link_scorer(z: np.ndarray, adjacency: sp.csr_array, sides: Sides | None) -> 
     A graph of two sides, such as users and items, also gets low-rank factors, and a node is offered
     only the other side. If no `sides` are given, they are looked for in the graph.
     """
-    sides = sides or Sides.of_graph(adjacency)
+    sides = sides or Sides.from_graph(adjacency)
     if sides is None:
         return Scorer(z, adjacency, cosine_weight=COSINE_WEIGHT, path_weights=PATH_WEIGHTS)
 
@@ -138,10 +138,10 @@ def _cold_start_weights(z: np.ndarray, edges: sp.csr_array, sides: Sides) -> sp.
     embeddings are most like its own. The other rows are empty.
     """
     is_linked = np.diff(edges.indptr) > 0
-    new_nodes = np.flatnonzero(~is_linked & (sides.of >= 0))
+    new_nodes = np.flatnonzero(~is_linked & (sides.side >= 0))
     if not len(new_nodes):
         return sp.csr_array(edges.shape)
-    linked_of_same_side = Candidates(np.where(is_linked, sides.of, -1), sides.of)
+    linked_of_same_side = Candidates(np.where(is_linked, sides.side, -1), sides.side)
     cosine = Scorer(z, candidates=linked_of_same_side)
     matches = Matches.concatenate(search(cosine, new_nodes, COLD_START_NEIGHBOURS, exact=True))
     weights = 1 / np.bincount(matches.node)[matches.node].astype(np.float32)

@@ -43,7 +43,7 @@ class Candidates:
     @classmethod
     def across(cls, sides: Sides) -> "Candidates":
         """Offer each node the side that it is not on."""
-        return cls(sides.of, np.where(sides.of < 0, -1, 1 - sides.of))
+        return cls(sides.side, np.where(sides.side < 0, -1, 1 - sides.side))
 
     def group(self, nodes: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield each group of `nodes` that wants the same side, with the nodes of that side."""

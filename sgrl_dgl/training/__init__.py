@@ -1,1 +1,4 @@
-"""Settings, the loop, sampling, checkpoints, ranks and the memory budget, for every method."""
+"""Settings, the loop, sampling, layer-wise inference and the memory budget.
+
+It serves every method through the interface in `method.py`, and knows none by name.
+"""

@@ -1,142 +1,166 @@
-"""How much memory a job needs, from its sizes alone."""
+"""How much memory a job needs, estimated from its sizes. docs/scaling.md gives the formulas."""
 
 import contextlib
-import dataclasses
-import warnings
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from sgrl_dgl import memory
-from sgrl_dgl.data.convert import Inputs
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.features.spectral import WIDTH
+from sgrl_dgl.features.substitutes import SUBSTITUTE_WIDTH
 from sgrl_dgl.matrices import CHUNK_VALUES, density, is_sparse, sample_indices
 from sgrl_dgl.messages import arg
-from sgrl_dgl.shares import own
-from sgrl_dgl.training.recipes import FANOUT, method_of
-from sgrl_dgl.training.settings import OWN_ENCODER, Settings
+from sgrl_dgl.training.device_graph import DeviceGraph
+from sgrl_dgl.training.method import Method
+from sgrl_dgl.training.settings import DEFAULT_BATCH_SIZE, USER_ENCODER, Settings
 
-BYTES_PER_ENTRY = 80  # Of a sparse matrix, in SciPy, in DGL and as a plan, with the copies between.
-BATCH_SIZE = 1024  # Where none was given.
-PLAN_BYTES = 12  # Of an entry in a plan alone, at most.
-
-
-def estimate(settings: Settings, inputs: Inputs, training: bool = True) -> tuple[float, float]:
-    """The bytes that the work adds: on the host, and as tensors on the device."""
-    a, x, d = own(inputs.matrix), own(inputs.features), settings.hidden_dim
-    n = a.shape[0]
-    method, (read, encoded, entries) = method_of(settings), _batch_sizes(settings, inputs, training)
-    columns = dense = WIDTH
-    filled = 0.0
-    if x is not None:
-        some = (
-            x[sample_indices(n, max(256, CHUNK_VALUES // x.shape[1]))]
-            if isinstance(x, np.ndarray)
-            else x
-        )
-        columns, dense = x.shape[1], method.dense_columns(some)
-        filled = density(some) if dense < columns else 0
-
-    # A dense column has two float64 copies while it is preprocessed, and then its result.
-    host = read * (20.0 * dense + BYTES_PER_ENTRY * filled * columns)
-    host += BYTES_PER_ENTRY * entries
-    from_edges = method.structure_width(settings, x is not None) or (WIDTH if x is None else 0)
-    if from_edges:  # These columns take the whole graph at once.
-        host += 14.0 * n * from_edges + PLAN_BYTES * max(0, a.nnz - entries)
-    if a is not inputs.matrix:  # A rank holds a layer's sums for all its nodes.
-        host += 4.0 * n * d
-
-    in_dim, d = columns, d - method.structure_width(settings, x is not None)
-    if rank := method.projection(settings):
-        in_dim = min(columns, rank)
-        host += 20.0 * (columns + 2 * read) * in_dim
-    weights = 2 * d * (in_dim + d * (settings.layers - 1 + method.HEADS))
-    weights *= 2 if settings.encoder == "sage" else 1
-    matrices = 1 + 4 * settings.layers if training else 4  # Those of N×d that are alive at once.
-    matrices *= method.VIEWS if training else 1
-    return host, 4.0 * (matrices * encoded * d + (4 if training else 1) * weights)
+FLOAT_BYTES = 4.0
+# A dense value has two float64 copies while it is preprocessed, and then its float32 result.
+PREPROCESSING_BYTES = 20.0
+# An entry of a sparse matrix in SciPy, in DGL and as a plan, with the copies between them.
+SPARSE_ENTRY_BYTES = 80
+PLAN_ENTRY_BYTES = 12  # An entry in a kernel's plan alone, at most.
+VIEW_VALUE_BYTES = 14.0  # A value of a view that is computed on the whole graph at once.
 
 
-def check_memory(
-    settings: Settings, inputs: Inputs, device: torch.device, training: bool = True
-) -> None:
-    (host, tensors), cure = estimate(settings, inputs, training), _cure(settings, training)
-    (n, _, columns), d = inputs.sizes, settings.hidden_dim
-    what = "training" if training else "embedding"
-    what += f" {n:,} nodes with {columns:,} features at width {d:,}"
-    if device.type == "cuda":
-        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        free = torch.cuda.mem_get_info(device)[0] + cached
-        needed, tensors = tensors + copied_bytes(settings, inputs, training), 0
-        memory.require(needed, f"{what} on {device}", f"{cure}, or {arg('device', 'cpu')}", free)
-    memory.require(host + tensors, what, cure)
+class _BatchSize(NamedTuple):
+    input_rows: float  # The nodes whose features it reads.
+    encoded_rows: float  # The nodes that its first layer has an output for.
+    entries: float  # Of its sparse matrices.
 
 
-def needs_batches(
-    settings: Settings, inputs: Inputs, device: torch.device, training: bool = True
-) -> bool:
-    """Whether the whole graph won't fit, and batches would give as good a result. It says so."""
-    method = method_of(settings)
-    may = method.TRAINS_AS_WELL_IN_BATCHES if training else "batch_size" in method.READS
-    if not may or settings.batch_size or settings.encoder == OWN_ENCODER:
-        return False
-    try:
-        check_memory(settings, inputs, device, training)
-    except InputError:
-        in_batches = dataclasses.replace(
-            settings, batch_size=BATCH_SIZE, fanout=(FANOUT,) * method.depth(settings)
-        )
-        check_memory(in_batches, inputs, device, training)
-        warnings.warn("the whole graph does not fit in memory, so it goes in batches", stacklevel=2)
-        return True
-    return False
+class MemoryBudget:
+    """The memory that training, or only embedding, adds in this process."""
 
+    def __init__(
+        self, method: type[Method], settings: Settings, graph: DeviceGraph, training: bool
+    ) -> None:
+        self.method = method
+        self.settings = settings
+        self.graph = graph
+        self.training = training
+        self.batch = self._batch_size()
+        self.features = None if graph.features is None else graph.local(graph.features)
+        self.num_columns = SUBSTITUTE_WIDTH if self.features is None else self.features.shape[1]
+        self.rank = method.projection_rank(settings)
+        self.in_dim = min(self.num_columns, self.rank or self.num_columns)
+        self.view_width = method.graph_views(settings, self.features is not None).width
 
-def copied_bytes(settings: Settings, inputs: Inputs, training: bool = True) -> float:
-    """Of the plans and the features, which a GPU needs its own copies of."""
-    (read, _, entries), x = _batch_sizes(settings, inputs, training), own(inputs.features)
-    columns, rank = WIDTH if x is None else x.shape[1], method_of(settings).projection(settings)
-    features = 3 * 4.0 * read * min(columns, rank or columns)  # X, Â X and Â² X.
-    if (
-        x is not None
-        and not rank
-        and not isinstance(x, np.ndarray)
-        and is_sparse(x)
-        and x.min() >= 0
-    ):
-        features = 2 * PLAN_BYTES * x.nnz * read / x.shape[0]  # X and its transpose.
-    return features + 2 * PLAN_BYTES * (entries + read)
+    def check(self) -> None:
+        """Raise an `InputError` with the cure, if the job would not fit."""
+        graph = self.graph
+        cure = _cure(self.method, self.settings, self.training)
+        job = "training" if self.training else "embedding"
+        job += f" {graph.num_nodes:,} nodes with {graph.data.size.features:,} features"
+        job += f" at width {self.settings.hidden_dim:,}"
+        if graph.device.type != "cuda":
+            memory.require(self.host_bytes() + self.tensor_bytes(), job, cure)
+            return
+        on_gpu = self.tensor_bytes() + self.gpu_copy_bytes()
+        gpu_cure = f"{cure}, or {arg('device', 'cpu')}"
+        memory.require(on_gpu, f"{job} on {graph.device}", gpu_cure, _free_gpu_bytes(graph.device))
+        memory.require(self.host_bytes(), job, cure)
+
+    def host_bytes(self) -> float:
+        """Return the bytes for preprocessing, the graph's forms and the views, on the host."""
+        graph = self.graph
+        total = self.batch.input_rows * self._preprocessing_bytes_per_row()
+        total += SPARSE_ENTRY_BYTES * self.batch.entries
+        if self.rank:
+            total += (
+                PREPROCESSING_BYTES * self.in_dim * (self.num_columns + 2 * self.batch.input_rows)
+            )
+
+        whole_graph_width = self.view_width
+        if whole_graph_width == 0 and self.features is None:
+            whole_graph_width = SUBSTITUTE_WIDTH
+        if whole_graph_width:
+            total += VIEW_VALUE_BYTES * graph.num_local * whole_graph_width
+            other_entries = graph.local_adjacency.nnz - self.batch.entries
+            total += PLAN_ENTRY_BYTES * max(0, other_entries)
+        if graph.is_sharded:  # A layer's sums for all local nodes are then held at once.
+            total += FLOAT_BYTES * graph.num_local * self.settings.hidden_dim
+        return total
+
+    def tensor_bytes(self) -> float:
+        """Return the bytes for activations and weights, on the device."""
+        settings = self.settings
+        width = settings.hidden_dim - self.view_width
+        num_square_layers = settings.layers - 1 + self.method.NUM_HEADS
+        num_weights = 2 * width * (self.in_dim + width * num_square_layers)
+        if settings.encoder == "sage":
+            num_weights *= 2
+        num_live_activations = 4
+        if self.training:
+            num_live_activations = (1 + 4 * settings.layers) * self.method.GRAPHS_PER_STEP
+            num_weights *= 4  # With their gradients, and Adam's two moments.
+        return FLOAT_BYTES * (num_live_activations * self.batch.encoded_rows * width + num_weights)
+
+    def gpu_copy_bytes(self) -> float:
+        """Return the bytes for the plans and the features, of which a GPU needs its own copies."""
+        x = self.features
+        rows = self.batch.input_rows
+        plans = 2 * PLAN_ENTRY_BYTES * (self.batch.entries + rows)
+        if x is None or self.rank or isinstance(x, np.ndarray) or not is_sparse(x) or x.min() < 0:
+            return plans + 3 * FLOAT_BYTES * rows * self.in_dim  # X, Â X and Â² X.
+        return plans + 2 * PLAN_ENTRY_BYTES * x.nnz * rows / x.shape[0]  # X and its transpose.
+
+    def _preprocessing_bytes_per_row(self) -> float:
+        x = self.features
+        if x is None:
+            return PREPROCESSING_BYTES * self.num_columns
+        if isinstance(x, np.ndarray):  # It may be memory-mapped, so look at some rows only.
+            x = x[sample_indices(len(x), max(256, CHUNK_VALUES // self.num_columns))]
+        num_dense = self.method.count_dense_columns(x)
+        total = PREPROCESSING_BYTES * num_dense
+        if num_dense < self.num_columns:
+            total += SPARSE_ENTRY_BYTES * density(x) * self.num_columns
+        return total
+
+    def _batch_size(self) -> _BatchSize:
+        num_nodes = self.graph.num_nodes
+        num_entries = self.graph.adjacency.nnz
+        if self.settings.batch_size is None:
+            return _BatchSize(num_nodes, num_nodes, num_entries)
+        rows = float(min(num_nodes, self.settings.batch_size))
+        if not self.training:
+            return _BatchSize(rows, rows, 0)
+        mean_degree = num_entries / num_nodes
+        size = _BatchSize(rows, rows, 0)
+        for fanout in reversed(self.settings.fanout or ()):
+            neighbours_each = min(fanout, mean_degree) if fanout > 0 else mean_degree
+            drawn = size.input_rows * neighbours_each
+            input_rows = min(num_nodes, size.input_rows + drawn)
+            size = _BatchSize(input_rows, size.input_rows, size.entries + drawn)
+        return size
 
 
 @contextlib.contextmanager
-def within_gpu_memory(settings: Settings, training: bool) -> Iterator[None]:
-    """For what the estimate misses, such as another process on the same GPU."""
+def report_gpu_memory(method: type[Method], settings: Settings, training: bool) -> Iterator[None]:
+    """Name the cure if the GPU runs out all the same, as it may with another process on it."""
     try:
         yield
     except torch.OutOfMemoryError as error:
-        cure = f"{_cure(settings, training)}, or {arg('device', 'cpu')}"
+        cure = f"{_cure(method, settings, training)}, or {arg('device', 'cpu')}"
         raise InputError(f"the GPU has run out of memory; {cure}") from error
 
 
-def _cure(settings: Settings, training: bool) -> str:
-    narrower = f", or lower {arg('hidden_dim')}" * training
+def _free_gpu_bytes(device: torch.device) -> int:
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached
+
+
+def _cure(method: type[Method], settings: Settings, training: bool) -> str:
     if settings.batch_size:
-        return f"lower {arg('batch_size')}" + f" or {arg('fanout')}" * training + narrower
-    if "batch_size" in method_of(settings).READS and settings.encoder != OWN_ENCODER:
-        return f"work in batches with {arg('batch_size', BATCH_SIZE)}{narrower}"
-    return f"use fewer nodes or features{narrower}"
-
-
-def _batch_sizes(settings: Settings, inputs: Inputs, training: bool) -> tuple[float, float, float]:
-    """The rows of features that a batch reads, the rows that it encodes, and its edges."""
-    n, entries = inputs.matrix.shape[0], inputs.matrix.nnz
-    if settings.batch_size is None:
-        return n, n, entries
-    rows, edges = [float(min(n, settings.batch_size))], 0.0
-    for fanout in reversed(settings.fanout or ()) if training else ():
-        drawn = rows[-1] * min(fanout if fanout > 0 else n, entries / n)
-        rows.append(min(n, rows[-1] + drawn))
-        edges += drawn
-    return rows[-1], rows[-2 if training else -1], edges
+        cure = f"lower {arg('batch_size')}"
+        if training:
+            cure += f" or {arg('fanout')}"
+    elif method.supports_batches() and settings.encoder != USER_ENCODER:
+        cure = f"work in batches with {arg('batch_size', DEFAULT_BATCH_SIZE)}"
+    else:
+        cure = "use fewer nodes or features"
+    if training:
+        cure += f", or lower {arg('hidden_dim')}"
+    return cure

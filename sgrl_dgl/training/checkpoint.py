@@ -1,7 +1,6 @@
 """A trainer's whole state in one file."""
 
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import nn
@@ -10,10 +9,10 @@ from sgrl_dgl import storage
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.training.loop import Trainer
 
-State = tuple[dict[str, Any], storage.Arrays]
+ADAM_STATE = "step", "exp_avg", "exp_avg_sq"
 
 
-def weights(module: nn.Module) -> storage.Arrays:
+def weights_as_arrays(module: nn.Module) -> storage.Arrays:
     return {name: tensor.cpu().numpy() for name, tensor in module.state_dict().items()}
 
 
@@ -25,33 +24,41 @@ def load_weights(module: nn.Module, arrays: storage.Arrays) -> None:
 
 
 def save_checkpoint(trainer: Trainer, path: Path) -> None:
+    """Write the trainer's state. If training has diverged, raise and keep the last good file."""
     trainer.read_losses()
-    arrays = storage.prefixed("weights", weights(trainer.method))
+    arrays = storage.add_prefix("weights", weights_as_arrays(trainer.method))
     for name, parameter in trainer.method.named_parameters():
-        if not parameter.isfinite().all():  # Keep the last good checkpoint.
-            raise trainer.diverged("the weights are not finite")
+        if not parameter.isfinite().all():
+            raise trainer.divergence_error("the weights are not finite")
         for key, value in trainer.optimiser.state.get(parameter, {}).items():
             arrays[f"adam.{key}.{name}"] = value.cpu().numpy()
-    steps = [{name: loss.item() for name, loss in step.items()} for step in trainer.step_losses]
+    steps = []
+    for losses in trainer.step_losses:
+        steps.append({name: loss.item() for name, loss in losses.items()})
     record = {"history": trainer.history, "steps": steps, "seconds": trainer.seconds}
     storage.write_arrays(path, "checkpoint", record, arrays)
 
 
-def read_checkpoint(path: Path) -> State | None:
-    return storage.read_arrays(path, "checkpoint") if path.exists() else None
+def read_checkpoint(path: Path) -> storage.State | None:
+    """Return the state in a checkpoint file, or None if there is no such file."""
+    if not path.exists():
+        return None
+    record, arrays = storage.read_arrays(path, "checkpoint")
+    return record | arrays
 
 
-def restore(trainer: Trainer, state: State) -> None:
-    record, arrays = state
-    load_weights(trainer.method, storage.under("weights", arrays))
+def restore_checkpoint(trainer: Trainer, state: storage.State) -> None:
+    """Put the trainer back where `save_checkpoint` found it."""
+    load_weights(trainer.method, storage.strip_prefix("weights", state))
     for name, parameter in trainer.method.named_parameters():
-        if f"adam.step.{name}" in arrays:
+        if f"adam.step.{name}" in state:
             trainer.optimiser.state[parameter] = {
-                key: torch.tensor(arrays[f"adam.{key}.{name}"], device=parameter.device)
-                for key in ("step", "exp_avg", "exp_avg_sq")
+                key: torch.tensor(state[f"adam.{key}.{name}"], device=parameter.device)
+                for key in ADAM_STATE
             }
-    trainer.history[:], trainer.seconds = record["history"], record["seconds"]
-    trainer.step_losses = [
-        {name: torch.tensor(loss, device=trainer.device) for name, loss in step.items()}
-        for step in record.get("steps", [])
-    ]
+    trainer.history[:] = state["history"]  # In place, since the model shares this list.
+    trainer.seconds = state["seconds"]
+    trainer.step_losses = []
+    for losses in state.get("steps", []):
+        tensors = {name: torch.tensor(loss, device=trainer.device) for name, loss in losses.items()}
+        trainer.step_losses.append(tensors)

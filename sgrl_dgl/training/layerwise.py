@@ -1,119 +1,144 @@
 """Exact embeddings of a graph too large for one batch: each layer is finished before the next.
 
 Between the layers the rows rest in temporary files. The host's kernels sum a range of output rows
-straight from such a file, so memory, and the device, hold only that range. Where ranks share the
-graph, each has only its own rows, and sums them all at once, so that a boundary row travels once.
+straight from such a file, so memory, and the device, hold only that range.
 """
 
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 import numpy as np
-import scipy.sparse as sp
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from sgrl_dgl import graphs, ops, storage
+from sgrl_dgl.features.host_graph import AggregationKind, ScaledEdges
 from sgrl_dgl.matrices import FeatureMatrix
-from sgrl_dgl.methods.base import Method
 from sgrl_dgl.nn.batch import Batch
 from sgrl_dgl.nn.encoders import Encoder, SAGELayer
 from sgrl_dgl.nn.features import Features
-from sgrl_dgl.nn.neighbourhood import Neighbourhood, Unlinked
-from sgrl_dgl.shares import own
-from sgrl_dgl.shares.product import Product
+from sgrl_dgl.nn.neighbourhood import Unlinked
+from sgrl_dgl.training.device_graph import DeviceGraph
+from sgrl_dgl.training.method import Method
 
-RANGE_ELEMENTS = 2**23  # Of a range's rows and edges. One node's edges may still exceed it.
-Ranges = Iterator[tuple[np.ndarray, Any]]  # Rows, and a result for each.
+VALUES_PER_RANGE = 2**23  # Of a range's rows and edges. One node's edges may still exceed it.
+VALUES_PER_EDGE = 4
 
 
-class Layerwise:
-    """Its rows are those of this rank, counted from the first."""
+class LayerwiseInference:
+    """All matrices here have a row for each local node, and nodes are counted from the first."""
 
-    def __init__(self, graph: Neighbourhood, width: int, scratch: Path | None) -> None:
-        self.graph, self.width, self.scratch = graph, width, scratch
+    def __init__(self, graph: DeviceGraph, width: int) -> None:
+        self.graph = graph
+        self.width = width
 
-    def chunks(
+    def embed(
         self, method: Method, hops: int, x: FeatureMatrix, nodes: np.ndarray | None
-    ) -> Ranges:
-        """Ranges of `nodes`, or of all, in order, and the networks' output for each."""
+    ) -> Iterator[tuple[np.ndarray, Tensor]]:
+        """Yield ranges of `nodes`, or of all nodes, in order, each with `method.embed`'s rows."""
         assert isinstance(method.online, Encoder)
-        *early, last = layers = list(method.online.layers)
+        *early_layers, last_layer = method.online.layers
 
-        def alone(rows: np.ndarray) -> Batch:
-            unlinked = Unlinked(sp.csr_array((len(rows),) * 2), self.graph.like)
-            return Batch.of_whole(unlinked, self._on_device(x[rows]), len(layers), 0)
-
-        def encoded(layer: Callable, h: FeatureMatrix) -> Ranges:
-            for rows, sums in self._sums("mean" if isinstance(layer, SAGELayer) else "gcn", h):
-                yield rows, layer(_Summed(sums), self._on_device(h[rows]))
+        def batch_without_edges(rows: np.ndarray) -> Batch:
+            graph = Unlinked.of_size(len(rows), self.graph.like)
+            return Batch.from_whole(graph, self._to_device(x[rows]), len(early_layers) + 1, 0)
 
         h = x
-        for layer in early:
-            h = self._spilled(out for _, out in encoded(layer, h))
-        smoothed = h = self._spilled(
-            method.before_tcm(alone(r), out) for r, out in encoded(last, h)
+        for layer in early_layers:
+            h = self._spill(output for _, output in self._apply_layer(layer, h))
+        h = self._spill(
+            method.before_tcm(batch_without_edges(rows), output)
+            for rows, output in self._apply_layer(last_layer, h)
         )
+        for rows, smoothed in self._propagate(h, hops, nodes):
+            h_topology = self._to_device(h[rows]).tensor + smoothed.tensor
+            yield rows, method.after_tcm(batch_without_edges(rows), h_topology)
+
+    def _apply_layer(
+        self, layer: nn.Module, h: FeatureMatrix
+    ) -> Iterator[tuple[np.ndarray, Tensor]]:
+        kind: AggregationKind = "mean" if isinstance(layer, SAGELayer) else "gcn"
+        for rows, aggregated in self._aggregate(kind, h):
+            yield rows, layer(_AlreadyAggregated(aggregated), self._to_device(h[rows]))
+
+    def _propagate(
+        self, h: FeatureMatrix, hops: int, nodes: np.ndarray | None
+    ) -> Iterator[tuple[np.ndarray, Features]]:
+        """Yield Â^hops h, by ranges. Only the last hop is limited to `nodes`."""
+        if hops == 0:
+            for rows in self._ranges(nodes, h):
+                yield rows, self._to_device(h[rows])
+            return
         for _ in range(hops - 1):
-            smoothed = self._spilled(sums.tensor for _, sums in self._sums("gcn", smoothed))
-        for rows, sums in self._sums("gcn" if hops else None, smoothed, nodes):
-            yield rows, method.output(alone(rows), self._on_device(h[rows]).tensor + sums.tensor)
+            h = self._spill(aggregated.tensor for _, aggregated in self._aggregate("gcn", h))
+        yield from self._aggregate("gcn", h, nodes)
 
-    def _sums(self, kind: str | None, h: FeatureMatrix, nodes: np.ndarray | None = None) -> Ranges:
-        """The aggregation of h, or without one h itself."""
-        graph, whole, done = self.graph, None, 0
-        if kind and graph.share.ranks.count > 1:
-            product = (
-                graph.product(kind)
-                if nodes is None
-                else Product(graph.share, *graph.factors(kind, nodes))
-            )
-            is_dense = isinstance(h, np.ndarray)
-            whole = product(torch.from_numpy(h)).numpy() if is_dense else product.of_sparse(h)
-        for rows in self._ranges(np.arange(h.shape[0]) if nodes is None else nodes, h):
-            if whole is not None:
-                yield rows, self._on_device(whole[done : (done := done + len(rows))])
-            elif kind:
-                yield rows, self._product(*graph.factors(kind, rows), h)
-            else:
-                yield rows, self._on_device(h[rows])
+    def _aggregate(
+        self, kind: AggregationKind, h: FeatureMatrix, nodes: np.ndarray | None = None
+    ) -> Iterator[tuple[np.ndarray, Features]]:
+        """Yield the aggregation of h over each node's neighbours, by ranges."""
+        graph = self.graph
+        if not graph.is_sharded:
+            for rows in self._ranges(nodes, h):
+                yield rows, self._multiply(graph.aggregation_matrix(kind, rows), h)
+            return
 
-    def _product(
-        self, edges: sp.csr_array, left: np.ndarray, right: np.ndarray, h: FeatureMatrix
-    ) -> Features:
+        # Sum for all local nodes at once, so that another process's row travels only once.
+        if nodes is None:
+            product = graph.aggregation(kind)
+        else:
+            product = graph.product(graph.aggregation_matrix(kind, nodes))
+        if isinstance(h, np.ndarray):
+            sums = product(torch.from_numpy(h)).numpy()
+        else:
+            sums = product.times_sparse(h)
+        start = 0
+        for rows in self._ranges(nodes, h):
+            yield rows, self._to_device(sums[start : start + len(rows)])
+            start += len(rows)
+
+    def _multiply(self, matrix: ScaledEdges, h: FeatureMatrix) -> Features:
         if not isinstance(h, np.ndarray):
-            return self._on_device(graphs.scaled(edges, left, right).astype(h.dtype) @ h)
-        sums = ops.propagate(ops.Adjacency.for_one_product(edges, left, right), torch.from_numpy(h))
+            return self._to_device(graphs.scaled(*matrix).astype(h.dtype) @ h)
+        sums = ops.propagate(ops.Adjacency.for_one_product(*matrix), torch.from_numpy(h))
         return Features(sums.to(self.graph.like), constant=True)
 
-    def _on_device(self, rows: FeatureMatrix) -> Features:
+    def _to_device(self, rows: FeatureMatrix) -> Features:
         return Features.from_array(rows, self.graph.like)
 
-    def _spilled(self, chunks: Iterator[Tensor]) -> np.ndarray:
+    def _spill(self, chunks: Iterable[Tensor]) -> np.ndarray:
         arrays = (chunk.cpu().numpy() for chunk in chunks)
-        return storage.spill_to_disk(arrays, self.graph.share.size, self.scratch)
+        return storage.spill_to_disk(arrays, self.graph.num_local, self.graph.scratch)
 
-    def _ranges(self, nodes: np.ndarray, h: FeatureMatrix) -> list[np.ndarray]:
-        is_dense = isinstance(h, np.ndarray)
-        per_row, per_edge = (h.shape[1], 4) if is_dense else (0, 4 + 4 * h.size // h.shape[0])
-        edges = np.diff(own(self.graph.matrix).indptr)[nodes].astype(np.int64)
-        cost = np.cumsum(max(self.width, per_row) + per_edge * edges)
-        ranges = np.split(nodes, np.flatnonzero(np.diff(cost // RANGE_ELEMENTS)) + 1)
-        return ranges if len(nodes) else []
+    def _ranges(self, nodes: np.ndarray | None, h: FeatureMatrix) -> list[np.ndarray]:
+        """Split the nodes so that aggregating h for each range takes about the same memory."""
+        if nodes is None:
+            nodes = np.arange(self.graph.num_local)
+        if len(nodes) == 0:
+            return []
+        if isinstance(h, np.ndarray):
+            values_per_row = max(self.width, h.shape[1])
+            values_per_edge = VALUES_PER_EDGE
+        else:  # Each edge brings its neighbour's non-zeros into the sum.
+            values_per_row = self.width
+            values_per_edge = VALUES_PER_EDGE + VALUES_PER_EDGE * h.nnz // h.shape[0]
+        num_edges = np.diff(self.graph.local_adjacency.indptr)[nodes].astype(np.int64)
+        range_numbers = np.cumsum(values_per_row + values_per_edge * num_edges) // VALUES_PER_RANGE
+        return np.split(nodes, np.flatnonzero(np.diff(range_numbers)) + 1)
 
 
-class _Summed:
-    """Stands for the graph in a layer, whose sums over the neighbours are already made."""
+class _AlreadyAggregated:
+    """Takes the graph's place in a layer: `graph.gcn @ x` and `graph.mean @ x` give the sums."""
 
     def __init__(self, sums: Features) -> None:
         self.sums = sums
 
     @property
-    def gcn(self) -> "_Summed":
+    def gcn(self) -> "_AlreadyAggregated":
         return self
 
-    mean = gcn
+    @property
+    def mean(self) -> "_AlreadyAggregated":
+        return self
 
-    def __matmul__(self, own_rows: Any) -> Features:
+    def __matmul__(self, x: Features) -> Features:
         return self.sums

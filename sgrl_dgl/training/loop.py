@@ -6,101 +6,155 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
 
 from sgrl_dgl.errors import InputError, NonFiniteEmbeddings, TrainingError
 from sgrl_dgl.messages import arg
-from sgrl_dgl.methods.base import Method
 from sgrl_dgl.nn.batch import Batch
-from sgrl_dgl.nn.draws import seeded
+from sgrl_dgl.nn.seeding import seeded
 from sgrl_dgl.ops import dense
-from sgrl_dgl.shares import ALONE, Ranks
-from sgrl_dgl.training.budget import within_gpu_memory
-from sgrl_dgl.training.distributed import averaged_losses
-from sgrl_dgl.training.settings import OWN_ENCODER, Settings
+from sgrl_dgl.training.budget import report_gpu_memory
+from sgrl_dgl.training.method import Method
+from sgrl_dgl.training.settings import USER_ENCODER, Settings
 
+Losses = dict[str, Tensor]
 History = list[dict[str, float]]  # Each epoch's mean losses.
-ExtraLoss = Callable[[Tensor, Tensor], Tensor | Mapping[str, Tensor]]  # Of embeddings and nodes.
+# A user's own loss: from the embeddings of a step's nodes, and those nodes' numbers.
+ExtraLoss = Callable[[Tensor, Tensor], Tensor | Mapping[str, Tensor]]
 
 # Reading a loss makes the host wait for the GPU, so there they are read for many epochs at once.
 EPOCHS_PER_READ = {"cpu": 1, "cuda": 50}
 
 
+class BatchSource(Protocol):
+    steps_per_epoch: int
+
+    def batch(self, epoch: int, step: int) -> Batch: ...
+
+
+class WholeGraph:
+    """The batch source in which every epoch is one step on the same batch."""
+
+    steps_per_epoch = 1
+
+    def __init__(self, whole: Batch) -> None:
+        self.whole = whole
+
+    def batch(self, epoch: int, step: int) -> Batch:
+        return self.whole
+
+
 class Trainer:
-    """`batch(epoch, step)` gives each of an epoch's `steps` batches."""
+    """Runs Adam on a method's losses.
+
+    `extra_loss` is given what `embed` returns for each batch. `parallelise` wraps a module so that
+    several processes average its gradients.
+    """
 
     def __init__(
         self,
         method: Method,
-        batch: Callable[[int, int], Batch],
+        batches: BatchSource,
         settings: Settings,
-        steps: int = 1,
-        ranks: Ranks = ALONE,
+        *,
         extra_loss: ExtraLoss | None = None,
+        embed: Callable[[Batch], Tensor] | None = None,
+        parallelise: Callable[[nn.Module], nn.Module] = lambda module: module,
     ) -> None:
-        self.method, self.batch, self.settings = method, batch, settings
-        self.steps, self.ranks, self.extra_loss = steps, ranks, extra_loss
+        self.method = method
+        self.batches = batches
+        self.settings = settings
+        self.extra_loss = extra_loss
+        self.embed = embed or method.embed
+        self.parallelise = parallelise
         self.device = next(method.parameters()).device
-        groups = [{"params": p, "name": name} for name, p in method.parameter_groups().items()]
-        if isinstance(extra_loss, nn.Module):
-            groups.append({"params": extra_loss.to(self.device).parameters(), "name": "online"})
-        # Two groups are two Adams.
-        self.optimiser = torch.optim.Adam(groups, fused=True, capturable=self.device.type == "cuda")
-        if settings.precision != "float32" and not dense.is_faster_in(
-            settings.precision, self.device
-        ):
-            what = arg("precision", settings.precision)
-            warnings.warn(f"{what} gains nothing on this {self.device.type} device", stacklevel=2)
-        self.embed: Callable[[Batch], Tensor] = method.embed  # What `extra_loss` is given.
-        self.history: History = []  # As far as it has been read.
-        self.step_losses: list[dict[str, Tensor]] = []  # Of the epoch under way.
+        self.optimiser = self._make_optimiser()
+        self.history: History = []  # Of the epochs whose losses have been read.
+        self.step_losses: list[Losses] = []  # Of the epoch under way.
         self.seconds = 0.0
-        self._unread: list[dict[str, Tensor]] = []
+        self._unread_epochs: list[Losses] = []
+
+        precision = settings.precision
+        if precision != "float32" and not dense.is_faster_in(precision, self.device):
+            warnings.warn(
+                f"{arg('precision', precision)} gains nothing on this {self.device.type} device",
+                stacklevel=2,
+            )
+
+    def _make_optimiser(self) -> torch.optim.Adam:
+        """One Adam with two groups is the same as the paper's two optimisers."""
+        groups = []
+        for name, parameters in self.method.parameter_groups().items():
+            groups.append({"params": parameters, "name": name})
+        if isinstance(self.extra_loss, nn.Module):
+            groups.append(
+                {"params": self.extra_loss.to(self.device).parameters(), "name": "online"}
+            )
+        return torch.optim.Adam(groups, fused=True, capturable=self.device.type == "cuda")
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return self.batches.steps_per_epoch
 
     @property
     def epoch(self) -> int:
         """The number of finished epochs."""
-        return len(self.history) + len(self._unread)
+        return len(self.history) + len(self._unread_epochs)
 
     @property
     def step(self) -> int:
-        """The number of steps since the last of them."""
+        """The number of steps since the last finished epoch."""
         return len(self.step_losses)
 
-    @functools.cached_property
-    def losses(self) -> Callable[[Batch], dict[str, Tensor]]:
-        return averaged_losses(self.method, self.ranks)
+    @property
+    def total_steps_taken(self) -> int:
+        return self.epoch * self.steps_per_epoch + self.step
 
-    def run(self, after_step: Callable[["Trainer"], None] | None = None) -> None:
-        """Takes the steps that remain."""
+    @functools.cached_property
+    def compute_losses(self) -> Callable[[Batch], Losses]:
+        return self.parallelise(_LossModule(self.method))
+
+    def run(self, after_step: Callable[[], None] | None = None) -> None:
+        """Take the steps that remain."""
         while self.epoch < self.settings.epochs:
             start = time.perf_counter()
             self.step_losses.append(self.train_step())
-            if self.step == self.steps:
+            if self.step == self.steps_per_epoch:
                 self._end_epoch()
             self.seconds += time.perf_counter() - start
-            if after_step:
-                after_step(self)
+            if after_step is not None:
+                after_step()
 
-    def train_step(self) -> dict[str, Tensor]:
+    def train_step(self) -> Losses:
+        """Take one step of the optimiser, and return the losses before it."""
+        settings = self.settings
         self.method.train()
-        decay = self.method.decay(self.settings, self.epoch)
+        rates = {"online": settings.online_lr, "target": settings.target_lr}
+        factor = self.method.lr_factor(settings, self.epoch)
         for group in self.optimiser.param_groups:
-            group["lr"] = decay * getattr(self.settings, f"{group['name']}_lr")
-        key = self.settings.seed, self.epoch * self.steps + self.step
-        users_code = self.extra_loss is not None or self.settings.encoder == OWN_ENCODER
+            group["lr"] = factor * rates[group["name"]]
+
+        runs_users_code = self.extra_loss is not None or settings.encoder == USER_ENCODER
         with (
-            seeded(self.device, *key, users_code=users_code),
+            seeded(
+                self.device,
+                settings.seed,
+                self.total_steps_taken,
+                global_generators=runs_users_code,
+            ),
             torch.enable_grad(),
-            dense.precision(self.settings.precision),
-            within_gpu_memory(self.settings, training=True),
+            dense.precision(settings.precision),
+            report_gpu_memory(type(self.method), settings, training=True),
             torch.autocast(self.device.type, enabled=False),
         ):
-            losses = self.losses(batch := self.batch(self.epoch, self.step))
+            batch = self.batches.batch(self.epoch, self.step)
+            losses = self.compute_losses(batch)
             if self.extra_loss is not None:
-                losses = _joined(losses, self.extra_loss(self.embed(batch).float(), batch.nodes))
+                extra = self.extra_loss(self.embed(batch).float(), batch.nodes)
+                losses = _add_extra_losses(losses, extra)
             torch.stack(list(losses.values())).sum().backward()
             self.optimiser.step()
             self.optimiser.zero_grad()
@@ -108,45 +162,63 @@ class Trainer:
         return {name: loss.detach() for name, loss in losses.items()}
 
     def _end_epoch(self) -> None:
-        steps, self.step_losses = self.step_losses, []
-        means = {name: torch.stack([step[name] for step in steps]).mean() for name in steps[0]}
-        self._unread.append(means)
+        means = {}
+        for name in self.step_losses[0]:
+            means[name] = torch.stack([losses[name] for losses in self.step_losses]).mean()
+        self.step_losses = []
+        self._unread_epochs.append(means)
         is_last = self.epoch == self.settings.epochs
-        if is_last or len(self._unread) >= EPOCHS_PER_READ[self.device.type]:
+        if is_last or len(self._unread_epochs) >= EPOCHS_PER_READ[self.device.type]:
             self.read_losses()
 
     def read_losses(self) -> None:
-        """Brings `history` up to date, and stops the run at a loss that is not finite."""
-        unread, self._unread = self._unread, []
+        """Bring `history` up to date. Raise `TrainingError` at a loss that is not finite."""
+        unread = self._unread_epochs
+        self._unread_epochs = []
         for losses in unread:
             values = {name: loss.item() for name, loss in losses.items()}
             for name, value in values.items():
                 if not math.isfinite(value):
-                    raise self.diverged(f"the {name} loss is {value}")
+                    raise self.divergence_error(f"the {name} loss is {value}")
             self.history.append(values)
 
     @contextlib.contextmanager
     def report_divergence(self) -> Iterator[None]:
-        """For embedding after the last step, which no loss has checked."""
+        """Blame training for embeddings that are not finite. No loss has checked the last step."""
         try:
             yield
         except NonFiniteEmbeddings as error:
-            raise self.diverged("the embeddings are not finite") from error
+            raise self.divergence_error("the embeddings are not finite") from error
 
-    def diverged(self, symptom: str) -> TrainingError:
-        cause = "features or edge weights too large for float32; scale them down"
-        if self.history or self.steps > 1:
-            rates = (arg(name, getattr(self.settings, name)) for name in ("online_lr", "target_lr"))
-            cause = f"a learning rate that is too high ({', '.join(rates)}); lower them"
-        cause = cause if self.extra_loss is None else f"extra_loss, or {cause}"
+    def divergence_error(self, symptom: str) -> TrainingError:
+        """Return the error for this symptom, with its likely cause."""
+        if self.history or self.steps_per_epoch > 1:
+            online_lr = arg("online_lr", self.settings.online_lr)
+            target_lr = arg("target_lr", self.settings.target_lr)
+            cause = f"a learning rate that is too high ({online_lr}, {target_lr}); lower them"
+        else:
+            cause = "features or edge weights too large for float32; scale them down"
+        if self.extra_loss is not None:
+            cause = f"extra_loss, or {cause}"
         return TrainingError(f"{symptom} after {self.epoch} epochs. The likely cause is {cause}")
 
 
-def _joined(losses: dict[str, Tensor], extra: Tensor | Mapping[str, Tensor]) -> dict[str, Tensor]:
+class _LossModule(nn.Module):
+    """Makes a method's `loss` the `forward`, which is what a data-parallel wrapper hooks into."""
+
+    def __init__(self, method: Method) -> None:
+        super().__init__()
+        self.method = method
+
+    def forward(self, batch: Batch) -> Losses:
+        return self.method.loss(batch)
+
+
+def _add_extra_losses(losses: Losses, extra: Tensor | Mapping[str, Tensor]) -> Losses:
     terms = dict(extra) if isinstance(extra, Mapping) else {"extra": extra}
     for name, term in terms.items():
         if name in losses:
             raise InputError(f"the method has a loss called {name!r}; name extra_loss's otherwise")
-        if not isinstance(term, Tensor) or term.dim() or not term.requires_grad:
+        if not isinstance(term, Tensor) or term.dim() > 0 or not term.requires_grad:
             raise InputError(f"extra_loss must give scalar tensors with gradients, got {term!r}")
     return losses | terms

@@ -1,77 +1,97 @@
 """Draws the batches of sampled training."""
 
-import dataclasses
-from typing import Any
-
 import numpy as np
 import scipy.sparse as sp
 from torch import Tensor
 
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.features.paper import Preprocessor
-from sgrl_dgl.matrices import FeatureMatrix
+from sgrl_dgl.features.host_graph import HostGraph
+from sgrl_dgl.features.preprocessing import Preprocessor
+from sgrl_dgl.matrices import NodeRows
 from sgrl_dgl.messages import arg
 from sgrl_dgl.nn.batch import SampledBatch
 from sgrl_dgl.nn.neighbourhood import Block
-from sgrl_dgl.training.recipes import method_of
-from sgrl_dgl.training.settings import Settings
+from sgrl_dgl.training.method import Method
+from sgrl_dgl.training.settings import EVERY_NEIGHBOUR, Settings
 
-EVERY_NEIGHBOUR = -1
+NEIGHBOUR_STREAM = 1  # Ends the seed of the neighbours' draws, to keep them apart from all others.
 
 
-class Sampler:
+class NeighbourSampler:
     """Cuts blocks out of a graph, in a time that does not depend on the graph's size."""
 
-    def __init__(self, a: sp.csr_array, like: Tensor) -> None:
-        self.a, self.like = a, like
-        self.degrees, self.edges = a.sum(axis=1), np.diff(a.indptr)
-        self._place = np.empty(a.shape[0], np.int32)  # Of each node among a block's inputs.
+    def __init__(self, graph: HostGraph, like: Tensor) -> None:
+        self.graph = graph
+        self.like = like
+        self.num_neighbours = np.diff(graph.adjacency.indptr)
+        # For each node, its position among the inputs of the block that is being made.
+        self._input_position = np.empty(graph.num_nodes, np.int32)
 
-    def block(
-        self, outputs: np.ndarray, fanout: int = EVERY_NEIGHBOUR, rng: Any = None
-    ) -> tuple[Block, np.ndarray]:
-        """The block into these distinct nodes, and its input nodes."""
-        edges = self.edges[outputs]
-        taken = edges if fanout == EVERY_NEIGHBOUR else edges.clip(max=min(fanout, edges.max()))
-        indptr = np.concatenate([[0], taken.cumsum()])
-        within_row = np.arange(indptr[-1]) - np.repeat(indptr[:-1], taken)
-        if (crowded := edges > taken).any():
-            within_row[np.repeat(crowded, taken)] = _distinct(edges[crowded], fanout, rng).ravel()
-        entries = np.repeat(self.a.indptr[outputs], taken) + within_row
-        source, place = self.a.indices[entries], self._place
-
-        place[source], place[outputs] = -1, 0
-        others = np.sort(source[place[source] < 0])
-        inputs = np.concatenate([outputs, others[np.diff(others, prepend=-1) > 0]])
-        place[inputs] = np.arange(len(inputs))
-        parts = self.a.data[entries], place[source], indptr.astype(np.int32)
-        matrix = sp.csr_array(parts, (len(outputs), len(inputs)))
-        matrix.sort_indices()
-        kept = np.maximum(taken, 1) / np.maximum(edges, 1)
-        return Block(matrix, kept, self.degrees[inputs], self.like), inputs
-
-    def blocks(
+    def sample_blocks(
         self, outputs: np.ndarray, fanouts: tuple[int, ...], *seed: int
     ) -> tuple[list[Block], np.ndarray]:
-        """One block for each fanout, from the input to the output; and the input nodes."""
+        """Return one block for each fanout, from the input to the output; and the input nodes."""
         blocks: list[Block] = []
         rng = np.random.default_rng(seed)
+        nodes = outputs
         for fanout in reversed(fanouts):
-            block, outputs = self.block(outputs, fanout, rng)
+            block, nodes = self._sample_block(nodes, fanout, rng)
             blocks.insert(0, block)
-        return blocks, outputs
+        return blocks, nodes
+
+    def _sample_block(
+        self, outputs: np.ndarray, fanout: int, rng: np.random.Generator
+    ) -> tuple[Block, np.ndarray]:
+        """Return the block into these distinct nodes, and its input nodes."""
+        adjacency = self.graph.adjacency
+        num_available = self.num_neighbours[outputs]
+        num_drawn = num_available
+        if fanout != EVERY_NEIGHBOUR:
+            num_drawn = num_available.clip(max=min(fanout, num_available.max()))
+
+        # Which of its node's edges each drawn edge is: all of them in order, unless there are more.
+        indptr = np.concatenate([[0], num_drawn.cumsum()])
+        edge_numbers = np.arange(indptr[-1]) - np.repeat(indptr[:-1], num_drawn)
+        has_more = num_available > num_drawn
+        if has_more.any():
+            choices = choose_without_replacement(num_available[has_more], fanout, rng)
+            edge_numbers[np.repeat(has_more, num_drawn)] = choices.ravel()
+        entries = np.repeat(adjacency.indptr[outputs], num_drawn) + edge_numbers
+        neighbours = adjacency.indices[entries]
+
+        inputs = self._number_inputs(outputs, neighbours)
+        columns = self._input_position[neighbours]
+        shape = len(outputs), len(inputs)
+        matrix = sp.csr_array((adjacency.data[entries], columns, indptr.astype(np.int32)), shape)
+        matrix.sort_indices()
+        drawn_fraction = np.maximum(num_drawn, 1) / np.maximum(num_available, 1)
+        return Block(matrix, drawn_fraction, self.graph.degrees[inputs], self.like), inputs
+
+    def _number_inputs(self, outputs: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+        """Return the outputs followed by the other neighbours, and record each one's position."""
+        position = self._input_position
+        position[neighbours] = -1
+        position[outputs] = 0
+        others = np.sort(neighbours[position[neighbours] < 0])
+        distinct_others = others[np.diff(others, prepend=-1) > 0]
+        inputs = np.concatenate([outputs, distinct_others])
+        position[inputs] = np.arange(len(inputs))
+        return inputs
 
 
-def _distinct(sizes: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """For each size, `count` distinct numbers below it, by Floyd's algorithm.
+def choose_without_replacement(
+    sizes: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """For each size, draw `count` distinct numbers below it, by Floyd's algorithm.
 
     DGL's sampler would do, but its generator is the caller's, and is seeded by the thread's number.
     """
     chosen = np.empty((len(sizes), count), np.int64)
     for j in range(count):
-        top = sizes - count + j
-        pick = rng.integers(top + 1)
-        chosen[:, j] = np.where((chosen[:, :j] == pick[:, None]).any(axis=1), top, pick)
+        highest = sizes - count + j
+        pick = rng.integers(highest + 1)
+        is_taken = (chosen[:, :j] == pick[:, None]).any(axis=1)
+        chosen[:, j] = np.where(is_taken, highest, pick)
     return chosen
 
 
@@ -80,44 +100,54 @@ class SampledBatches:
 
     def __init__(
         self,
-        sampler: Sampler,
-        features: FeatureMatrix,
-        preprocessor: Preprocessor,
+        method: type[Method],
         settings: Settings,
-        rank: int = 0,
-        ranks: int = 1,
+        sampler: NeighbourSampler,
+        features: NodeRows,
+        preprocessor: Preprocessor,
     ) -> None:
-        self.sampler, self.features, self.preprocessor = sampler, features, preprocessor
-        self.settings, self.rank, self.ranks, self.nodes = settings, rank, ranks, len(sampler.edges)
-        self.steps = method_of(settings).steps_per_epoch(settings, self.nodes)
-        self._order: dict[int, list[np.ndarray]] = {}
-        self._last: dict[tuple[int, int], SampledBatch] = {}
-        if (least := min(map(len, self._batches(0)))) < ranks:
+        self.settings = settings
+        self.sampler = sampler
+        self.graph = sampler.graph
+        self.features = features
+        self.preprocessor = preprocessor
+        self.epochs_per_batch = method.EPOCHS_PER_BATCH
+        self.steps_per_epoch = method.steps_per_epoch(settings, self.graph.num_nodes)
+        # Each cache keeps only its latest entry.
+        self._nodes_by_epoch: dict[int, list[np.ndarray]] = {}
+        self._batch_by_step: dict[tuple[int, int], SampledBatch] = {}
+
+        smallest = min(self.output_nodes(0), key=len)
+        if self.graph.any(len(self.graph.batch_part(smallest).nodes) == 0):
             raise InputError(
-                f"a batch of {least} nodes can't be shared among {ranks} ranks; "
+                f"a batch of {len(smallest)} nodes can't be shared among so many ranks; "
                 f"raise {arg('batch_size')}, or use fewer ranks"
             )
 
-    def _batches(self, epoch: int) -> list[np.ndarray]:
-        """Their sizes differ by at most one, so there is no small last batch."""
-        if epoch not in self._order:
+    def output_nodes(self, epoch: int) -> list[np.ndarray]:
+        """Return each step's nodes. Their numbers differ by at most one, so no batch is small."""
+        if epoch not in self._nodes_by_epoch:
             assert self.settings.batch_size is not None
-            count = min(self.nodes, self.steps * self.settings.batch_size)
+            num_nodes = self.graph.num_nodes
+            count = min(num_nodes, self.steps_per_epoch * self.settings.batch_size)
             rng = np.random.default_rng([self.settings.seed, epoch])
-            order = rng.choice(self.nodes, count, replace=False)
-            self._order = {epoch: np.array_split(order, self.steps)}
-        return self._order[epoch]
+            nodes = rng.choice(num_nodes, count, replace=False)
+            self._nodes_by_epoch = {epoch: np.array_split(nodes, self.steps_per_epoch)}
+        return self._nodes_by_epoch[epoch]
 
-    def __call__(self, epoch: int, step: int) -> SampledBatch:
-        if (key := (epoch // method_of(self.settings).EPOCHS_PER_BATCH, step)) not in self._last:
-            self._last = {key: self._drawn(*key)}
-        return self._last[key]
+    def batch(self, epoch: int, step: int) -> SampledBatch:
+        key = epoch // self.epochs_per_batch, step
+        if key not in self._batch_by_step:
+            self._batch_by_step = {key: self._draw(*key)}
+        return self._batch_by_step[key]
 
-    def _drawn(self, epoch: int, step: int) -> SampledBatch:
-        settings, whole = self.settings, self._batches(epoch)[step]
+    def _draw(self, epoch: int, step: int) -> SampledBatch:
+        settings = self.settings
         assert settings.fanout is not None
-        outputs, key = whole[self.rank :: self.ranks], (settings.seed, epoch, step, self.rank, 1)
-        blocks, inputs = self.sampler.blocks(outputs, settings.fanout, *key)
+        part = self.graph.batch_part(self.output_nodes(epoch)[step])
+        seed = settings.seed, epoch, step, part.number, NEIGHBOUR_STREAM
+        blocks, inputs = self.sampler.sample_blocks(part.nodes, settings.fanout, *seed)
         x = self.preprocessor.transform(self.features[inputs])
-        batch = SampledBatch.of_blocks(blocks, x, outputs, settings.layers, settings.hops)
-        return dataclasses.replace(batch, share=len(outputs) / len(whole), ranks=self.ranks)
+        return SampledBatch.from_blocks(
+            blocks, x, part.nodes, settings.layers, settings.hops, part.average
+        )

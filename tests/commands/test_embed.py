@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sgrl_dgl import cli, embed, train
+from sgrl_dgl import embed, train
+from sgrl_dgl.commands import console
 
 IDS = ["=1+1", "@x", "-5", "'q", "007", "東京"]
 
@@ -77,5 +78,5 @@ def test_mistakes_leave_nothing_behind(files, tmp_path, capsys):
 
 def test_a_terminal_without_an_ids_letters_gets_their_escapes(monkeypatch):
     monkeypatch.setattr(sys, "stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii"))
-    assert cli.run_command(lambda _: print("Köln", flush=True), argparse.Namespace()) == 0
+    assert console.run_command(lambda _: print("Köln", flush=True), argparse.Namespace()) == 0
     assert terminal.buffer.getvalue().strip() == rb"K\xf6ln"

@@ -4,19 +4,22 @@ import json
 
 import numpy as np
 import pytest
+import torch
 
-from sgrl_dgl import SGRL, memory, train
-from sgrl_dgl.data.convert import as_inputs
+from sgrl_dgl import SGRL, memory, pipeline, train
+from sgrl_dgl.methods.fast import FastSGRL
 from sgrl_dgl.runs import progress
-from sgrl_dgl.training import budget, recipes
+from sgrl_dgl.training.budget import MemoryBudget
 from tests.support import small_graph
 
 FLAGS = ["--hidden-dim", "64", "--epochs", "3"]
 
 
 def test_a_graph_that_does_not_fit_goes_in_batches(monkeypatch):
-    inputs, model = as_inputs(data := small_graph(60_000)), SGRL(hidden_dim=128, epochs=1)
-    whole = sum(budget.estimate(recipes.resolve({"hidden_dim": 128}, inputs.sizes), inputs))
+    data, model = small_graph(60_000), SGRL(hidden_dim=128, epochs=1)
+    plan = pipeline.plan_training(data, {"hidden_dim": 128}, torch.device("cpu"))
+    budget = MemoryBudget(FastSGRL, plan.settings, plan.graph, training=True)
+    whole = budget.host_bytes() + budget.tensor_bytes()
     monkeypatch.setattr(memory, "available_bytes", lambda: 0.9 * whole)
     with pytest.warns(UserWarning, match="goes in batches"):
         z = model.fit_transform(data)
@@ -27,7 +30,7 @@ def test_a_graph_that_does_not_fit_goes_in_batches(monkeypatch):
 
 def test_a_run_that_chose_batches_resumes_where_the_graph_fits(monkeypatch, tmp_path):
     flags = [*FLAGS, "--no-eval", "--out", str(tmp_path)]
-    monkeypatch.setattr("sgrl_dgl.runs.training.needs_batches", lambda *_: True)
+    monkeypatch.setattr("sgrl_dgl.pipeline._falls_back_to_batches", lambda *_, **__: True)
     assert train.main(flags) == 0
     monkeypatch.undo()
     assert train.main([*flags, "--resume"]) == 0

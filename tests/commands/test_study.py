@@ -8,9 +8,9 @@ import torch
 
 from sgrl_dgl import SGRL, evaluate, study
 from sgrl_dgl.data import datasets
-from sgrl_dgl.data.convert import as_inputs
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.methods.grace import negative_term
+from sgrl_dgl.methods.recipes import settings_in_use
 from sgrl_dgl.runs import progress
 from sgrl_dgl.studies import measures, scattering
 from sgrl_dgl.studies.scattering import lower_bound
@@ -46,7 +46,7 @@ def test_table(run, tmp_path, monkeypatch):
     def cost(cell, settings):  # One new process is enough.
         if cell.variant == "paper":
             return in_new_process(cell, settings)
-        return measures._cost(settings, as_inputs(DATA), "cpu")
+        return measures._cost(settings_in_use(settings), DATA, "cpu")
 
     in_new_process = measures.cost
     monkeypatch.setattr(measures, "cost", cost)

@@ -1,4 +1,3 @@
-import dataclasses
 import fcntl
 import json
 import os
@@ -18,8 +17,9 @@ from sgrl_dgl import SGRL, InputError, load_dataset, ops, train
 from sgrl_dgl.evaluation.splits import SplitProtocol
 from sgrl_dgl.runs import progress
 from sgrl_dgl.runs.folder import RunFolder
+from sgrl_dgl.runs.request import RunRequest
 from sgrl_dgl.runs.training import TrainingRun
-from tests.support import small_graph
+from tests.support import replaced, small_graph
 
 COMMAND = [sys.executable, "-m", "sgrl_dgl.train"]
 SMALL = ["--recipe", "paper", "--hidden-dim", "16"]
@@ -143,8 +143,8 @@ def test_a_stopped_run_resumes_to_the_same_bits(tmp_path, capsys, number):
 def test_resuming_keeps_finished_runs_and_refuses_other_inputs(tmp_path, monkeypatch):
     def run(data, folder, resume=False):
         chosen = {"recipe": "paper", "hidden_dim": 8, "epochs": 4}
-        three = TrainingRun(data, chosen, SplitProtocol(splits=1), seeds=3)
-        return three.lead(RunFolder(tmp_path / folder), resume)
+        three = TrainingRun(data, chosen, RunRequest(SplitProtocol(splits=1), num_seeds=3))
+        return three.execute(RunFolder(tmp_path / folder), resume)
 
     def stop_in_second_run(trainer, path):
         if trainer.settings.seed == 1:
@@ -156,8 +156,10 @@ def test_resuming_keeps_finished_runs_and_refuses_other_inputs(tmp_path, monkeyp
         patch.setattr(progress, "save_checkpoint", stop_in_second_run)
         with pytest.raises(KeyboardInterrupt):
             run(data, "broken")
-    for part, value in {"graph": other.adjacency, "features": other.features}.items():
-        changed = dataclasses.replace(data, **{part: value})
+    for part, changed in {
+        "graph": replaced(data, adjacency=other.adjacency),
+        "features": replaced(data, features=other.features),
+    }.items():
         with pytest.raises(InputError, match=f"differs from that in its {part}$"):
             run(changed, "broken", resume=True)
     resumed = run(data, "broken", resume=True)

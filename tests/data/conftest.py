@@ -1,6 +1,6 @@
 import pytest
 
-from sgrl_dgl import load_graph
+from tests.support import load_and_encode
 
 
 @pytest.fixture
@@ -19,6 +19,6 @@ def read(tmp_path, monkeypatch):
         for role in {"features", "labels"} & options.keys():
             if isinstance(options[role], tuple):
                 options[role] = written(*options[role])
-        return load_graph(written(name, content), **options)
+        return load_and_encode(written(name, content), **options)
 
     return read

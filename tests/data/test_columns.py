@@ -1,7 +1,5 @@
 """Each column gets one encoder, which is stored with the model and reads every cell alone."""
 
-import dataclasses
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sgrl_dgl import SGRL, InputError, embed, load_graph, train
-from sgrl_dgl.data.convert import as_inputs
-from sgrl_dgl.features.schema import Schema
+from sgrl_dgl.data.convert import as_graph_data
 from sgrl_dgl.matrices import to_dense
+from tests.support import load_and_encode, replaced
 
 N = 60
 RNG = np.random.default_rng(0)
@@ -27,7 +25,7 @@ def quick():
 def load(request, tmp_path):
     def load(*cells, name="c", **options):
         table = pd.DataFrame({"id": IDS, name: [*cells * N][:N], "other": np.arange(N) / 7})
-        return load_graph(EDGES, saved(table), **options)
+        return load_and_encode(EDGES, saved(table), **options)
 
     def saved(table):
         if request.param == "frame":
@@ -190,10 +188,10 @@ def test_fit_transform_equals_transform(tmp_path, table, recipe, through_a_file)
 @given(TABLES, TABLES, st.lists(st.integers(0, N - 1), min_size=1, max_size=5, unique=True))
 def test_a_nodes_encoding_does_not_depend_on_the_other_rows(table, other, rows):
     def by_the_model(frame):
-        return to_dense(schema.matched(as_inputs(EDGES, frame)))[rows]
+        return to_dense(as_graph_data(EDGES, frame).encode(encoder).features)[rows]
 
-    inputs = as_inputs(EDGES, table).encoded()
-    schema, want = Schema.fit(inputs, 0), to_dense(inputs.features)[rows]
+    inputs = as_graph_data(EDGES, table)
+    encoder, want = inputs.encoded.encoder, to_dense(inputs.features)[rows]
     mixed = pd.concat([table.iloc[rows], other.drop(table.index[rows])])
     np.testing.assert_array_equal(by_the_model(table.iloc[rows]), want)
     np.testing.assert_array_equal(by_the_model(mixed), want)
@@ -225,7 +223,7 @@ def test_the_towns_of_training_stay_in_a_small_batch(tmp_path, monkeypatch, caps
 
 def test_features_that_their_owner_changed_are_taken_as_they_are(load):
     data = load(1.5, 2.5, 4.0)
-    model, changed = quick().fit(data), dataclasses.replace(data, features=data.features[::-1])
+    model, changed = quick().fit(data), replaced(data, features=data.features[::-1])
     assert np.array_equal(
         model.transform(changed), model.transform(data.adjacency, changed.features)
     )
@@ -249,3 +247,12 @@ def test_grouped_digits_that_can_be_read_only_one_way(read, cell):
     assert data.features.ravel().tolist() == [1200.5, 7]
     with pytest.raises(InputError, match="decimal or a thousands"):
         read("e.csv", "source,target\nx,y\n", features=("n.csv", "id;pay\nx;1,200.5\ny;1,300\n"))
+
+
+def test_the_loader_fits_nothing_so_only_the_models_reading_of_a_column_counts():
+    towns = pd.DataFrame({"id": IDS, "zone": ["north", "south", "7"] * (N // 3) + ["7"] * (N % 3)})
+    model = quick().fit(load_graph(EDGES, towns))
+    later = load_graph(EDGES, towns.assign(zone=["north"] + ["7"] * (N - 1)))
+    assert np.isfinite(model.transform(later)).all()
+    with pytest.raises(InputError, match="among numbers"):
+        quick().fit(later)

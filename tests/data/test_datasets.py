@@ -8,15 +8,14 @@ import pooch
 import pytest
 import scipy.sparse as sp
 
-from sgrl_dgl import InputError, cli, load_dataset
+from sgrl_dgl import InputError, load_dataset
+from sgrl_dgl.commands import flags
 from sgrl_dgl.data import datasets
-from sgrl_dgl.data.convert import as_inputs
 from sgrl_dgl.data.datasets import RemoteFile
-from sgrl_dgl.evaluation.scores import score
+from sgrl_dgl.evaluation.scores import describe_protocol, score
 from sgrl_dgl.evaluation.splits import SplitProtocol
-from sgrl_dgl.features.paper import fit_preprocessor
-from sgrl_dgl.runs.identity import described
-from sgrl_dgl.training import recipes
+from sgrl_dgl.features.preprocessing import fit_preprocessor
+from sgrl_dgl.methods import recipes
 
 WIKI = {
     "features": [[-1.0, 2.0], [0.5, 0.0], [1.0, 1.0], [-2.0, 3.0], [0.0, 0.5], [1.0, 2.0]],
@@ -66,12 +65,11 @@ def test_downloads_once_and_reads_wikics(server):
     ]  # fmt: skip
     assert data.features.tolist() == WIKI["features"]
     assert [part.tolist() for part in data.splits[1]] == [[0, 1], [4, 5], [2, 3]]
-    assert (
-        "2 given splits, C chosen on the validation"
-        in described(SplitProtocol(), data)["description"]
+    assert "2 given splits, C chosen on the validation" in describe_protocol(
+        SplitProtocol().split(data, 0)
     )
     assert score(np.eye(2)[data.labels], SplitProtocol().split(data, 0), 0)["accuracy"] == [1, 1]
-    assert described(SplitProtocol(0.5), data)["splits"] == 10
+    assert len(SplitProtocol(0.5).split(data, 0).splits) == 10
 
 
 @pytest.mark.parametrize("fault", [{"status": 404}, {"body": BODY[:-9]}], ids=["404", "truncated"])
@@ -97,7 +95,7 @@ def test_a_given_folder_is_only_read(server, tmp_path, monkeypatch):
 
 
 def test_the_help_lists_every_data_set():
-    assert cli.DATASETS.split(", ") == list(datasets.NAMES)
+    assert flags.DATASETS.split(", ") == list(datasets.NAMES)
 
 
 def test_unknown_name_lists_the_known():
@@ -120,7 +118,7 @@ def test_real_data_sets(real_data, name, sizes, schedule):
     data = load_dataset(name, real_data(datasets.FILES[name].name).parent)
     found = len(data.node_ids), data.adjacency.nnz, data.features.shape[1], len(set(data.labels))
     assert found == sizes
-    settings = recipes.resolve({"recipe": "paper"}, as_inputs(data).sizes)
+    settings = recipes.resolve({"recipe": "paper"}, data.size)
     assert (settings.online_lr, settings.target_lr, settings.epochs) == schedule
 
 

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from sgrl_dgl import SGRL, InputError, load_graph
 from sgrl_dgl.matrices import to_dense
-from tests.support import dgl, edges_of, needs_dgl
+from tests.support import dgl, edges_of, load_and_encode, needs_dgl
 
 EDGES = (
     "source,target,weight\n007,7,1.5\n7,NA,2\nNA,東京,0.25\n東京,007,1\n9223372036854775807,7,3\n"
@@ -41,7 +41,7 @@ def load(tmp_path):
             if content is not None:
                 paths[name] = tmp_path / f"{name}.csv"
                 paths[name].write_bytes(content.encode() if isinstance(content, str) else content)
-        return load_graph(**paths, **options)
+        return load_and_encode(**paths, **options)
 
     return write_and_load
 

@@ -7,7 +7,8 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from sgrl_dgl import SGRL, InputError, embed, graphs, load_graph, train
-from sgrl_dgl.tasks.communities import Communities, links_between, modularity
+from sgrl_dgl.features.host_graph import HostGraph
+from sgrl_dgl.tasks.communities import Communities, modularity, modularity_of, weights_between
 from tests.support import small_graph
 
 
@@ -15,7 +16,9 @@ def test_modularity_is_networkxs():
     a, groups = small_graph().adjacency, np.arange(120) % 6
     parts = [np.flatnonzero(groups == group) for group in range(6)]
     want = nx.community.modularity(nx.from_scipy_sparse_array(a), parts)
-    assert modularity(links_between(a, groups)) == pytest.approx(want)
+    assert modularity_of(a, groups) == pytest.approx(want)
+    weights = weights_between(HostGraph(a), groups, groups.max() + 1)
+    assert modularity(weights) == pytest.approx(want)
 
 
 @pytest.mark.parametrize(("planted", "asked"), [(5, 5), (5, "auto"), (40, "auto")])
@@ -24,7 +27,9 @@ def test_planted_communities_are_found(planted, asked):
     source, target = rng.integers(1200, size=(2, 9000))
     target[500:] += y[source[500:]] - y[target[500:]]
     z = np.eye(planted)[y] + rng.normal(0, 0.03, (1200, planted))
-    found = Communities.fit(z, graphs.undirected(1200, source, target), asked, 0, "").assign([z])
+    found = Communities.fit(
+        z, HostGraph(graphs.undirected(1200, source, target)), asked, 0, ""
+    ).assign([z])
     assert adjusted_rand_score(y, found) == 1
 
 

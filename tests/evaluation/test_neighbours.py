@@ -1,5 +1,3 @@
-import dataclasses
-
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -8,13 +6,13 @@ import scipy.sparse as sp
 from sklearn.metrics.pairwise import cosine_similarity
 
 from sgrl_dgl import SGRL, InputError, evaluate_links, most_similar, suggest_links
-from sgrl_dgl.data.convert import Inputs
 from sgrl_dgl.evaluation import links
 from sgrl_dgl.runs.folder import RunFolder
+from sgrl_dgl.runs.request import RunRequest
 from sgrl_dgl.runs.training import TrainingRun
 from sgrl_dgl.tasks import queries, scorer, search
 from sgrl_dgl.tasks.scorer import Scorer
-from tests.support import small_graph
+from tests.support import replaced, small_graph
 
 DATA = small_graph()
 A = DATA.adjacency
@@ -63,7 +61,7 @@ def test_ids_zero_rows_and_too_few_candidates():
 
 
 def test_an_oracle_finds_every_hidden_edge_and_noise_few():
-    held = links.held_out(Inputs(A, None), seed=0)
+    held = links.hold_out_edges(DATA.edges, seed=0)
     assert (held.rest + held.hidden != A).nnz == (held.rest * held.hidden).nnz == 0
     assert held.hidden.nnz == 2 * round(0.1 * A.nnz / 2)
     edges = sp.triu(held.hidden, format="coo")
@@ -79,9 +77,9 @@ def test_an_oracle_finds_every_hidden_edge_and_noise_few():
 def test_held_out_edges_never_reach_training(tmp_path, settings, features):
     """The model has the very weights of one trained on a graph that never had them."""
     chosen = {"hidden_dim": 8, "epochs": 3, **settings}
-    data, model = dataclasses.replace(DATA, features=features), SGRL(**chosen)
-    metrics = TrainingRun(data, chosen, eval_links=True).lead(RunFolder(tmp_path))
-    rest = dataclasses.replace(data, links=links.held_out(Inputs(A, None), seed=0).rest)
+    data, model = replaced(DATA, features=features), SGRL(**chosen)
+    metrics = TrainingRun(data, chosen, RunRequest(score_links=True)).execute(RunFolder(tmp_path))
+    rest = replaced(data, adjacency=links.hold_out_edges(DATA.edges, seed=0).rest)
     assert metrics["model_id"] == model.fit(rest).model_id_
     assert metrics["model_id"] != model.fit(data).model_id_
     assert np.array_equal(np.load(tmp_path / "embeddings.npy"), SGRL.load(tmp_path).transform(data))

@@ -18,8 +18,7 @@ from sgrl_dgl import (
     suggest_links,
     train,
 )
-from sgrl_dgl.data.convert import as_inputs
-from sgrl_dgl.evaluation.links import held_out
+from sgrl_dgl.evaluation.links import hold_out_edges
 from sgrl_dgl.sides import Sides
 from sgrl_dgl.tasks import search
 from sgrl_dgl.tasks.queries import link_scorer
@@ -74,16 +73,16 @@ def test_sides_that_were_kept_apart_by_hand_are_found():
     is_film = np.argsort(order) >= 120
     assert (is_film[found["node"]] != is_film[found["other"]]).all()
     named = load_graph(pd.DataFrame({"from": USERS.astype(str), "to": (1000 + FILMS).astype(str)}))
-    assert list(named.sides.of) == [0] * 120 + [1] * 100
+    assert list(named.edges.sides.side) == [0] * 120 + [1] * 100
 
 
 def test_a_tree_and_an_ordinary_graph_have_no_sides():
     path = sp.diags_array([1.0, 1], offsets=[-1, 1], shape=(99, 99), format="csr")
-    assert Sides.of_graph(path) is Sides.of_graph(small_graph().adjacency) is None
+    assert Sides.from_graph(path) is Sides.from_graph(small_graph().adjacency) is None
 
 
 def test_the_latest_fifth_is_held_out_and_scored_by_ndcg(z):
-    held = held_out(as_inputs(DATA), seed=0)
+    held = hold_out_edges(DATA.edges, seed=0)
     latest = RATINGS.sort_values("at").groupby("user").tail(2)
     want = set(zip(latest["user"], 120 + latest["film"], strict=True))
     assert set(zip(*sp.triu(held.hidden).nonzero(), strict=True)) == want
@@ -123,7 +122,7 @@ def test_times_are_read_in_order_or_refused(times, fault):
         with pytest.raises(InputError, match=fault):
             load_graph(edges, time_column="at")
     else:
-        assert (np.diff(load_graph(edges, time_column="at").timeline.time) > 0).all()
+        assert (np.diff(load_graph(edges, time_column="at").edges.timeline.time) > 0).all()
 
 
 def test_the_commands(tmp_path, monkeypatch, capsys):

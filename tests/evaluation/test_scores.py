@@ -102,7 +102,7 @@ def test_the_grid_widens_for_embeddings_that_barely_differ():
 @pytest.mark.parametrize("power", [0, 4])
 def test_the_probe_finds_scikit_learns_optimum(monkeypatch, power, rows, classes, form):
     monkeypatch.setattr(probe, "_best_power", lambda *_: (power, None))
-    x, y = probe.l2_normalised(Z)[:rows], Y[:rows] % classes
+    x, y = probe.l2_normalise(Z)[:rows], Y[:rows] % classes
     exact = logistic_regression(4.0**power, solver="newton-cholesky", tol=1e-12)
     want = exact.fit(x.astype(float), y).predict_proba(x)
     np.testing.assert_allclose(softmax(probe.fit_probe(form(x), y).logits(x), 1), want, atol=5e-3)

@@ -117,7 +117,7 @@ def test_the_boosting_table_has_own_columns_means_and_degrees():
     data, nodes = small_graph(), np.array([3, 50])
     a, x = data.adjacency.toarray()[nodes], data.features.toarray()
     want = np.column_stack([x[nodes], a @ x / a.sum(1, keepdims=True), a.sum(1)])
-    np.testing.assert_allclose(boosting.table(data.adjacency, data.features, nodes), want)
+    np.testing.assert_allclose(boosting.feature_table(data.adjacency, data.features, nodes), want)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import subprocess
 
 import torch
 
-from sgrl_dgl.ops.torch_kernels import wide
+from sgrl_dgl.ops.torch_kernels import compute_dtype
 from tests.support import ROOT, require
 
 SANITIZE = ["-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
@@ -107,5 +107,7 @@ class Server:
         return out, sums.view(-1, x.shape[1])
 
     def cosine_sum(self, z, t, factor):
-        grad, total = self._call(3, z, len(z), 1, [z, t, torch.tensor(factor, dtype=wide(z.dtype))])
+        grad, total = self._call(
+            3, z, len(z), 1, [z, t, torch.tensor(factor, dtype=compute_dtype(z.dtype))]
+        )
         return total[0], grad

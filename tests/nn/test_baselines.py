@@ -25,7 +25,7 @@ VIEWS = (0.3, 0.2), (0.1, 0.4)
 def batch(request):
     data = small_graph(density=request.param)
     like = torch.empty(0, dtype=torch.float64)
-    return Batch.of_whole(
+    return Batch.from_whole(
         Neighbourhood(data.adjacency, like), Features.from_array(data.features, like), 1, 0
     )
 
@@ -48,7 +48,9 @@ def check(method, batch, plain):
 
 
 def views(batch):
-    return [(layers[0], x.tensor) for layers, x in (batch.thinned(*rates) for rates in VIEWS)]
+    return [
+        (layers[0], x.tensor) for layers, x in (batch.augmented_input(*rates) for rates in VIEWS)
+    ]
 
 
 def test_dgi(batch):
@@ -113,7 +115,7 @@ def test_batch_norm_holds_for_tiny_values_after_a_short_training():
 def test_a_view_drops_whole_edges_and_whole_columns(batch):
     torch.manual_seed(0)
     before = batch.layers[0].matrix.copy()
-    (graph,), x = batch.thinned(0.3, 0.5)
+    (graph,), x = batch.augmented_input(0.3, 0.5)
     assert (graph.matrix != graph.matrix.T).nnz == (batch.layers[0].matrix != before).nnz == 0
     assert graph.matrix.nnz / before.nnz == pytest.approx(0.7, abs=0.07)
     kept = x.tensor.any(dim=0)

@@ -15,7 +15,7 @@ from tests.support import small_graph
 
 LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["sgrl_dgl.runs.training", "torch._dynamo", "tests.ranks.jobs"])
+_context.set_forkserver_preload(["sgrl_dgl.commands.training", "torch._dynamo", "tests.ranks.jobs"])
 
 
 def free_port():
@@ -27,12 +27,14 @@ def _rank(command, flags, variables, folder, log):
     import torch
 
     from sgrl_dgl import disk, storage
-    from sgrl_dgl.io import pieces
-    from sgrl_dgl.runs import outputs
+    from sgrl_dgl.io import chunks
+    from sgrl_dgl.runs import node_tables
 
     # So that a small graph takes several of each.
-    disk.PIECE_BYTES = storage.PIECE_BYTES = 2**13
-    pieces.PIECE_VALUES, outputs.TABLE_VALUES = 500, 5000
+    disk.CHUNK_BYTES = storage.CHUNK_BYTES = 2**13
+    chunks.VALUES_PER_CHUNK, node_tables.VALUES_PER_CHUNK = 500, 5000
+    # Every collective of torch's that takes Python objects pickles them here.
+    torch.distributed.distributed_c10d._object_to_tensor = None
     os.environ.update(variables)
     os.chdir(folder)
     torch.set_num_threads(1)

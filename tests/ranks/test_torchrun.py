@@ -13,8 +13,8 @@ import psutil
 import torch
 
 from sgrl_dgl import SGRL, load_dataset
+from sgrl_dgl.distributed import SINGLE_PROCESS
 from sgrl_dgl.runs.folder import RunFolder
-from sgrl_dgl.shares import ALONE
 from tests.support import ROOT
 from tests.training.batches import first_step, first_step_in_threads
 
@@ -50,7 +50,7 @@ def finished(module, *flags):
 def test_uneven_shares_give_the_gradients_of_one_rank(tmp_path):
     finished("tests.training.batches", tmp_path / "rank")
     # The fast recipe draws its nodes and takes its uniformity within each rank's part.
-    want = {"paper": first_step("paper", ALONE), "fast": first_step_in_threads("fast", 2)}
+    want = {"paper": first_step("paper", SINGLE_PROCESS), "fast": first_step_in_threads("fast", 2)}
     for rank in 0, 1:
         torch.testing.assert_close(torch.load(tmp_path / f"rank{rank}"), want, atol=1e-9, rtol=0)
 

@@ -1,6 +1,6 @@
-"""These tests are programs written against release 0.1.0, so they use only its public names.
+"""These tests are programs that follow the released docs, so they use only the names shown there.
 
-Add to them, but never change one to suit new code: a failure here breaks somebody's program.
+A failure here breaks somebody's program.
 """
 
 import csv

@@ -1,13 +1,10 @@
-"""`GraphData`, as the loaders give it and as programs build and change it."""
-
-import dataclasses
+"""`GraphData`, as the loaders give it and as programs change it."""
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 
 from sgrl_dgl import SGRL, GraphData, load_dataset, load_graph
-from sgrl_dgl.data import Split
 from tests.release.common import EDGES, IDS, edge_index, feature_matrix
 
 
@@ -63,44 +60,9 @@ def test_the_graph_is_undirected_int32_dgl(dgl, data):
     assert sorted(torch.stack(data.graph.edges(), 1).tolist()) == both
 
 
-def test_it_is_built_by_position(dgl, data):
-    built = GraphData("mine", data.graph, data.features, data.labels, IDS)
-    assert (built.name, built.node_ids, built.notes) == ("mine", IDS, [])
-    assert built.graph is data.graph
-    assert built.labels is data.labels
-    assert [built.splits, built.feature_names, built.class_names] == [None] * 3
-    assert_same(embedded(built), embedded(data))
-
-
-def test_it_is_built_by_keyword(dgl, data):
-    given = {
-        "name": "mine",
-        "graph": data.graph,
-        "features": data.features,
-        "labels": data.labels,
-        "node_ids": IDS,
-        "splits": [Split(np.arange(9), np.arange(9, 45))],
-        "feature_names": list("uvwxyz"),
-        "class_names": list("pqr"),
-        "notes": ["made up"],
-    }
-    built = GraphData(**given)
-    assert [name for name, value in given.items() if getattr(built, name) is not value] == []
-    assert_same(embedded(built), embedded(data))
-
-
-def test_its_features_are_replaced(data):
-    bare = dataclasses.replace(data, features=None)
-    assert (bare.features, bare.node_ids, bare.class_names) == (None, IDS, data.class_names)
-    assert_same(embedded(bare), embedded(load_graph(EDGES)))
-
-
-def test_its_graph_is_replaced(dgl, data):
-    ring = np.array([np.arange(48), (np.arange(48) + 1) % 48])
-    graph = dgl.to_bidirected(dgl.graph(tuple(torch.tensor(ring)))).int()
-    changed = dataclasses.replace(data, graph=graph)
-    assert changed.graph is graph
-    assert_same(embedded(changed), embedded(ring, feature_matrix()))
+def test_changes_to_its_features_are_used(data):
+    data.features[:] = feature_matrix()[::-1]
+    assert_same(embedded(data), embedded(edge_index(), feature_matrix()[::-1]))
 
 
 def test_weights_set_on_its_graph_are_used(dgl, data):
@@ -111,4 +73,3 @@ def test_weights_set_on_its_graph_are_used(dgl, data):
     expected = embedded(sp.csr_array((weights, (source, target))), feature_matrix())
     assert np.abs(expected - unweighted).max() > 1e-2
     assert_same(embedded(data), expected)
-    assert_same(embedded(dataclasses.replace(data, name="copy")), expected)

@@ -13,7 +13,7 @@ import sgrl_dgl
 EXPORTED = {
     "sgrl_dgl": "SGRL GraphData InputError TrainingError evaluate evaluate_links load_dataset "
     "load_graph most_similar ops suggest_links",
-    "sgrl_dgl.data": "GraphData Split fit_preprocessor load_dataset load_graph",
+    "sgrl_dgl.data": "fit_preprocessor",
     "sgrl_dgl.nn": "Batch Encoder Predictor SGRLModel alignment_loss ema_update",
     "sgrl_dgl.ops": "Adjacency backend_name propagate scattering_loss tcm tcm_scatter",
 }
@@ -39,7 +39,6 @@ SIGNATURES = {
     "evaluate_links": "model, graph, features=None",
     "most_similar": "embeddings, nodes=None, *, top=10",
     "suggest_links": "embeddings, graph, nodes=None, *, top=10",
-    "data.Split": "train, test, validation=None",
     "data.fit_preprocessor": "features",
     "nn.Batch.from_graph": "graph, features, layers=1, hops=1, device='cpu'",
     "nn.Encoder": "in_dim, hidden_dim, layers=1, kind='gcn'",
@@ -67,12 +66,6 @@ def test_a_module_exports_its_names(name):
     module, frozen = importlib.import_module(name), set(EXPORTED[name].split())
     assert frozen <= set(module.__all__)
     assert [name for name in frozen if not hasattr(module, name)] == []
-
-
-@pytest.mark.parametrize("module", ["sgrl_dgl.data"])
-def test_a_name_in_two_modules_is_one_object(module):
-    for name in set(EXPORTED[module].split()) & set(EXPORTED["sgrl_dgl"].split()):
-        assert getattr(importlib.import_module(module), name) is getattr(sgrl_dgl, name)
 
 
 def test_importing_the_package_is_enough_to_reach_its_modules():

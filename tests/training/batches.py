@@ -12,11 +12,14 @@ import scipy.sparse as sp
 import torch
 
 from sgrl_dgl import GraphData, graphs
-from sgrl_dgl.features.structure import Unchanged
+from sgrl_dgl.distributed import Group
+from sgrl_dgl.distributed.launch import join_ranks
+from sgrl_dgl.features.host_graph import HostGraph
+from sgrl_dgl.features.preprocessing import NoPreprocessing
 from sgrl_dgl.nn.batch import SampledBatch
-from sgrl_dgl.nn.draws import CPU, seeded
-from sgrl_dgl.training import distributed
-from sgrl_dgl.training.sampling import SampledBatches, Sampler
+from sgrl_dgl.nn.seeding import CPU, seeded
+from sgrl_dgl.training.loop import Trainer
+from sgrl_dgl.training.sampling import NeighbourSampler, SampledBatches
 from tests.support import begun
 
 DOUBLE = torch.empty(0, dtype=torch.float64)
@@ -34,15 +37,17 @@ def make(recipe="paper", **chosen):
     width = 8 if recipe == "paper" else 192  # Enough for every view.
     chosen |= {"recipe": recipe, "hidden_dim": width, "batch_size": 7, "fanout": -1}
     features = X["dense"] if recipe == "paper" else X["dense"][:, :29]  # It adds a constant one.
-    model, _, _ = begun(GraphData("weighted", A, features), **chosen)
+    model, _, _ = begun(GraphData.from_arrays("weighted", A, features), **chosen)
     assert recipe == "paper" or model.method.own is not None
     return model.method.double(), model.settings
 
 
 def sampled(settings, nodes, x):
     """The batch of these nodes, and the numbers of its input nodes."""
-    blocks, inputs = Sampler(A, DOUBLE).blocks(nodes, settings.fanout, 0)
-    return SampledBatch.of_blocks(blocks, x[inputs], nodes, settings.layers, settings.hops), inputs
+    blocks, inputs = NeighbourSampler(HostGraph(A), DOUBLE).sample_blocks(nodes, settings.fanout, 0)
+    return SampledBatch.from_blocks(
+        blocks, x[inputs], nodes, settings.layers, settings.hops
+    ), inputs
 
 
 def gradients(method, losses):
@@ -52,24 +57,27 @@ def gradients(method, losses):
     return {name: loss.detach() for name, loss in losses.items()} | grads
 
 
-def first_batch(settings, rank, ranks):
-    sampler = Sampler(A, DOUBLE)
-    return SampledBatches(sampler, X["dense"], Unchanged(30), settings, rank, ranks)(0, 0)
+def sampled_batches(method, settings, group):
+    """This rank's part of each batch of 7 nodes. Every rank holds the whole graph."""
+    graph = HostGraph(A)
+    graph.group = group
+    sampler = NeighbourSampler(graph, DOUBLE)
+    return SampledBatches(type(method), settings, sampler, X["dense"], NoPreprocessing(30))
 
 
-def first_step(recipe, ranks):
-    """On this rank's part of a batch of 7 nodes."""
+def first_step(recipe, group):
     method, settings = make(recipe)
-    batch = first_batch(settings, ranks.rank, ranks.count)
-    losses = distributed.averaged_losses(method, ranks)
+    batches = sampled_batches(method, settings, group)
+    trainer = Trainer(method, batches, settings, parallelise=group.data_parallel)
     with seeded(CPU, 0):
-        return gradients(method, losses(batch))
+        return gradients(method, trainer.compute_losses(batches.batch(0, 0)))
 
 
 def first_step_in_threads(recipe, ranks):
     """The same parts in one process, where plain autograd sees every average across them."""
     method, settings = make(recipe)
-    batches = [first_batch(settings, rank, ranks) for rank in range(ranks)]
+    groups = [type("Member", (Group,), {"rank": i, "world_size": ranks})() for i in range(ranks)]
+    batches = [sampled_batches(method, settings, group).batch(0, 0) for group in groups]
     parts, barrier = [None] * ranks, threading.Barrier(ranks, timeout=60)
 
     def losses(rank):
@@ -90,6 +98,6 @@ def first_step_in_threads(recipe, ranks):
 
 
 if __name__ == "__main__":
-    with distributed.joined({"device": "cpu"}) as ranks:
+    with join_ranks("cpu", {}) as ranks:
         found = {recipe: first_step(recipe, ranks) for recipe in ("paper", "fast")}
         torch.save(found, f"{sys.argv[1]}{ranks.rank}")

@@ -6,14 +6,15 @@ import scipy.sparse as sp
 import torch
 
 from sgrl_dgl import graphs, ops
-from sgrl_dgl.features.paper import BinaryRows
+from sgrl_dgl.features.preprocessing import BinaryRows
+from sgrl_dgl.features.views.stack import GraphViewStack
 from sgrl_dgl.model import Model
 from sgrl_dgl.nn import aggregation
 from sgrl_dgl.nn.batch import Batch
 from sgrl_dgl.nn.features import Features, SparseFeatures
 from sgrl_dgl.nn.neighbourhood import Neighbourhood
 from sgrl_dgl.ops import dense
-from sgrl_dgl.training.loop import Trainer
+from sgrl_dgl.training.loop import Trainer, WholeGraph
 from sgrl_dgl.training.settings import Settings
 from tests.support import FIXTURES
 
@@ -47,14 +48,14 @@ def setup(request, device, monkeypatch):
         monkeypatch.setattr(aggregation, "MIN_TILE", 5)
     if request.param == "without DGL kernels":
         monkeypatch.setattr(aggregation, "dgl_supports", lambda device: False)
-    method = Model(SETTINGS, None, BinaryRows(20), None, device).method.double()
+    method = Model(SETTINGS, None, BinaryRows(20), GraphViewStack([]), device).method.double()
     method.load_state_dict({n: torch.tensor(as_ours(n, WANT[key])) for n, key in NAMES.items()})
     x = torch.tensor(WANT["features"], device=device)
     graph = Neighbourhood(graphs.undirected(40, *WANT["edges"].T), x)
     features = Features(x, constant=True)
     if request.param != "dense":
         features = SparseFeatures(ops.Adjacency(sp.csr_array(WANT["features"])).to(device), x)
-    return method, lambda hops: Batch.of_whole(graph, features, 1, hops)
+    return method, lambda hops: Batch.from_whole(graph, features, 1, hops)
 
 
 @pytest.mark.parametrize("hops", [1, 3])
@@ -77,7 +78,7 @@ def test_one_step(setup, hops):
 
 def test_five_epochs(setup):
     method, batch = setup[0], setup[1](1)
-    trainer = Trainer(method, lambda *_: batch, SETTINGS)
+    trainer = Trainer(method, WholeGraph(batch), SETTINGS)
     trainer.run()
     losses = [[epoch["alignment"], epoch["scattering"]] for epoch in trainer.history]
     same(torch.tensor(losses, dtype=torch.float64), WANT["five_epochs_losses"])

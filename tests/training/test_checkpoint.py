@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sgrl_dgl.training.checkpoint import read_checkpoint, restore, save_checkpoint
+from sgrl_dgl.training.checkpoint import read_checkpoint, restore_checkpoint, save_checkpoint
 from tests.support import begun, small_graph
 
 
@@ -11,9 +11,9 @@ def test_sampled_rows_and_decay_go_on_as_in_an_unbroken_run(tmp_path, recipe, sa
     chosen = {"recipe": recipe, "hidden_dim": 8, "epochs": 6, **sampling}
     data, file = small_graph(1500), tmp_path / "checkpoint"
     (model, whole, graph), (twin, resumed, _) = (begun(data, **chosen) for _ in range(2))
-    whole.run(lambda trainer: trainer.epoch == 3 and save_checkpoint(trainer, file))
-    restore(resumed, read_checkpoint(file))
-    assert (resumed.epoch, resumed.step) == (3, resumed.steps - 1)
+    whole.run(lambda: whole.epoch == 3 and save_checkpoint(whole, file))
+    restore_checkpoint(resumed, read_checkpoint(file))
+    assert (resumed.epoch, resumed.step) == (3, resumed.steps_per_epoch - 1)
     resumed.run()
     assert twin.history == model.history
-    assert np.array_equal(twin.embeddings(graph), model.embeddings(graph))
+    assert np.array_equal(twin.embed_to_memory(graph), model.embed_to_memory(graph))

@@ -3,16 +3,16 @@ import dataclasses
 import numpy as np
 import pytest
 import scipy.sparse as sp
-import torch
 from sklearn.datasets import load_digits
 from sklearn.neighbors import kneighbors_graph
 
 from sgrl_dgl import SGRL, InputError, evaluate, graphs, load_dataset
-from sgrl_dgl.features.principal import OWN_SHARE, fit_principal
-from sgrl_dgl.nn import SGRLModel
-from sgrl_dgl.nn.neighbourhood import Neighbourhood
+from sgrl_dgl.data.graph_data import GraphSize
+from sgrl_dgl.features.host_graph import HostGraph
+from sgrl_dgl.features.principal import UNSMOOTHED_WEIGHT, PrincipalProjection
+from sgrl_dgl.methods import recipes
+from sgrl_dgl.methods.sgrl import PaperSGRL
 from sgrl_dgl.ops import registered
-from sgrl_dgl.training import recipes
 from tests.support import small_graph
 
 N = 600
@@ -208,19 +208,19 @@ def test_the_order_of_the_columns_changes_only_the_rounding():
 def test_the_start_finds_the_principal_directions():
     a, x = graph(), normal(N, 60) * np.r_[3.0, 2.5, 2.0, np.ones(57)]
     found, x = (
-        fit_principal(x, Neighbourhood(a, torch.empty(0)), 3, 0.0, True, 0).directions,
+        PrincipalProjection.fit(x, HostGraph(a), 3, 0.0, 0).directions,
         x - x.mean(0),
     )
     smoothed = graphs.normalised(a) @ x
-    stacked = np.vstack([smoothed - smoothed.mean(0), OWN_SHARE * x])
+    stacked = np.vstack([smoothed - smoothed.mean(0), UNSMOOTHED_WEIGHT * x])
     exact = np.linalg.svd(stacked, full_matrices=False)[2][:3]
     np.testing.assert_allclose(np.abs(exact @ found), np.eye(3), atol=0.02)
 
 
 def test_auto_is_paper_only_on_the_papers_data_sets():
-    assert recipes.resolve({"recipe": "auto"}, (7650, 119_081, 745)) == SGRLModel.DEFAULTS
-    assert recipes.resolve({"recipe": "auto"}, (7650, 119_080, 745)).recipe == "fast"
-    assert recipes.resolve({"recipe": "fast"}, (7650, 119_081, 745)).recipe == "fast"
+    assert recipes.resolve({"recipe": "auto"}, GraphSize(7650, 119_081, 745)) == PaperSGRL.DEFAULTS
+    assert recipes.resolve({"recipe": "auto"}, GraphSize(7650, 119_080, 745)).recipe == "fast"
+    assert recipes.resolve({"recipe": "fast"}, GraphSize(7650, 119_081, 745)).recipe == "fast"
 
 
 def test_the_position_finds_faint_communities_in_a_nearly_random_graph():

@@ -8,11 +8,14 @@ import numpy as np
 import pytest
 import torch
 
-from sgrl_dgl import SGRL, InputError, TrainingError, ops
-from sgrl_dgl.data.convert import as_inputs
+from sgrl_dgl import SGRL, InputError, TrainingError, devices, ops, pipeline
+from sgrl_dgl.data.convert import as_graph_data
+from sgrl_dgl.distributed.launch import join_ranks
+from sgrl_dgl.methods.sgrl import PaperSGRL
 from sgrl_dgl.nn import aggregation
 from sgrl_dgl.ops import backend, self_check, torch_kernels
-from sgrl_dgl.training import budget, devices, distributed, loop, recipes
+from sgrl_dgl.training import loop
+from sgrl_dgl.training.budget import MemoryBudget
 from tests.ops import cases
 from tests.support import begun, small_graph
 
@@ -33,7 +36,7 @@ each_density = pytest.mark.parametrize("density", [0.02, 0.3])
 def job(device, density=0.2, **settings):
     chosen = {"recipe": "paper", "hidden_dim": 16, "epochs": 7} | settings
     model, trainer, graph = begun(small_graph(density=density), device, **chosen)
-    return types.SimpleNamespace(trainer=trainer, embeddings=lambda: model.embeddings(graph))
+    return types.SimpleNamespace(trainer=trainer, embeddings=lambda: model.embed_to_memory(graph))
 
 
 @each_model
@@ -72,7 +75,8 @@ def test_the_gpus_python_path_gives_the_same_embeddings(monkeypatch, settings, d
 def test_losses_are_read_in_bulk_and_still_checked(monkeypatch):
     monkeypatch.setattr(loop, "EPOCHS_PER_READ", {"cpu": 3})
     read = []
-    job("cpu").trainer.run(lambda trainer: read.append(len(trainer.history)))
+    trainer = job("cpu").trainer
+    trainer.run(lambda: read.append(len(trainer.history)))
     assert read == [0, 0, 3, 3, 3, 6, 7]
     with pytest.raises(TrainingError, match="learning rate"):
         job("cpu", online_lr=1e30).trainer.run()
@@ -89,8 +93,7 @@ def test_more_ranks_than_gpus(monkeypatch):
         monkeypatch.setattr(torch.cuda, name, lambda value=value: value)
     for name, value in {"LOCAL_RANK": "0", "WORLD_SIZE": "4", "LOCAL_WORLD_SIZE": "4"}.items():
         monkeypatch.setenv(name, value)
-    flags = {"device": "auto"}
-    with pytest.raises(InputError, match="--nproc-per-node 1"), distributed.joined(flags):
+    with pytest.raises(InputError, match="--nproc-per-node 1"), join_ranks("auto", {}):
         pass
 
 
@@ -105,13 +108,15 @@ def test_running_out_of_gpu_memory_gives_our_message(monkeypatch, epochs):
 
 
 def test_a_gpus_budget_counts_the_features(monkeypatch):
-    inputs = as_inputs(small_graph().adjacency, np.random.default_rng(0).random((120, 5000)))
-    settings = recipes.resolve({"recipe": "paper", "hidden_dim": 1}, inputs.sizes)
+    data = as_graph_data(small_graph().adjacency, np.random.default_rng(0).random((120, 5000)))
+    plan = pipeline.plan_training(data, {"recipe": "paper", "hidden_dim": 1}, torch.device("cpu"))
+    plan.graph.device = torch.device("cuda")
+    budget = MemoryBudget(PaperSGRL, plan.settings, plan.graph, training=True)
     for name, value in {"memory_reserved": 0, "memory_allocated": 0, "mem_get_info": [2e6]}.items():
         monkeypatch.setattr(torch.cuda, name, lambda _, value=value: value)
-    assert budget.estimate(settings, inputs)[1] < 2e6
+    assert budget.tensor_bytes() < 2e6
     with pytest.raises(InputError, match="on cuda"):
-        budget.check_memory(settings, inputs, torch.device("cuda"))
+        budget.check()
 
 
 def test_without_the_cuda_library_it_says_so_once(monkeypatch):

@@ -1,4 +1,3 @@
-import dataclasses
 import itertools
 import tracemalloc
 
@@ -8,16 +7,16 @@ import scipy.sparse as sp
 import torch
 
 from sgrl_dgl import SGRL, InputError, evaluate, graphs, load_graph, matrices, memory, ops
-from sgrl_dgl.data.convert import as_inputs
-from sgrl_dgl.features.principal import fit_principal
+from sgrl_dgl.features.host_graph import HostGraph
+from sgrl_dgl.features.principal import PrincipalProjection
 from sgrl_dgl.nn import aggregation, alignment_loss
 from sgrl_dgl.nn.batch import Batch
-from sgrl_dgl.nn.draws import CPU, seeded
 from sgrl_dgl.nn.features import Features
 from sgrl_dgl.nn.neighbourhood import Neighbourhood
+from sgrl_dgl.nn.seeding import CPU, seeded
 from sgrl_dgl.training import layerwise
-from sgrl_dgl.training.sampling import Sampler, _distinct
-from tests.support import begun, needs_dgl, small_graph
+from sgrl_dgl.training.sampling import NeighbourSampler, choose_without_replacement
+from tests.support import begun, needs_dgl, replaced, small_graph
 from tests.training.batches import DOUBLE, A, X, gradients, make, sampled
 
 NODES = np.random.default_rng(0).permutation(120)[:37]
@@ -27,7 +26,7 @@ THROUGH = [pytest.param("dgl", marks=needs_dgl), "kernel"]
 
 def whole_batch(settings, x):
     x = Features.from_array(x, DOUBLE)
-    return Batch.of_whole(Neighbourhood(A, DOUBLE), x, settings.layers, settings.hops)
+    return Batch.from_whole(Neighbourhood(A, DOUBLE), x, settings.layers, settings.hops)
 
 
 @pytest.mark.parametrize("through", THROUGH)
@@ -57,7 +56,7 @@ def test_the_fast_recipes_walks_give_the_whole_graphs_gradients(monkeypatch, mod
     whole, walks = whole_batch(settings, X["dense"]), []
 
     def recorded(rows, steps):
-        found = type(batch).with_walks(batch, rows, steps)
+        found = type(batch).starts_and_ends(batch, rows, steps)
         starts, ends = inputs[found.numpy()].reshape(2, -1)
         reach = np.linalg.matrix_power(A.toarray() + np.diag(A.sum(axis=1) == 0), steps)
         assert np.isin(starts, NODES).all()
@@ -66,10 +65,10 @@ def test_the_fast_recipes_walks_give_the_whole_graphs_gradients(monkeypatch, mod
         return found
 
     def replayed(rows, steps):
-        Batch.with_walks(whole, rows, steps)  # So that dropout draws the same numbers next.
+        Batch.starts_and_ends(whole, rows, steps)  # So that dropout draws the same numbers next.
         return walks.pop(0)
 
-    vars(batch)["with_walks"], vars(whole)["with_walks"] = recorded, replayed
+    vars(batch)["starts_and_ends"], vars(whole)["starts_and_ends"] = recorded, replayed
     found = []
     for one in batch, whole:
         with seeded(CPU, 0):
@@ -79,10 +78,10 @@ def test_the_fast_recipes_walks_give_the_whole_graphs_gradients(monkeypatch, mod
 
 
 def test_sampled_aggregation_is_unbiased():
-    sampler, h = Sampler(A, DOUBLE), torch.from_numpy(X["dense"][:, :4]) + 3
+    sampler, h = NeighbourSampler(HostGraph(A), DOUBLE), torch.from_numpy(X["dense"][:, :4]) + 3
     draws = []
     for seed in range(400):
-        (block,), inputs = sampler.blocks(NODES, (2,), seed)
+        (block,), inputs = sampler.sample_blocks(NODES, (2,), seed)
         assert np.diff(block.matrix.indptr).max() == 2
         torch.testing.assert_close(block.gcn(h[inputs]), ops.propagate(block.a_hat, h[inputs]))
         draws.append(torch.cat([block.gcn(h[inputs]), block.mean(h[inputs])]).numpy())
@@ -105,7 +104,7 @@ def test_sampled_aggregation_is_unbiased():
     ids=str,
 )
 def test_layerwise_inference_is_exact(monkeypatch, tmp_path, settings, density):
-    monkeypatch.setattr(layerwise, "RANGE_ELEMENTS", 1000)
+    monkeypatch.setattr(layerwise, "VALUES_PER_RANGE", 1000)
     data = small_graph(density=density)
     model = SGRL(hidden_dim=96, epochs=2, batch_size=50, fanout=2, **settings)
     z = model.fit_transform(data, out=tmp_path / "z.npy")
@@ -117,14 +116,14 @@ def test_layerwise_inference_is_exact(monkeypatch, tmp_path, settings, density):
 
 def test_an_epoch_visits_every_node_once_and_the_default_keeps_the_steps():
     trainer = begun(small_graph(), recipe="paper", hidden_dim=4, batch_size=50)[1]
-    assert (trainer.steps, trainer.settings.epochs) == (3, 234)
-    first, second = (np.concatenate(trainer.batch._batches(epoch)) for epoch in (0, 1))
+    assert (trainer.steps_per_epoch, trainer.settings.epochs) == (3, 234)
+    first, second = (np.concatenate(trainer.batches.output_nodes(epoch)) for epoch in (0, 1))
     assert sorted(first) == sorted(second) == list(range(120))
     assert list(first) != list(second)
 
 
 def test_every_subset_of_neighbours_is_as_likely():
-    drawn = np.sort(_distinct(np.full(20_000, 5), 3, np.random.default_rng(0)))
+    drawn = np.sort(choose_without_replacement(np.full(20_000, 5), 3, np.random.default_rng(0)))
     subsets, counts = np.unique(drawn, axis=0, return_counts=True)
     assert subsets.tolist() == [list(c) for c in itertools.combinations(range(5), 3)]
     np.testing.assert_allclose(counts, 2000, rtol=0.08)
@@ -133,11 +132,11 @@ def test_every_subset_of_neighbours_is_as_likely():
 def test_draws_depend_on_the_seed_and_not_on_the_threads(threads):
     def drawn(count, seed):
         threads(count)
-        inputs = sampler.blocks(np.arange(0, 3000, 2), (1,), seed)[1]
+        inputs = sampler.sample_blocks(np.arange(0, 3000, 2), (1,), seed)[1]
         assert torch.get_num_threads() == count
         return list(inputs)
 
-    sampler = Sampler(as_inputs(small_graph(3000)).matrix, DOUBLE)
+    sampler = NeighbourSampler(HostGraph(small_graph(3000).adjacency), DOUBLE)
     assert drawn(1, seed=0) == drawn(3, seed=0) != drawn(3, seed=1)
 
 
@@ -145,21 +144,20 @@ def test_draws_depend_on_the_seed_and_not_on_the_threads(threads):
 def test_the_start_from_a_sample_reads_the_true_neighbourhoods(form):
     x = form(X["dense"] * np.linspace(1, 3, 30) * (X["dense"] > 0))
     whole, by_rows = (
-        fit_principal(x, Neighbourhood(A, DOUBLE), 30, 0, True, 0, rows)
-        for rows in (None, np.arange(120))
+        PrincipalProjection.fit(x, HostGraph(A), 30, 0, 0, rows) for rows in (None, np.arange(120))
     )
     np.testing.assert_allclose(
         np.abs(whole.directions.T @ by_rows.directions)[:5, :5], np.eye(5), atol=1e-3
     )
-    assert by_rows.agreement == pytest.approx(whole.agreement)
+    assert by_rows.edge_correlation == pytest.approx(whole.edge_correlation)
 
 
 @pytest.mark.parametrize("recipe", ["fast", "paper"])
 def test_mapped_features_are_never_loaded_whole(tmp_path, monkeypatch, recipe):
     monkeypatch.setattr(matrices, "CHUNK_VALUES", 2**16)
     monkeypatch.setattr("sgrl_dgl.features.principal.CHUNK_VALUES", 2**16)
-    monkeypatch.setattr("sgrl_dgl.features.evidence.AGREEMENT_EDGES", 2000)
-    monkeypatch.setattr(layerwise, "RANGE_ELEMENTS", 2**19)
+    monkeypatch.setattr("sgrl_dgl.features.evidence.EDGES_PER_SAMPLE", 2000)
+    monkeypatch.setattr(layerwise, "VALUES_PER_RANGE", 2**19)
     nodes, rng = 100_000, np.random.default_rng(0)
     y, ends = np.arange(nodes) % 2, rng.integers(nodes // 2, size=(2, 50_000)) * 2
     np.save(tmp_path / "edges.npy", np.hstack([ends, ends + 1]))
@@ -215,6 +213,6 @@ def test_bad_settings(settings, message):
 
 
 def test_no_edges_and_no_features():
-    bare = dataclasses.replace(small_graph(), graph=sp.csr_array((120, 120)))
-    for data in bare, dataclasses.replace(small_graph(), features=None):
+    bare = replaced(small_graph(), adjacency=sp.csr_array((120, 120)))
+    for data in bare, replaced(small_graph(), features=None):
         assert SGRL(hidden_dim=8, epochs=2, batch_size=500).fit_transform(data).std() > 0

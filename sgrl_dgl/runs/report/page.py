@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from sgrl_dgl.data import GraphData
-from sgrl_dgl.data.targets import NUMBERS, TAGS, is_known, task_of
-from sgrl_dgl.evaluation.diagnostics import MAX_SAMPLE_ROWS, spread, tsne
-from sgrl_dgl.io.ids import numbered
+from sgrl_dgl.data.graph_data import GraphData
+from sgrl_dgl.data.targets import MULTILABEL, REGRESSION, is_known, task_of
+from sgrl_dgl.evaluation.diagnostics import MAX_SAMPLE_ROWS, measure_spread, tsne
+from sgrl_dgl.io.ids import numbered_ids
 from sgrl_dgl.matrices import sample_indices
 from sgrl_dgl.runs.report import plots
 from sgrl_dgl.runs.report.summary import Metrics, method_name, summaries
-from sgrl_dgl.tasks.clusters import clusters
-from sgrl_dgl.tasks.probe import l2_normalised
+from sgrl_dgl.tasks.kmeans import kmeans
+from sgrl_dgl.tasks.probe import l2_normalise
 
 # The map is coloured by so many k-means clusters without labels, or quantiles of a number.
 MAP_CLUSTERS = 8
@@ -129,32 +129,35 @@ def _choose_colouring(
     if data.labels is not None and is_known(data.labels[nodes]).any():
         return _colour_by_label(data.labels[nodes], data.class_names)
 
-    unit_rows = l2_normalised(rows)
+    unit_rows = l2_normalise(rows)
     num_distinct = len(np.unique(unit_rows.round(4), axis=0))
-    groups = clusters(unit_rows, min(MAP_CLUSTERS, num_distinct), seed=0)
+    groups = kmeans(unit_rows, min(MAP_CLUSTERS, num_distinct), seed=0)
     names = [f"cluster {i + 1}" for i in range(MAP_CLUSTERS)]
     return _Colouring(groups, names, "k-means cluster")
 
 
 def _colour_by_label(y: np.ndarray, class_names: list[str] | None) -> _Colouring:
     """Colour the nodes by the quantile of their number, their commonest label, or their class."""
-    if task_of(y) == NUMBERS:
+    if task_of(y) == REGRESSION:
         upper_bounds = np.unique(np.nanquantile(y, np.linspace(0, 1, MAP_QUANTILES + 1)[1:]))
         groups = np.where(is_known(y), np.searchsorted(upper_bounds, y), -1)
         return _Colouring(groups, [f"up to {bound:.4g}" for bound in upper_bounds], "label")
-    if task_of(y) == TAGS:
+    if task_of(y) == MULTILABEL:
         label_counts = (y > 0).sum(axis=0)
         commonest = (y * label_counts).argmax(axis=1)
         groups = np.where(y.max(axis=1) > 0, commonest, -1)
-        return _Colouring(groups, class_names or numbered(y.shape[1]), "their commonest label")
-    return _Colouring(y, class_names or numbered(y.max() + 1), "label")
+        return _Colouring(groups, class_names or numbered_ids(y.shape[1]), "their commonest label")
+    return _Colouring(y, class_names or numbered_ids(y.max() + 1), "label")
 
 
 def _collapse_section(rows: np.ndarray, control: np.ndarray) -> list[str]:
     """Return how far the embeddings spread, with a warning if they seem to have collapsed."""
-    trained = spread(rows)
+    trained = measure_spread(rows)
     table_rows = []
-    for name, measures in {"trained": trained, "untrained encoder": spread(control)}.items():
+    for name, measures in {
+        "trained": trained,
+        "untrained encoder": measure_spread(control),
+    }.items():
         cells = [name, f"{measures['centre_norm']:.3f}", f"{measures['effective_rank']:.1f}"]
         table_rows.append(cells)
 

@@ -1,0 +1,185 @@
+"""The flags that several commands have."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from sgrl_dgl.runs import FORMATS
+
+DATASETS = "demo, physics, cs, photo, computers, cora, citeseer, wikics"
+COLUMN_FLAGS = {
+    "source_column": "the column of the edges' sources",
+    "target_column": "the column of the edges' targets",
+    "weight_column": "the column of the edges' weights, or `none` to ignore them",
+    "time_column": "the column of the edges' times; --eval-links then holds out the latest",
+    "id_column": "the column of node ids in --features and --labels",
+    "label_column": "the column of labels; with --task multilabel, also several, as A,B,C",
+    "label_id_column": "the column of node ids in --labels, where it differs",
+}
+# The flags that go with --edges, and that `load_graph` has an argument for.
+FILE_FLAGS = (
+    "features", "labels", "ids", "kinds", "use_columns", "drop_columns", "task", *COLUMN_FLAGS,
+)  # fmt: skip
+INPUT_PATH_FLAGS = "edges", "graph", "features", "labels", "ids", "split_file", "names", "model"
+# The flags that say which data to use, unlike those that say how.
+DATA_FLAGS = {*FILE_FLAGS, *INPUT_PATH_FLAGS, "dataset", "data_dir", "name_column", "kind"}
+
+
+def make_parser(command: str, description: str | None) -> argparse.ArgumentParser:
+    """Return a command's parser, in which no repeated flag is dropped silently."""
+    parser = argparse.ArgumentParser(
+        prog=f"python -m sgrl_dgl.{command}", description=description, allow_abbrev=False
+    )
+    parser.register("action", None, _Store)
+    return parser
+
+
+class _Store(argparse.Action):
+    """Stores a flag's value, and reports a second one.
+
+    Scripts often override a setting by repeating its flag, so there the last value counts. Two
+    names of data more likely mean "both", so those are refused.
+    """
+
+    last_namespace: argparse.Namespace | None = None
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        args: argparse.Namespace,
+        value: str | Sequence[object] | None,
+        flag: str | None = None,
+    ) -> None:
+        earlier = getattr(args, self.dest)
+        if self.last_namespace is args and earlier != value:
+            if self.dest in DATA_FLAGS:
+                parser.error(f"{flag} is given twice, with different values; keep one")
+            print(f"warning: {flag} is given twice; {value} replaces {earlier}", file=sys.stderr)
+        self.last_namespace = args
+        setattr(args, self.dest, value)
+
+
+class _StoreFileOrFileByKind(argparse.Action):
+    """Stores one FILE, or collects each KIND=FILE in a dictionary."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        args: argparse.Namespace,
+        value: str | Sequence[object] | None,
+        flag: str | None = None,
+    ) -> None:
+        assert isinstance(value, str)
+        earlier = getattr(args, self.dest)
+        kind, equals_sign, path = value.partition("=")
+        # A file's own name may have a = too.
+        if not equals_sign or os.path.exists(value) or os.sep in kind:
+            if earlier not in (None, value):
+                parser.error(f"{flag} takes one FILE, or else a KIND=FILE for each kind")
+            setattr(args, self.dest, value)
+            return
+        by_kind = earlier or {}
+        if isinstance(by_kind, str) or kind in by_kind:
+            parser.error(f"{flag} takes one KIND=FILE for each kind")
+        setattr(args, self.dest, by_kind | {kind: path})
+
+
+def add_input_flags(parser: argparse.ArgumentParser, required: bool = False) -> None:
+    """Add the flags that name a graph, its features and its labels."""
+    group = parser.add_argument_group("input", "docs/files.md describes the formats.")
+    graph = group.add_mutually_exclusive_group(required=required)
+    default = "" if required else " (default: demo, a small synthetic graph)"
+    graph.add_argument("--dataset", metavar="NAME", help=DATASETS + default)
+    graph.add_argument(
+        "--edges",
+        action="append",
+        metavar="FILE",
+        help="an edge list: text, Parquet, Excel, JSON or .npy; repeat it to join several",
+    )
+    graph.add_argument(
+        "--graph",
+        action="append",
+        metavar="FILE",
+        help="a graph: GraphML, GEXF, GML, Pajek, .mtx, .mat, .npz …",
+    )
+    group.add_argument(
+        "--features",
+        action=_StoreFileOrFileByKind,
+        metavar="[KIND=]FILE",
+        help="a table, .npy, SciPy .npz or JSON lists of ids",
+    )
+    group.add_argument(
+        "--labels",
+        action=_StoreFileOrFileByKind,
+        metavar="[KIND=]FILE",
+        help="a table; for scores and predictions, never for training",
+    )
+    group.add_argument(
+        "--task",
+        choices=("classification", "regression", "multilabel"),
+        help="whether a label is a class, a number or several tags (default: classification)",
+    )
+    group.add_argument(
+        "--kinds",
+        nargs=2,
+        metavar=("SOURCE", "TARGET"),
+        help="the two ends are different kinds of node, such as user and movie",
+    )
+    group.add_argument(
+        "--ids", metavar="FILE", help="the id of each row of a bare --features matrix, one a line"
+    )
+    add_data_dir_flag(group)
+
+    columns = parser.add_argument_group("columns", "C is a name, or a position from 1.")
+    for name, meaning in COLUMN_FLAGS.items():
+        columns.add_argument("--" + name.replace("_", "-"), metavar="C", help=meaning)
+    for flag, which in ("--use-columns", "only these"), ("--drop-columns", "none of these"):
+        columns.add_argument(
+            flag, nargs="+", action="extend", metavar="C", help=f"make features of {which}"
+        )
+    add_text_flags(columns)
+
+
+def add_text_flags(group: argparse._ActionsContainer) -> None:
+    group.add_argument("--header", choices=("yes", "no"), help="whether a table has a header")
+    group.add_argument("--encoding", metavar="NAME", help="of text files, such as shift_jis")
+
+
+def add_data_dir_flag(group: argparse._ActionsContainer) -> None:
+    meaning = "take --dataset from here, with no download (or set SGRL_DATA_DIR)"
+    group.add_argument("--data-dir", metavar="DIR", help=meaning)
+
+
+def add_device_flag(group: argparse._ActionsContainer) -> None:
+    group.add_argument("--device", default="auto", help="auto (default), cpu, cuda or cuda:N")
+
+
+def add_format_flag(group: argparse._ActionsContainer) -> None:
+    meaning = "also write the embeddings as a table with ids"
+    group.add_argument("--format", choices=FORMATS, default="npy", help=meaning)
+
+
+def has_header(args: argparse.Namespace) -> bool | None:
+    """Return --header as `load_graph` takes it."""
+    return None if args.header is None else args.header == "yes"
+
+
+def edge_files(args: argparse.Namespace) -> list[str]:
+    """Return the files of --edges or --graph, which mean the same."""
+    return args.edges or args.graph or []
+
+
+def input_files(args: argparse.Namespace) -> list[Path]:
+    """Return every file that the command reads, and so must never replace."""
+    paths: list[str | Path] = []
+    for name in INPUT_PATH_FLAGS:
+        value = vars(args).get(name)
+        if isinstance(value, dict):
+            paths += value.values()
+        elif isinstance(value, list):
+            paths += value
+        elif value:
+            paths.append(value)
+    return [Path(path) for path in paths]

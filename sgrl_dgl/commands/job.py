@@ -1,0 +1,144 @@
+"""The start of `train` and `embed`: meeting any other ranks, and reading the input."""
+
+import argparse
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+
+from sgrl_dgl.commands import console, flags
+from sgrl_dgl.data.chunked import load_in_chunks
+from sgrl_dgl.data.datasets import load_dataset
+from sgrl_dgl.data.graph_data import GraphData
+from sgrl_dgl.data.load import read_sources
+from sgrl_dgl.data.scatter import scatter_graph
+from sgrl_dgl.data.sources import Sources
+from sgrl_dgl.distributed import Group
+from sgrl_dgl.distributed.launch import join_ranks
+from sgrl_dgl.errors import InputError, NeedsWholeRead
+from sgrl_dgl.features.raw import ColumnRule, FeatureTables
+from sgrl_dgl.features.table_encoder import TableEncoder
+from sgrl_dgl.messages import arg, collect_notes
+from sgrl_dgl.model import Model
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """One command in one process, or in each of the ranks that torchrun started."""
+
+    args: argparse.Namespace  # Rank 0's, but for this rank's own --device.
+    group: Group
+
+    def read_input(
+        self,
+        *,
+        in_batches: bool,
+        model: Model | None = None,
+        column_rule: ColumnRule | None = None,
+        reason_to_read_whole: str = "",
+    ) -> GraphData:
+        """Return the graph that the flags name, and print what was read.
+
+        Its features are encoded: by a stored `model`, or else by an encoder that is fitted here,
+        with `column_rule` if there is one. For work `in_batches`, .npy features stay on disk, and
+        large files are read in chunks where their form allows.
+        """
+        group = self.group
+        sources = self._sources(mmap=in_batches)
+        data = None
+        if sources is not None and (in_batches or group.world_size > 1):
+            data = self._read_in_chunks(sources, model, reason_to_read_whole)
+        if data is not None:
+            data = _encode(data, model, None)
+        else:
+            if group.is_main:
+                data = _encode(self._read_whole(sources), model, column_rule)
+            data = scatter_graph(data, group)
+        print(data.describe(), flush=True)
+        console.print_notes(data.notes)
+        return data
+
+    def _sources(self, mmap: bool) -> Sources | None:
+        """Return `load_graph`'s arguments, or None if the input is a data set's name."""
+        args = self.args
+        given = {
+            name: vars(args)[name] for name in flags.FILE_FLAGS if vars(args)[name] is not None
+        }
+        paths = flags.edge_files(args)
+        if paths:
+            edges = paths[0] if len(paths) == 1 else paths
+            header = flags.has_header(args)
+            return Sources(edges, **given, header=header, encoding=args.encoding, mmap=mmap)
+        if given.get("task") == "classification":  # It is the data sets' own task.
+            del given["task"]
+        if given:
+            raise InputError(f"{arg(next(iter(given)))} goes with --edges, which is missing")
+        return None
+
+    def _read_in_chunks(
+        self, sources: Sources, model: Model | None, reason_against: str
+    ) -> GraphData | None:
+        """Return the graph, or None if it must be read whole."""
+        try:
+            if reason_against:
+                raise NeedsWholeRead(reason_against)
+            if model is None:
+                return load_in_chunks(sources, self.group)
+            if isinstance(model.source, TableEncoder):
+                return load_in_chunks(sources, self.group, model.source.reads_as_numbers)
+            if sources.features is not None:
+                raise NeedsWholeRead("the model was fitted without features")
+            return load_in_chunks(sources, self.group)
+        except NeedsWholeRead as cause:
+            if self.group.world_size > 1:
+                print(
+                    f"rank 0 reads the whole input and then divides it, since {cause}", flush=True
+                )
+            return None
+
+    def _read_whole(self, sources: Sources | None) -> GraphData:
+        if sources is None:
+            name = "demo" if self.args.dataset is None else self.args.dataset
+            return load_dataset(name, self.args.data_dir)
+        with collect_notes() as notes:
+            data = read_sources(sources)
+        return dataclasses.replace(data, reading_notes=notes)
+
+
+@contextlib.contextmanager
+def start_job(args: argparse.Namespace) -> Iterator[Job]:
+    """Meet any other ranks, and take rank 0's flags. Only rank 0 prints, but for errors."""
+    with contextlib.ExitStack() as stack:
+        group = stack.enter_context(join_ranks(args.device, _local_paths(args)))
+        if not group.is_main:
+            stack.enter_context(console.only_errors())
+        yield Job(_main_args(args, group), group)
+
+
+def _local_paths(args: argparse.Namespace) -> dict[str, Path]:
+    """Return the paths that hosts may keep in different places, as this rank's flags give them."""
+    edge_files = flags.edge_files(args)
+    paths = {
+        "edges": edge_files[0] if edge_files else None,
+        "features": args.features,
+        "out": args.out,
+    }
+    return {flag: Path(path) for flag, path in paths.items() if isinstance(path, str | Path)}
+
+
+def _main_args(args: argparse.Namespace, group: Group) -> argparse.Namespace:
+    """Return rank 0's flags. JSON has no paths, so those travel as text."""
+    paths = {name: str(value) for name, value in vars(args).items() if isinstance(value, Path)}
+    values, path_names = group.broadcast((vars(args) | paths, list(paths)))
+    for name in path_names:
+        values[name] = Path(values[name])
+    return argparse.Namespace(**(values | {"device": args.device}))
+
+
+def _encode(data: GraphData, model: Model | None, column_rule: ColumnRule | None) -> GraphData:
+    if model is not None:
+        return model.encode(data)
+    if column_rule is not None and isinstance(data.raw_features, FeatureTables):
+        tables = dataclasses.replace(data.raw_features, column_rule=column_rule)
+        data = dataclasses.replace(data, raw_features=tables)
+    return data.encode()

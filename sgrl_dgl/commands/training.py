@@ -1,0 +1,126 @@
+"""From the flags of `train` to a `TrainingRun`, and from its results to the terminal."""
+
+import argparse
+import dataclasses
+import time
+from pathlib import Path
+
+from sgrl_dgl import runs
+from sgrl_dgl.commands import console, flags
+from sgrl_dgl.commands.job import Job
+from sgrl_dgl.data.graph_data import GraphData, Split
+from sgrl_dgl.data.targets import is_known
+from sgrl_dgl.errors import InputError, Interrupted
+from sgrl_dgl.evaluation.splits import SplitProtocol
+from sgrl_dgl.io.node_files import read_splits
+from sgrl_dgl.messages import collect_notes
+from sgrl_dgl.runs.folder import RunFolder, new_folder_under_runs
+from sgrl_dgl.runs.report.summary import summaries
+from sgrl_dgl.runs.request import RunRequest
+from sgrl_dgl.runs.resuming import EarlierChoices, earlier_record
+from sgrl_dgl.runs.training import TrainingRun, training_line
+from sgrl_dgl.storage import State
+from sgrl_dgl.training.settings import STORED_NAMES
+
+
+def run_training(job: Job) -> None:
+    """Read the input, train, and print the results."""
+    args = job.args
+    run = make_run(job)
+    out = args.out or Path(job.group.on_main(lambda: str(new_folder_under_runs(run.data.name))))
+    print(f"output: {out}", flush=True)
+    try:
+        metrics = run.execute(RunFolder(out, flags.input_files(args)), args.resume, args.overwrite)
+    except Interrupted as stop:
+        stop.flags = f" with --out {out} --resume"
+        raise
+    _print_results(metrics, out)
+
+
+def make_run(job: Job) -> TrainingRun:
+    """Read the input, and check all flags against it."""
+    args = job.args
+    start = time.perf_counter()
+    earlier = EarlierChoices()
+    if args.resume:
+        earlier = EarlierChoices.from_record(job.group.on_main(lambda: earlier_record(args.out)))
+    has_ranks = job.group.world_size > 1
+    if has_ranks and earlier.took_whole_graph:
+        raise InputError(f"{args.out} was begun without batches, so only one process can resume it")
+
+    data = _read_graph(job, earlier)
+    request = _make_request(args, data)
+    if args.split_file:
+        data = _with_split_file(job, data)
+    options = {name: vars(args)[name] for name in STORED_NAMES}
+    run = TrainingRun(data, options, request, args.device, earlier, time.perf_counter() - start)
+    if has_ranks and args.batch_size is None:
+        batches = f"batches of {run.settings.batch_size:,} nodes"
+        print(f"{job.group.world_size} ranks share {batches} (--batch-size)")
+    return run
+
+
+def _read_graph(job: Job, earlier: EarlierChoices) -> GraphData:
+    """A run that goes on reads its input as it did at first, so that the nodes keep their order."""
+    args = job.args
+    reason_to_read_whole = ""
+    if args.eval_links:
+        reason_to_read_whole = "links are scored"
+    elif earlier.fell_back_to_batches or earlier.column_rule is not None:
+        reason_to_read_whole = "the run began so"
+    has_batch_size = args.batch_size is not None or earlier.batch_size is not None
+    in_batches = has_batch_size or job.group.world_size > 1
+    return job.read_input(
+        in_batches=in_batches and not earlier.fell_back_to_batches,
+        column_rule=earlier.column_rule,
+        reason_to_read_whole=reason_to_read_whole,
+    )
+
+
+def _make_request(args: argparse.Namespace, data: GraphData) -> RunRequest:
+    protocol = SplitProtocol(args.train_fraction, args.splits, args.labels_per_class)
+    chooses_splits = protocol != SplitProtocol()
+    has_labels = data.labels is not None
+    if not has_labels and not args.no_eval:
+        if chooses_splits or args.split_file:
+            raise InputError("the flags that choose splits are for scoring, which needs --labels")
+        if args.runs != 1 and not args.eval_links:
+            raise InputError("--runs pools scores, which need --labels or --eval-links")
+    if args.split_file and chooses_splits:
+        raise InputError("--split-file and --splits can't be combined")
+    return RunRequest(
+        protocol=protocol if has_labels and not args.no_eval else None,
+        score_links=args.eval_links,
+        num_seeds=args.runs,
+        table_format=args.format,
+        predictions=has_labels and bool(flags.edge_files(args)),  # Not for the named data sets.
+        clusters=args.clusters,
+        splits_file=args.write_splits,
+        report=args.report,
+        checkpoint_seconds=args.checkpoint_seconds,
+    )
+
+
+def _with_split_file(job: Job, data: GraphData) -> GraphData:
+    args = job.args
+    is_labelled = None if data.labels is None else is_known(data.labels)
+    header = flags.has_header(args)
+    with collect_notes() as notes:
+        splits = job.group.on_main(
+            lambda: read_splits(args.split_file, data.node_ids, is_labelled, header, args.encoding)
+        )
+    console.print_notes(notes)
+    return dataclasses.replace(
+        data, splits=[Split(*nodes) for nodes in splits], reading_notes=data.notes + notes
+    )
+
+
+def _print_results(metrics: State, out: Path) -> None:
+    print(training_line(metrics))
+    for summary in summaries(metrics):
+        print(f"\n{summary}")
+    results = ["embeddings", "the model"]
+    for name in runs.PREDICTIONS, runs.CLUSTERS, runs.SPLITS, runs.REPORT:
+        if name in metrics.get("sha256", ()):
+            results.append(name)
+    print(f"\nThe {', '.join(results)} and metrics.json are in {out}")

@@ -1,0 +1,171 @@
+"""The one place where edges, from whatever source, become a graph."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from sgrl_dgl import graphs
+from sgrl_dgl.distributed import SINGLE_PROCESS, Group, Partition
+from sgrl_dgl.matrices import AdjacencyRows, NodeRows
+from sgrl_dgl.messages import arg, note, note_and_warn
+from sgrl_dgl.sides import Sides
+
+if TYPE_CHECKING:
+    from dgl import DGLGraph
+
+
+class EdgeChunk(NamedTuple):
+    """Some edges as they were given, between node numbers."""
+
+    source: np.ndarray
+    target: np.ndarray
+    weight: np.ndarray | None = None
+
+
+class Timeline(NamedTuple):
+    """The edges as they were given, with their times."""
+
+    source: np.ndarray
+    target: np.ndarray
+    time: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class EdgeSet:
+    """The edges of one relation. A graph has a single one."""
+
+    adjacency: AdjacencyRows  # A: symmetric, without loops or repeats.
+    partition: Partition  # Which rows of it each process holds.
+    # [N, 2]: each node's edges in and out, as they were given. None if the direction means nothing.
+    in_out_degrees: NodeRows | None = None
+    sides: Sides | None = None  # If every edge was given from one side to the other.
+    timeline: Timeline | None = None
+
+
+def build_edges(
+    num_nodes: int,
+    chunks: Iterable[EdgeChunk],
+    *,
+    is_directed: bool = True,
+    note_repairs: bool = False,
+    group: Group = SINGLE_PROCESS,
+) -> EdgeSet:
+    """Merge the edges into an undirected graph, and keep what their direction tells.
+
+    Loops are dropped. The weights of repeated edges add up, and of two directions the larger
+    counts. In a group, each process passes the chunks that it read, and gets its own rows.
+    """
+    edges = _concatenate(list(chunks))
+    counts = _count_edges(num_nodes, edges, group)
+    partition = Partition.balanced(group, counts.in_degrees + counts.out_degrees)
+    adjacency = partition.from_local(_merge_edges(edges, partition))
+    if note_repairs:
+        _note_repairs(adjacency, counts, is_weighted=edges.weight is not None)
+    if not is_directed:
+        return EdgeSet(adjacency, partition)
+
+    sides = None
+    if counts.loops == 0:
+        sides = Sides.from_masks(counts.out_degrees > 0, counts.in_degrees > 0, counts.total)
+    return EdgeSet(adjacency, partition, _in_out_degrees(counts, partition), sides)
+
+
+def edges_of_matrix(graph: "sp.sparray | DGLGraph") -> EdgeSet:
+    """Return the edges of a SciPy matrix or a DGL graph. If it is undirected already, as A must
+    be, nothing is merged."""
+    adjacency = graphs.to_matrix(graph)
+    num_nodes = adjacency.shape[0]
+    partition = Partition.even(SINGLE_PROCESS, num_nodes)
+    if sp.issparse(graph):
+        matrix = sp.csr_array(graph)
+        if np.array_equal(np.diff(matrix.indptr), np.bincount(matrix.indices, None, num_nodes)):
+            return EdgeSet(adjacency, partition)  # Every node has as many edges in as out.
+        edges = EdgeChunk(*matrix.nonzero())
+    else:
+        edges = EdgeChunk(*graphs.edge_arrays(graph))
+    counts = _count_edges(num_nodes, edges, SINGLE_PROCESS)
+    return EdgeSet(adjacency, partition, _in_out_degrees(counts, partition))
+
+
+def _concatenate(chunks: list[EdgeChunk]) -> EdgeChunk:
+    if len(chunks) == 1:
+        return chunks[0]
+    source = np.concatenate([chunk.source for chunk in chunks])
+    target = np.concatenate([chunk.target for chunk in chunks])
+    weights = [chunk.weight for chunk in chunks if chunk.weight is not None]
+    return EdgeChunk(source, target, np.concatenate(weights) if weights else None)
+
+
+class _EdgeCounts(NamedTuple):
+    in_degrees: np.ndarray  # [N], without loops.
+    out_degrees: np.ndarray
+    total: int
+    loops: int
+    zero_weights: int  # Among the edges that are no loops.
+    ascending: int  # The edges whose source has a lower number than their target.
+
+
+def _count_edges(num_nodes: int, edges: EdgeChunk, group: Group) -> _EdgeCounts:
+    """Count over the edges of every process."""
+    source, target, weight = edges
+    is_loop = source == target
+    degrees = np.array([np.bincount(end, minlength=num_nodes) for end in (target, source)])
+    degrees -= np.bincount(source[is_loop], minlength=num_nodes)
+    zero_weights = 0
+    if weight is not None:
+        zero_weights = int(np.sum((weight == 0) & ~is_loop))
+    totals = np.array([len(source), is_loop.sum(), zero_weights, np.sum(source < target)])
+    return _EdgeCounts(*group.all_reduce(degrees), *group.all_reduce(totals).tolist())
+
+
+def _in_out_degrees(counts: _EdgeCounts, partition: Partition) -> NodeRows | None:
+    """Return the degrees, or None if the direction means nothing.
+
+    That is so if every node has as many edges in as out. It is also so if all edges run one way in
+    the nodes' order, as the edges of an undirected graph are often listed.
+    """
+    runs_one_way = counts.ascending in (0, counts.total - counts.loops)
+    if runs_one_way or np.array_equal(counts.in_degrees, counts.out_degrees):
+        return None
+    local = partition.local_slice
+    return partition.from_local(
+        np.column_stack([counts.in_degrees[local], counts.out_degrees[local]])
+    )
+
+
+def _merge_edges(edges: EdgeChunk, partition: Partition) -> sp.csr_array:
+    """Return the local rows of A."""
+    if partition.group.world_size == 1:
+        return graphs.undirected(partition.num_rows, *edges)
+    # `undirected` finds the other direction by transposing. Here each edge goes to both its ends.
+    source, target, weight = graphs.without_loops(*edges)
+    weights = [] if weight is None else [weight]
+    shape = partition.num_local, partition.num_rows
+    incoming = graphs.directed_rows(shape, *partition.send_to_owners(target, source, *weights))
+    outgoing = graphs.directed_rows(shape, *partition.send_to_owners(source, target, *weights))
+    return graphs.larger(incoming, outgoing)
+
+
+def _note_repairs(adjacency: AdjacencyRows, counts: _EdgeCounts, is_weighted: bool) -> None:
+    merged = "repeated or reversed edge(s) merged"
+    if is_weighted:
+        merged += " (repeats add up, and the larger direction counts)"
+    repairs = {
+        "self edge(s) dropped, since every node gets one anyway": counts.loops,
+        "edge(s) of weight 0 dropped": counts.zero_weights,
+        merged: counts.total - counts.loops - counts.zero_weights - adjacency.nnz // 2,
+        "isolated node(s) kept": np.sum(np.diff(adjacency.indptr) == 0),
+    }
+    for repair, count in repairs.items():
+        if count:
+            note(f"{count:,} {repair}")
+    if adjacency.nnz > 0:
+        return
+    if counts.zero_weights:
+        cure = f"{arg('weight_column', 'none')} ignores them"
+        note_and_warn(f"no edge is left: the weights are 0; {cure}")
+    else:
+        note_and_warn("no edge is left: none joins two nodes")

@@ -1,0 +1,128 @@
+"""Turns noise into positions, by spreading it over the graph. docs/method.md gives the steps."""
+
+import itertools
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sgrl_dgl.features.host_graph import HostGraph
+from sgrl_dgl.ops import dense
+
+NEAR_HOPS = 3
+FAR_ROUNDS = 3
+FAR_HOPS_PER_ROUND = 7
+MOMENTUM = 0.6
+# Each axis is divided by its variance to this power, so that none swamps the rest.
+WHITENING_POWER = 0.15
+# If one hop leaves less of the positions' length than this, the graph is nearly random.
+MIN_GAIN_FOR_MOMENTUM = 0.4
+
+NOISE_CHUNK_ROWS = 2**14
+FLOATS_PER_CACHE_LINE = 16
+
+
+class Diffusion:
+    """Computes positions for the local nodes. Every matrix here has a row for each of them.
+
+    `sample` are some local nodes that have edges. Means and axes are measured on the sample.
+    """
+
+    def __init__(self, graph: HostGraph, sample: np.ndarray) -> None:
+        self.graph = graph
+        self.sample = sample
+        degrees = graph.degrees[graph.local_nodes] + 1  # Of A + I.
+        self.degrees = torch.from_numpy(degrees).float()[:, None]
+
+    def positions(self, near_width: int, far_width: int, seed: int) -> Tensor:
+        """Return the near positions followed by the far ones, in float16."""
+        positions = torch.zeros(self.graph.num_local, near_width + far_width, dtype=torch.float16)
+        h = self._near(self._noise(near_width, seed))
+        positions[:, :near_width] = h[:, :near_width]
+        if far_width:
+            h = _pad(h[:, :far_width])  # The far scale starts from the near one's leading axes.
+            positions[:, near_width:] = self._far(h)[:, :far_width]
+        return positions
+
+    def _near(self, h: Tensor) -> Tensor:
+        """Move toward the leading eigenvectors of D^-1/6 (A + I) D^-1/6.
+
+        With D^-1/2, as in Â, every small component would lead.
+        """
+        scale = self.degrees ** (1 / 3)
+        for _ in range(NEAR_HOPS):
+            h = self.graph.propagate(h.mul_(scale)).mul_(scale)
+        h = _normalise_rows(self._whiten(h))
+        return _normalise_rows(self.graph.propagate(h))
+
+    def _far(self, h: Tensor) -> Tensor:
+        """Run a lazy random walk, and whiten after each round."""
+        for _ in range(FAR_ROUNDS):
+            h = h * self.degrees**0.5  # Â acts on these rows as D⁻¹ (A + I) does on h.
+            gain = self._sample_norm(self.graph.propagate(h)) / self._sample_norm(h)
+            if gain < MIN_GAIN_FOR_MOMENTUM:
+                # Momentum tells apart only what fades slowly. Here plain hops do more.
+                h = self.graph.propagate(h, FAR_HOPS_PER_ROUND)
+            else:
+                # With momentum, a few hops go as far as many.
+                previous = h
+                for _ in range(FAR_HOPS_PER_ROUND):
+                    lazy_step = self.graph.tcm(h).mul_((1 + MOMENTUM) / 2)
+                    previous, h = h, lazy_step.sub_(previous, alpha=MOMENTUM)
+            h = self.graph.propagate(h, 2)  # Momentum leaves ripples, which this smooths.
+            h = _normalise_rows(self._whiten(h.mul_(self.degrees**-0.5)))
+        return h
+
+    def _whiten(self, h: Tensor) -> Tensor:
+        """Centre h, rotate it to its principal axes, the leading first, and even those out."""
+        rows = self.graph.gather(h[self.sample].numpy())
+        mean, axes = self.graph.once(lambda: _whitening_transform(rows))
+        return dense.linear(h.sub_(torch.from_numpy(mean)), torch.from_numpy(axes))
+
+    def _sample_norm(self, h: Tensor) -> np.float64:
+        local_squares = h[self.sample].double().square().sum()
+        return np.sqrt(self.graph.total([float(local_squares)])[0] + 1e-300)
+
+    def _noise(self, width: int, seed: int) -> Tensor:
+        """Return the local rows of one random matrix, however the nodes are divided."""
+        graph = self.graph
+        generator = torch.Generator().manual_seed(seed % 2**63)
+        h = _pad(torch.zeros(1, width).expand(graph.num_local, -1))
+        # The last chunk takes the remainder too, since torch draws short tensors differently.
+        starts = range(0, max(1, graph.num_nodes - NOISE_CHUNK_ROWS), NOISE_CHUNK_ROWS)
+        for start, stop in itertools.pairwise([*starts, graph.num_nodes]):
+            if start >= graph.local_nodes.stop:
+                break
+            chunk = torch.empty(stop - start, width).normal_(generator=generator)
+            rows = graph.to_local(np.arange(start, stop))
+            h[rows, :width] = chunk[rows + graph.local_nodes.start - start]
+        return h
+
+
+def _whitening_transform(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows' mean, [d], and their scaled principal axes, one a row, [d, d]."""
+    rows = torch.from_numpy(sample).double()
+    mean = rows.mean(0)
+    variances, axes = torch.linalg.eigh((rows - mean).T @ (rows - mean) / len(rows))
+    variances = variances.flip(0)
+    axes = axes.flip(1)
+    axes = axes * torch.where(axes.sum(0) < 0, -1, 1)  # An eigenvector's sign is arbitrary.
+    above_rounding = variances > 1e-9 * rows.square().sum(1).mean()
+    axes = axes * torch.where(above_rounding, variances**-WHITENING_POWER, 0)
+    return mean.float().numpy(), axes.T.float().contiguous().numpy()
+
+
+def _pad(h: Tensor) -> Tensor:
+    """Add zeros up to whole cache lines, which a large graph gathers a quarter faster."""
+    num_rows, width = h.shape
+    padded_width = math.ceil(width / FLOATS_PER_CACHE_LINE) * FLOATS_PER_CACHE_LINE
+    padded = dense.empty(h, num_rows, padded_width)
+    padded[:, :width] = h
+    padded[:, width:] = 0
+    return padded
+
+
+def _normalise_rows(h: Tensor) -> Tensor:
+    """Scale each row to unit length, in place."""
+    return h.div_(h.norm(dim=1, keepdim=True).clamp_min(1e-12))

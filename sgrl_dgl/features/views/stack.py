@@ -1,0 +1,55 @@
+"""A model's graph views, side by side."""
+
+import numpy as np
+import torch
+
+from sgrl_dgl import storage
+from sgrl_dgl.features.host_graph import FeatureReader, HostGraph
+from sgrl_dgl.features.views.base import GraphView
+
+MIN_NORM = 1e-6  # A shorter row is only rounding, and becomes zero.
+
+
+class GraphViewStack:
+    """Fits, applies and stores several graph views. Those without columns take no part."""
+
+    def __init__(self, views: list[GraphView]) -> None:
+        self.all_names = [view.name for view in views]
+        self.views = [view for view in views if view.width > 0]
+
+    @property
+    def width(self) -> int:
+        return sum(view.width for view in self.views)
+
+    def fit(self, graph: HostGraph, read_features: FeatureReader | None, seed: int) -> None:
+        for view in self.views:
+            view.fit(graph, read_features, seed)
+
+    def transform(self, graph: HostGraph, read_features: FeatureReader | None) -> np.ndarray:
+        """Return the views' columns for the local nodes, with each block scaled to its weight."""
+        scaled_blocks = []
+        for view in self.views:
+            blocks = view.transform(graph, read_features)
+            for block, weight in zip(blocks, view.block_weights, strict=True):
+                norms = block.norm(dim=1, keepdim=True)
+                scaled_blocks.append(block.mul_(torch.where(norms > MIN_NORM, weight / norms, 0)))
+        return torch.cat(scaled_blocks, 1).numpy()
+
+    def state_dict(self) -> storage.State:
+        """Return the views' JSON values under "structure", and each array as "VIEW.NAME"."""
+        records: dict[str, object] = dict.fromkeys(self.all_names)
+        weights = [weight for view in self.views for weight in view.block_weights]
+        state: storage.State = {"structure.weights": np.array(weights, np.float64)}
+        for view in self.views:
+            record, arrays = storage.split_state(view.state_dict())
+            records[view.name] = record | {"kind": view.name}
+            state |= storage.add_prefix(view.name, arrays)
+        return state | {"structure": records | {"kind": "structure"}}
+
+    def load_state_dict(self, state: storage.State) -> None:
+        weights = iter(state["structure.weights"].tolist())
+        for view in self.views:
+            view.block_weights = [next(weights) for _ in view.BLOCKS]
+            view.load_state_dict(
+                state["structure"][view.name] | storage.strip_prefix(view.name, state)
+            )

@@ -1,0 +1,87 @@
+"""The constants of the `fast` recipe. A model stores them, and so keeps those it was made with."""
+
+from dataclasses import dataclass
+
+from sgrl_dgl import methods
+from sgrl_dgl.features.views.base import View
+from sgrl_dgl.features.views.layout import all_blocks, lay_out_views
+from sgrl_dgl.storage import State
+from sgrl_dgl.training.method import Method
+from sgrl_dgl.training.settings import Settings
+
+# Each field's name in stored files.
+STORED_KEYS = {
+    "shares": "shares",
+    "weights": "weights",
+    "shares_without_features": "bare_shares",
+    "weights_without_features": "bare_weights",
+    "min_feature_weight": "least_trust",
+    "heterophily_gain": "unlike",
+    "rank": "rank",
+    "taper": "taper",
+    "nodes_per_step": "nodes",
+    "dropout": "dropout",
+    "uniformity_weight": "uniformity",
+    "own_scattering_weight": "own_centre_away",
+    "final_lr_factor": "last_lr",
+}
+
+
+@dataclass(frozen=True)
+class FastConstants:
+    # These four have a value for each block of each view. The views' own files set them.
+    shares: tuple[float, ...]
+    weights: tuple[float, ...]
+    shares_without_features: tuple[float, ...]
+    weights_without_features: tuple[float, ...]
+
+    min_feature_weight: float = (
+        0.2  # What is left of the features' weights if they look like noise.
+    )
+    heterophily_gain: float = 2  # What the given features gain where neighbours are not alike.
+    rank: int = 128  # The most principal directions that the features are projected on.
+    taper: float = 0.1  # A direction is weighted by its variance to this power.
+    nodes_per_step: int = 256
+    dropout: float = 0.3  # Of the own encoder's input.
+    uniformity_weight: float = 1.5
+    own_scattering_weight: float = 0.3
+    final_lr_factor: float = 0.1
+
+    @classmethod
+    def from_views(cls) -> "FastConstants":
+        """Return today's constants."""
+        blocks = all_blocks()
+        return cls(
+            shares=tuple(block.share for block in blocks),
+            weights=tuple(block.weight for block in blocks),
+            shares_without_features=tuple(block.share_without_features for block in blocks),
+            weights_without_features=tuple(block.weight_without_features for block in blocks),
+        )
+
+    @staticmethod
+    def of(settings: Settings) -> "FastConstants":
+        """Return the constants in the settings of a `fast` model."""
+        assert isinstance(settings.constants, FastConstants)
+        return settings.constants
+
+    def method_class(self) -> type[Method]:
+        return methods.find("sgrl", "fast")
+
+    def views(self, settings: Settings, has_features: bool) -> list[View]:
+        """Return every view, unfitted, with its width and its weight."""
+        if has_features:
+            shares, weights = self.shares, self.weights
+        else:
+            shares, weights = self.shares_without_features, self.weights_without_features
+        return lay_out_views(settings.hidden_dim, shares, weights, settings.without, has_features)
+
+    def state_dict(self) -> State:
+        return {key: getattr(self, field) for field, key in STORED_KEYS.items()}
+
+    @classmethod
+    def from_state_dict(cls, state: State) -> "FastConstants":
+        fields = {field: state[key] for field, key in STORED_KEYS.items()}
+        for field, value in fields.items():
+            if isinstance(value, list):  # JSON has no tuples.
+                fields[field] = tuple(value)
+        return cls(**fields)

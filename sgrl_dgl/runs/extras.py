@@ -1,0 +1,126 @@
+"""The results of a training run that are made from its finished embeddings."""
+
+import functools
+import logging
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from sgrl_dgl import runs, storage
+from sgrl_dgl.data.graph_data import GraphData
+from sgrl_dgl.errors import InputError
+from sgrl_dgl.evaluation import controls
+from sgrl_dgl.evaluation.communities import community_scores
+from sgrl_dgl.matrices import NodeRows
+from sgrl_dgl.model import Model
+from sgrl_dgl.model_files import load_model, save_companion
+from sgrl_dgl.pipeline import TrainingPlan
+from sgrl_dgl.runs import node_tables
+from sgrl_dgl.runs.request import RunRequest
+from sgrl_dgl.tasks.communities import Communities, check_count
+from sgrl_dgl.tasks.predict import Classifier, Examples
+
+log = logging.getLogger(__name__)
+
+
+class Extras:
+    """Stages predictions, communities, splits and the report, from the embeddings z.
+
+    `model_folder` holds their model. `metrics` is the run's record, which gains the communities'
+    scores.
+    """
+
+    def __init__(
+        self,
+        data: GraphData,
+        plan: TrainingPlan,
+        request: RunRequest,
+        z: NodeRows,
+        model_folder: Path,
+        staged: Path,
+        metrics: storage.State,
+    ) -> None:
+        self.data = data
+        self.plan = plan
+        self.graph = plan.graph
+        self.request = request
+        self.z = z
+        self.model_folder = model_folder
+        self.staged = staged
+        self.metrics = metrics
+        self.model_id = self.graph.once(self._read_model_id)
+        self.communities: Communities | None = None
+
+    def write(self, names: list[str]) -> None:
+        if runs.SPLITS in names:
+            self.graph.once(self._write_splits)
+        if runs.PREDICTIONS in names:
+            self._write_predictions()
+        if runs.CLUSTERS in names:
+            self._write_communities()
+        if runs.REPORT in names:
+            self._write_report()
+
+    def _read_model_id(self) -> str:
+        return storage.read_record(self.model_folder / runs.STAMP)["model_id"]
+
+    @functools.cached_property
+    def _model(self) -> Model:
+        return load_model(self.model_folder, self.graph.device, group=self.graph.group)
+
+    def _write_splits(self) -> None:
+        assert self.request.protocol is not None
+        labels = self.request.protocol.split(self.data, self.plan.settings.seed)
+        node_tables.write_splits(self.staged, labels.node_splits(), self.data.node_ids)
+
+    def _write_predictions(self) -> None:
+        data = self.data
+        try:
+            examples = Examples.from_labels(data.labels, data.class_names, data.task, *self.z.shape)
+        except InputError as error:  # Only --no-eval lets such labels get this far.
+            warnings.warn(f"no predictions are written: {error}", stacklevel=2)
+            return
+        log.info("fitting the classifier on %s labels", f"{len(examples.nodes):,}")
+        rows = self.graph.fetch(self.z, examples.nodes)
+        state = self.graph.once(lambda: Classifier.fit(rows, examples, self.model_id).state_dict())
+        classifier = Classifier.from_state_dict(state)
+        self.graph.once(lambda: save_companion(classifier, self.staged))
+        node_tables.write_predictions(self.staged, classifier, self.z, self.graph, data)
+
+    def _write_communities(self) -> None:
+        log.info("finding communities")
+        graph = self.graph
+        seed = self.plan.settings.seed
+        count = check_count(self.request.clusters, graph.num_nodes)
+        communities = Communities.fit(self.z, graph, count, seed, self.model_id)
+        graph.once(lambda: save_companion(communities, self.staged))
+        node_tables.write_communities(self.staged, communities, self.z, graph)
+        of_nodes = self._assign(communities)
+        self.metrics["clusters"] = community_scores(graph, of_nodes, self.data.labels, count, seed)
+        self.communities = communities
+
+    def _assign(self, communities: Communities) -> np.ndarray:
+        """Return the community of every node."""
+        return self.graph.all_values(communities.assign([self.graph.local(self.z)]))
+
+    def _write_report(self) -> None:
+        from sgrl_dgl.runs.report import page  # It imports matplotlib.
+
+        log.info("drawing the report")
+        graph = self.graph
+        nodes = page.shown_nodes(self.data)
+        trained_rows = graph.fetch(self.z, nodes)
+        control = controls.untrained_model(self._model, self.plan.options, graph)
+        untrained_rows = control.embed_to_memory(graph, nodes)
+        communities = self.communities or self._model.communities
+        of_nodes = None if communities is None else self._assign(communities)
+
+        def write() -> None:
+            losses = node_tables.loss_table(self._model.history)
+            html = page.render(
+                self.data, self.metrics, losses, trained_rows, untrained_rows, of_nodes
+            )
+            storage.write_bytes(self.staged / runs.REPORT, html.encode(errors="xmlcharrefreplace"))
+
+        graph.once(write)

@@ -1,0 +1,165 @@
+"""The result tables, most of which have a row for each node. docs/formats.md describes them."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from sgrl_dgl import runs, storage
+from sgrl_dgl.data.graph_data import GraphData, Split
+from sgrl_dgl.data.targets import CLASSIFICATION, MULTILABEL, REGRESSION, task_of
+from sgrl_dgl.io.formats import require
+from sgrl_dgl.io.ids import are_ascii
+from sgrl_dgl.matrices import NodeRows
+from sgrl_dgl.runs import csv_files
+from sgrl_dgl.tasks.communities import Communities
+from sgrl_dgl.tasks.predict import Classifier
+from sgrl_dgl.training.device_graph import DeviceGraph
+from sgrl_dgl.training.loop import History
+
+VALUES_PER_CHUNK = 2**22  # Of the embeddings, for one chunk of a table.
+# Makes a table's columns, but for the ids, from a chunk of embeddings and the nodes of its rows.
+MakeColumns = Callable[[np.ndarray, slice], pd.DataFrame]
+
+
+def check_format(table_format: str) -> None:
+    """Raise now, rather than after training, if that format can't be written."""
+    if table_format == "parquet":
+        require("pyarrow.parquet", "Parquet files")
+
+
+def write_embeddings(folder: Path, z: NodeRows, graph: DeviceGraph, table_format: str) -> None:
+    """Write the embeddings as a table with ids, unless the format is "npy"."""
+    path = folder / runs.EMBEDDINGS[table_format]
+    if table_format == "csv":
+        _write_node_csv(path, z, graph, _embedding_columns)
+    elif table_format == "parquet":
+        chunks = graph.group.stream_to_main(_iter_rows(graph.local(z)))
+        tables = _with_ids(chunks, graph.data.node_ids, 0, _embedding_columns)
+        graph.once(lambda: _write_parquet(path, tables))
+
+
+def write_predictions(
+    folder: Path, classifier: Classifier, z: NodeRows, graph: DeviceGraph, data: GraphData
+) -> None:
+    """Write each node's prediction, beside any label that `data` gives it."""
+
+    def make_columns(rows: np.ndarray, nodes: slice) -> pd.DataFrame:
+        table = classifier.predict([rows])
+        if classifier.task == MULTILABEL:
+            table["predicted"] = ["|".join(map(str, tags)) for tags in table["predicted"]]
+            table["probability"] = [_join_probabilities(row) for row in table["probability"]]
+        table = table.round({"probability": 4})
+        if data.labels is not None:
+            table["given"] = _label_texts(data.labels[nodes], data.class_names)
+        return table.assign(model_id=classifier.model_id)
+
+    names = [str(name) for name in [*classifier.names, *(data.class_names or ())]]
+    _write_node_csv(folder / runs.PREDICTIONS, z, graph, make_columns, other_texts=names)
+
+
+def write_communities(
+    folder: Path, communities: Communities, z: NodeRows, graph: DeviceGraph
+) -> None:
+    def make_columns(rows: np.ndarray, nodes: slice) -> pd.DataFrame:
+        return pd.DataFrame({"cluster": communities.assign([rows])})
+
+    _write_node_csv(folder / runs.CLUSTERS, z, graph, make_columns)
+
+
+def write_splits(folder: Path, splits: list[Split], ids: Sequence[str]) -> None:
+    """Write a column for each split, which says "train", "test", "validation" or nothing."""
+    node_sets = [nodes for split in splits for nodes in split if nodes is not None]
+    used_nodes = np.unique(np.concatenate(node_sets))
+    table = {"id": np.array([ids[node] for node in used_nodes], object)}
+    for number, split in enumerate(splits, 1):
+        column = np.full(len(used_nodes), "", object)
+        for role, nodes in zip(Split._fields, split, strict=True):
+            if nodes is not None:
+                column[used_nodes.searchsorted(nodes)] = role
+        table[f"split_{number}"] = column
+    csv_files.write_csv(folder / runs.SPLITS, [table], are_ascii(ids))
+
+
+def loss_table(history: History) -> pd.DataFrame:
+    """Return a row of losses for each epoch, from 1."""
+    return pd.DataFrame(history, index=range(1, len(history) + 1))
+
+
+def write_losses(folder: Path, history: History) -> None:
+    with storage.atomic_write(folder / runs.LOSSES) as temporary:
+        loss_table(history).to_csv(temporary, index_label="epoch")
+
+
+def _write_node_csv(
+    path: Path,
+    z: NodeRows,
+    graph: DeviceGraph,
+    make_columns: MakeColumns,
+    other_texts: Sequence[str] = (),
+) -> None:
+    """Making the text is the slow part, so each process makes that of its local nodes."""
+    ids = graph.data.node_ids
+    first_node = graph.local_nodes.start
+    tables = _with_ids(_iter_rows(graph.local(z)), ids, first_node, make_columns)
+    blocks: Iterable[bytes] = csv_files.encode_csv(tables, header=first_node == 0)
+    if first_node > 0:
+        blocks = list(blocks)  # Make them now, while the main process writes its own.
+    arrays = graph.group.stream_to_main(np.frombuffer(block, np.uint8) for block in blocks)
+    is_ascii = are_ascii(ids) and are_ascii(other_texts)
+    graph.once(lambda: csv_files.write_encoded(path, (array.data for array in arrays), is_ascii))
+
+
+def _iter_rows(z: NodeRows) -> Iterator[np.ndarray]:
+    step = max(1, VALUES_PER_CHUNK // z.shape[1])
+    for start in range(0, z.shape[0], step):
+        yield z[start : start + step]
+
+
+def _with_ids(
+    chunks: Iterable[np.ndarray], ids: Sequence[str], first_node: int, make_columns: MakeColumns
+) -> Iterator[pd.DataFrame]:
+    """Yield a table for each chunk of consecutive nodes' embeddings, with their ids first."""
+    start = first_node
+    for rows in chunks:
+        nodes = slice(start, start + len(rows))
+        table = make_columns(rows, nodes)
+        table.insert(0, "id", ids[nodes])
+        yield table
+        start = nodes.stop
+
+
+def _embedding_columns(rows: np.ndarray, nodes: slice) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=[f"z{i}" for i in range(rows.shape[1])], copy=False)
+
+
+def _write_parquet(path: Path, frames: Iterator[pd.DataFrame]) -> None:
+    arrow = require("pyarrow", "Parquet files")
+    parquet = require("pyarrow.parquet", "Parquet files")
+    tables = (arrow.Table.from_pandas(frame, preserve_index=False) for frame in frames)
+    first = next(tables)
+    with (
+        storage.atomic_write(path) as temporary,
+        parquet.ParquetWriter(temporary, first.schema) as writer,
+    ):
+        for table in itertools.chain([first], tables):
+            writer.write_table(table)
+
+
+def _join_probabilities(probabilities: list[float]) -> str:
+    return "|".join(f"{probability:.4f}" for probability in probabilities)
+
+
+def _label_texts(labels: np.ndarray, names: list[str] | None) -> np.ndarray:
+    """Return the labels as they were given: numbers, class names, or tags that pipes join."""
+    if task_of(labels) == REGRESSION:
+        return labels
+    if task_of(labels) == CLASSIFICATION:
+        class_names = names or range(labels.max() + 1)
+        return np.array([*class_names, ""], object)[labels]  # The class -1 takes the last.
+    tag_names = np.array(names or [str(i) for i in range(labels.shape[1])], object)
+    distinct_rows, row_numbers = np.unique(labels, axis=0, return_inverse=True)
+    texts = np.array(["|".join(tag_names[row > 0]) for row in distinct_rows], object)
+    return texts[row_numbers.ravel()]

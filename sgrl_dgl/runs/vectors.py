@@ -1,0 +1,91 @@
+"""Writes the embeddings, with the ids, the graph and the stamp that go beside them."""
+
+import itertools
+from pathlib import Path
+
+import numpy as np
+
+from sgrl_dgl import runs, storage
+from sgrl_dgl.distributed.writing import PartEntry, RankOutput, collected_on_main
+from sgrl_dgl.io.ids import as_json
+from sgrl_dgl.matrices import NodeRows
+from sgrl_dgl.model import Model
+from sgrl_dgl.runs import node_tables, ownership
+from sgrl_dgl.runs.folder import RunFolder
+from sgrl_dgl.training.device_graph import DeviceGraph
+
+
+class VectorWriter:
+    """Stages one graph's embeddings in a folder that the main process has claimed.
+
+    It also gives the graph a place there for its temporary files. Every process calls each method.
+    """
+
+    def __init__(self, folder: RunFolder, graph: DeviceGraph) -> None:
+        self.folder = folder
+        self.graph = graph
+        self._output = RankOutput(graph.partition, folder.path, folder.work.name)
+        graph.scratch = self._output.scratch
+
+    def write(self, model: Model, model_id: str, table_format: str, join_parts: bool) -> NodeRows:
+        """Embed the graph into the staged files, and return the embeddings as they lie on disk.
+
+        With `join_parts`, hosts that share no folder also give the main process the whole file.
+        """
+        graph = self.graph
+        staged = self.folder.staged
+        path = staged / runs.EMBEDDINGS["npy"]
+        z, parts = self._output.write_rows(path, model.embed(graph), model.width, join_parts)
+        with collected_on_main(graph.group, self._graph_arrays(), staged) as arrays:
+            graph.once(lambda: storage.write_npz(staged / runs.GRAPH, arrays))
+        graph.once(lambda: self._write_ids(staged / runs.NODE_IDS))
+        graph.once(lambda: self._write_stamp(model_id, parts))
+        node_tables.write_embeddings(staged, z, graph, table_format)
+        return z
+
+    def remove_outdated_parts(self) -> None:
+        """On every host, delete the parts of ours that the published results don't list."""
+        keep = self.graph.once(lambda: listed_parts(self.folder.path))
+        keep += listed_parts(self._output.out)  # This host's folder may hold another run.
+        self._output.remove_parts(keep, lambda file: ownership.is_input(file, self.folder.inputs))
+
+    def _graph_arrays(self) -> storage.Arrays:
+        """Return the graph without its weights, as `scipy.sparse.save_npz` stores a matrix."""
+        adjacency = self.graph.adjacency
+        arrays = {
+            "data": np.broadcast_to(True, adjacency.nnz),
+            "indices": adjacency.indices,
+            "indptr": adjacency.indptr,
+            "shape": np.array(adjacency.shape),
+            "format": np.array(b"csr"),
+            "_is_array": np.array(True),
+        }
+        sides = self.graph.data.edges.sides
+        if sides is not None:
+            arrays["sides"] = sides.side
+        return arrays
+
+    def _write_ids(self, path: Path) -> None:
+        with storage.atomic_write(path) as temporary, temporary.open("wb") as file:
+            file.writelines(itertools.chain(as_json(self.graph.data.node_ids), [b"\n"]))
+
+    def _write_stamp(self, model_id: str, parts: list[PartEntry]) -> None:
+        staged = self.folder.staged
+        digests = {}
+        for name in runs.EMBEDDINGS["npy"], runs.NODE_IDS, runs.GRAPH:
+            if (staged / name).exists():
+                digests[name] = storage.file_digest(staged / name)
+        stamp: storage.State = {"model_id": model_id, "sha256": digests}
+        sides = self.graph.data.edges.sides
+        if sides is not None and sides.kinds:
+            stamp["kinds"] = sides.kinds
+        if parts:
+            stamp["parts"] = parts
+        if runs.EMBEDDINGS["npy"] not in digests:
+            stamp["format_version"] = 2  # The first version that can read parts.
+        storage.write_record(staged / runs.STAMP, stamp)
+
+
+def listed_parts(folder: Path) -> list[str]:
+    """Return the files of the parts that a folder's stamp lists."""
+    return [part["file"] for part in ownership.record_in(folder / runs.STAMP).get("parts", [])]

@@ -1,0 +1,92 @@
+"""A graph as a model works on it: with its encoded features, its device and its batch size."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+from sgrl_dgl import storage
+from sgrl_dgl.data.graph_data import GraphData
+from sgrl_dgl.features.host_graph import HostGraph
+from sgrl_dgl.features.preprocessing import Preprocessor
+from sgrl_dgl.features.views.stack import GraphViewStack
+from sgrl_dgl.matrices import AdjacencyRows, NodeRows, row_slices, to_dense
+from sgrl_dgl.nn.features import Features
+from sgrl_dgl.nn.neighbourhood import Neighbourhood
+
+
+class DeviceGraph(HostGraph):
+    """Whatever is derived from the graph is made on first use, and shared by all models of a run.
+
+    With a `batch_size`, the graph is never on the device whole. It holds no labels, so nothing that
+    takes a `DeviceGraph` can learn from them.
+    """
+
+    def __init__(
+        self, data: GraphData, device: torch.device, batch_size: int | None = None
+    ) -> None:
+        edges = data.edges
+        super().__init__(edges.adjacency, data.index, edges.in_out_degrees, edges.partition)
+        self.data = data.encode().without_labels()
+        self.device = device
+        self.batch_size = batch_size
+        self.scratch: Path | None = None  # The folder for temporary files, if not the system's.
+        self.like = torch.empty(0, dtype=torch.float32, device=device)  # Gives the device and type.
+        # Each cache keeps only its latest entry, since an entry may be as large as the embeddings.
+        self._on_device: dict[Preprocessor, Features] = {}
+        self._on_host: dict[Preprocessor, NodeRows] = {}
+        self._view_rows: dict[GraphViewStack, np.ndarray] = {}
+
+    @property
+    def features(self) -> NodeRows | None:
+        """The encoded features, [N, F]."""
+        return None if self.data.encoded is None else self.data.encoded.matrix
+
+    @functools.cached_property
+    def neighbourhood(self) -> Neighbourhood:
+        """The whole graph on the device, as the encoders' layers take it."""
+        return Neighbourhood(self.adjacency, self.like, lambda: self.a_hat)
+
+    def with_adjacency(self, adjacency: AdjacencyRows) -> "DeviceGraph":
+        """Return the same nodes and features with other edges."""
+        graph = DeviceGraph(self.data.with_adjacency(adjacency), self.device, self.batch_size)
+        graph.scratch = self.scratch
+        return graph
+
+    def preprocessed_on_device(self, preprocessor: Preprocessor, raw: NodeRows) -> Features:
+        """Return the preprocessed features of all nodes, on the device."""
+        if preprocessor not in self._on_device:
+            self._on_device.clear()
+            x = preprocessor.transform(raw)
+            self._on_device[preprocessor] = Features.from_array(x, self.like)
+        return self._on_device[preprocessor]
+
+    def preprocessed_on_host(self, preprocessor: Preprocessor, raw: NodeRows) -> NodeRows:
+        """Return the preprocessed features as a sparse matrix, or else in a temporary file."""
+        if preprocessor not in self._on_host:
+            self._on_host.clear()
+            local_raw = self.local(raw)
+            chunks = (preprocessor.transform(local_raw[rows]) for rows in row_slices(local_raw))
+            if sp.issparse(local_raw) and sp.issparse(preprocessor.transform(local_raw[:1])):
+                x = sp.vstack(list(chunks), "csr", np.float32)
+            else:
+                dense = (to_dense(chunk) if sp.issparse(chunk) else chunk for chunk in chunks)
+                x = storage.spill_to_disk(dense, self.num_local, self.scratch)
+            self._on_host[preprocessor] = self.from_local(x)
+        return self._on_host[preprocessor]
+
+    def view_rows(self, views: GraphViewStack, compute: Callable[[], np.ndarray]) -> np.ndarray:
+        """Return these views' columns for the local nodes. `compute` is called only once."""
+        if views not in self._view_rows:
+            self._view_rows.clear()
+            self._view_rows[views] = compute()
+        return self._view_rows[views]
+
+    def clear_caches(self) -> None:
+        """Free what only one model needed."""
+        self._on_device.clear()
+        self._on_host.clear()
+        self._view_rows.clear()
