@@ -7,44 +7,31 @@ import functools
 import sys
 
 import numpy as np
-import torch
-from sgrl_dgl.training.devices import DeviceGraph
 
 from benchmarks import records
 from benchmarks.embedders import PEERS
 from benchmarks.graphs import GRAPHS, SUITE, labelled_graph
 from benchmarks.quality import scores
-from sgrl_dgl.data.convert import as_inputs
+from sgrl_dgl import SGRL
 from sgrl_dgl.evaluation.scores import clustering
-from sgrl_dgl.methods import recipes
-from sgrl_dgl.model import begin
 from sgrl_dgl.studies import markdown, published
 from sgrl_dgl.tasks.probe import l2_normalise
 
 SEEDS, SPLITS, TUNING_SEED = (0, 1, 2), 5, 100
-FAST, RELEASE, UNTRAINED = "fast", "fast in 0.1.0", "untrained encoder"
+FAST, UNTRAINED = "fast", "untrained encoder"
 ABLATED_ON = "photo", "cora", "blogs", "campus", "lastfm", "usa-airports"
 ABLATIONS = {
-    "its start, no steps": {"epochs": 0},
+    "fast, before training": {"epochs": 0},
     **{
         f"`--without {part}`": {"without": part}
         for part in ("neighbourhood", "own", "position", "role", "rsm")
     },
 }
-OURS = {FAST: {}, RELEASE: {"retired": True}, UNTRAINED: {"recipe": "paper", "epochs": 0}}
+OURS = {FAST: {}, UNTRAINED: {"recipe": "paper", "epochs": 0}}
 
 
-def trained(inputs, retired=False, **chosen):
-    settings = recipes.resolve({"recipe": "fast"} | chosen, inputs.sizes, retired)
-    graph = DeviceGraph(inputs, torch.device("cpu"), settings.batch_size)
-    model, trainer = begin(settings, graph)
-    trainer.run()
-    return model, graph
-
-
-def embeddings(data, **chosen):
-    model, graph = trained(as_inputs(data), **chosen)
-    return model.embeddings(graph)
+def embeddings(data, **options):
+    return SGRL(**{"recipe": "fast", "device": "cpu"} | options).fit_transform(data)
 
 
 @functools.cache
@@ -74,7 +61,7 @@ def cell(graph, side, seed):
 
 
 def cells(graph):
-    has_features, sides = labelled_graph(graph)[0].features is not None, [RELEASE]
+    has_features, sides = labelled_graph(graph)[0].features is not None, []
     if graph in SUITE or graph == "m10":
         sides += [peer for peer in PEERS if has_features or peer != "averaged features"]
     sides += [UNTRAINED] * (graph in published.MEASURED) + [FAST]
@@ -93,7 +80,7 @@ def render(results):
     def change(graph, side):
         return f"{mean(graph, side, seeds=[0]) - mean(graph, FAST, seeds=[0]):+.2f}"
 
-    sides = FAST, RELEASE, *PEERS
+    sides = FAST, *PEERS
     means = {g: [mean(g, side) for side in sides] for g in GRAPHS if f"{g}/{FAST}/0" in results}
     rows = [line(graph, GRAPHS[graph].score, values) for graph, values in means.items()]
     rows.insert(len(SUITE), line("mean of those above", "", np.mean([means[g] for g in SUITE], 0)))

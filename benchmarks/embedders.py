@@ -14,7 +14,7 @@ def raw_rows(x):
         return x
     from sgrl_dgl.evaluation import controls
 
-    return controls.raw_rows(x)
+    return controls.balanced_features(x)
 
 
 def _mean(a):

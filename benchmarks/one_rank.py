@@ -7,28 +7,25 @@ import sys
 import time
 from pathlib import Path
 
-from sgrl_dgl.shares import ALONE
-
-import sgrl_dgl.runs.training  # noqa: F401
+import sgrl_dgl.commands.training  # noqa: F401
 from sgrl_dgl import memory
-from sgrl_dgl.runs import parts
-from sgrl_dgl.training import distributed
+from sgrl_dgl.distributed.writing import RankOutput
 
 
 def main(folder, command, *flags):
-    made, group, write, figures = [ALONE], distributed.Group, parts.write_vectors, {}
+    groups, write_rows, figures = [], RankOutput.write_rows, {}
 
-    def timed(*args, **more):
+    def timed(output, *args):
+        groups.append(output.group)
         start = time.perf_counter()
-        written = write(*args, **more)
+        written = write_rows(output, *args)
         figures["vectors"] = time.perf_counter() - start
         return written
 
-    parts.write_vectors = timed
-    distributed.Group = lambda flags: made.append(group(flags)) or made[-1]
+    RankOutput.write_rows = timed
     imports = memory.process_bytes("VmRSS")
     status = importlib.import_module(f"sgrl_dgl.{command}").main(list(flags))
-    figures |= {"peak": memory.process_bytes() - imports, "sent": made[-1].sent_bytes}
+    figures |= {"peak": memory.process_bytes() - imports, "sent": groups[-1].sent_bytes}
     Path(folder, f"rank{os.environ.get('RANK', 0)}.json").write_text(json.dumps(figures))
     return status
 

@@ -44,7 +44,7 @@ def render(results):
             "whole command, s": f"{run['seconds']:.0f}",
             "peak GB, mapped files included": f"{run['peak_bytes'] / 1e9:.1f}",
             "accuracy, %": f"{100 * run['trained']:.1f}",
-            "of its start, no steps": f"{100 * run['start']:.1f}",
+            "before training": f"{100 * run['start']:.1f}",
             "of the untrained encoder": f"{100 * run['untrained']:.1f}",
         }
 

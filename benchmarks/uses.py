@@ -12,7 +12,6 @@ from benchmarks import accuracy, records
 from benchmarks.graphs import labelled_graph
 from benchmarks.quality import scores
 from sgrl_dgl import SGRL, evaluate_links
-from sgrl_dgl.data.convert import Inputs
 from sgrl_dgl.evaluation.links import hold_out_edges
 from sgrl_dgl.studies import markdown
 from sgrl_dgl.tasks.probe import fit_probe, l2_normalise
@@ -41,7 +40,7 @@ def large(seed):
     data, y = labelled_graph("com-dblp")
     model, held = (
         SGRL(hidden_dim=256, seed=seed),
-        hold_out_edges(Inputs(data.adjacency, None), seed),
+        hold_out_edges(data.edges, seed),
     )
     recall = held.scores(Scorer(model.fit_transform(held.rest), held.rest))["recall"][0]
     return [scores(model.fit_transform(data), y, "micro-F1", seed, 1)[0], round(100 * recall, 2)]
@@ -77,13 +76,10 @@ def grown(graph, seed):
 def other_half(seed):
     """Encoder and probe are fitted on one half of photo, and applied to the other."""
     a, x, y = _shuffled("photo", seed)
-    half, found = len(y) // 2, []
-    for retired in False, True:
-        first, second = (Inputs(a[s, s], x[s]) for s in (slice(half), slice(half, None)))
-        model, graph = accuracy.trained(first, retired, seed=seed)
-        z = np.vstack([model.embeddings(graph), model.embeddings(model.place(second, None))])
-        found += _right(z, y, slice(half // 10), slice(half, None))
-    return found
+    half, model = len(y) // 2, SGRL("fast", seed=seed)
+    first, second = ((a[s, s], x[s]) for s in (slice(half), slice(half, None)))
+    z = np.vstack([model.fit_transform(*first), model.transform(*second)])
+    return _right(z, y, slice(half // 10), slice(half, None))
 
 
 def junk(seed):
@@ -95,11 +91,11 @@ def junk(seed):
     return [round(np.mean(scores(z, y, "accuracy", seed, accuracy.SPLITS)), 2) for z in both]
 
 
-# Each gives two figures for a seed: their names, and the call.
+# Each gives one or two figures for a seed: their names, and the call.
 PAIRS = {
     "lastfm, grown by a tenth": ("the new nodes", "the others", functools.partial(grown, "lastfm")),
     "cora, grown by a tenth": ("the new nodes", "the others", functools.partial(grown, "cora")),
-    "photo, from one half to the other": (accuracy.FAST, accuracy.RELEASE, other_half),
+    "photo, from one half to the other": ("the other half", other_half),
     "lastfm, with a table of junk": ("with it", "without", junk),
     "com-dblp at width 256": ("micro-F1", "recall@10 by cosine", large),
 }
@@ -121,7 +117,8 @@ def render(results, whole):
     pairs = []
     for case, (*names, _) in PAIRS.items():
         figures = np.transpose([results[f"{case}/{seed}"] for seed in accuracy.SEEDS])
-        pairs.append([case, *(f"{n}: {percent(f)}" for n, f in zip(names, figures, strict=True))])
+        cells = [f"{n}: {percent(f)}" for n, f in zip(names, figures, strict=True)]
+        pairs.append([case, *cells, ""][:3])
     return {
         "sampled": markdown.table(["accuracy, %", "whole graph", "`--batch-size 1024`"], batches),
         "links": markdown.table(["recall@10 (AUC)", *LINKED_ON], recalls),

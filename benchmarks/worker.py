@@ -1,7 +1,6 @@
 """Measurements that need a process of their own: `python -m benchmarks.worker TASK
 GRAPH DEVICE`."""
 
-import dataclasses
 import json
 import os
 import subprocess
@@ -11,20 +10,13 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 import torch
-from sgrl_dgl.training.devices import DeviceGraph
-from sgrl_dgl.training.recipes import resolve
 
 from benchmarks import peers, workloads
 from benchmarks.measure import finished, interleaved
-from sgrl_dgl import SGRL
-from sgrl_dgl.data.convert import Inputs
+from sgrl_dgl import SGRL, GraphData, pipeline
 from sgrl_dgl.memory import process_bytes
-from sgrl_dgl.methods.sgrl import SGRLModel
-from sgrl_dgl.model import begin
 from sgrl_dgl.ops import dense
-from sgrl_dgl.training.budget import estimate
-
-PHOTO = SGRLModel.DEFAULTS
+from sgrl_dgl.training.budget import MemoryBudget
 
 
 def in_new_process(task, graph, device, **environment):
@@ -59,20 +51,21 @@ def dense_products(nodes, width, device):
     return {"torch.mm": with_mm, "oneDNN": with_onednn}
 
 
-def trainer_of(settings, a, features, device):
-    return begin(settings, DeviceGraph(Inputs(a, features), device))[1]
+def trainer_of(a, features, device, **options):
+    data = GraphData.from_arrays("graph", a, features)
+    plan = pipeline.plan_training(data, {"recipe": "paper", **options}, device)
+    return pipeline.start_training(plan)[1]
 
 
 def epoch(a, features, device):
-    trainer = trainer_of(PHOTO, a, features, device)
+    trainer = trainer_of(a, features, device)
     calls = {"epoch": trainer.train_step}
     for _ in range(2):
         trainer.train_step()
     memory = peak(device)
     if dense.is_faster_in("bfloat16", device):
-        narrow = dataclasses.replace(PHOTO, precision="bfloat16")
-        calls["bfloat16"] = trainer_of(narrow, a, features, device).train_step
-    calls |= dense_products(a.shape[0], PHOTO.hidden_dim, device)
+        calls["bfloat16"] = trainer_of(a, features, device, precision="bfloat16").train_step
+    calls |= dense_products(a.shape[0], trainer.settings.hidden_dim, device)
     return interleaved({k: finished(call, device) for k, call in calls.items()}, 3) | {
         "bytes": memory
     }
@@ -103,15 +96,16 @@ def memory(job, device):
     if sparse:
         counts = sp.random_array((nodes, sparse), density=20 / sparse, rng=rng)
         x = sp.hstack([counts, sp.csr_array(x)], format="csr")
-    inputs = Inputs(workloads.power_law_graph(nodes, 5 * nodes), x)
-    settings = resolve(chosen | {"epochs": 2}, inputs.sizes)
+    data = GraphData.from_arrays(job, workloads.power_law_graph(nodes, 5 * nodes), x)
+    plan = pipeline.plan_training(data, chosen | {"epochs": 2}, device)
     SGRL(hidden_dim=2, epochs=1).fit(sp.eye_array(9, k=1), np.eye(9))  # Finishes the imports.
     before = 0 if device.type == "cuda" else process_bytes("VmRSS")
-    model, trainer = begin(settings, graph := DeviceGraph(inputs, device))
+    model, trainer = pipeline.start_training(plan)
     trainer.run()
-    model.embeddings(graph)
-    expected = estimate(settings, inputs)[device.type == "cuda" :]
-    return {"estimate": sum(expected), "peak": peak(device) and peak(device) - before}
+    model.embed_to_memory(plan.graph)
+    budget = MemoryBudget(type(model.method), plan.settings, plan.graph, training=True)
+    expected = budget.tensor_bytes() + (0 if device.type == "cuda" else budget.host_bytes())
+    return {"estimate": expected, "peak": peak(device) and peak(device) - before}
 
 
 def op(a, features, device):

@@ -9,7 +9,6 @@ import pooch
 import scipy.sparse as sp
 
 from sgrl_dgl import graphs, load_dataset
-from sgrl_dgl.data.convert import as_inputs
 from sgrl_dgl.data.datasets import FILES
 
 # Nodes, undirected edges, features, and features present in a node.
@@ -34,8 +33,8 @@ def label(name):
 def inputs(name):
     """The matrix A and the raw features. Nothing is downloaded."""
     if is_real(name):
-        real = as_inputs(load_dataset(name))
-        return real.matrix, real.features
+        real = load_dataset(name)
+        return real.adjacency, real.features
     nodes, edges, features, present = SIZES[name]
     rng = np.random.default_rng(0)
     x = sp.random_array((nodes, features), density=present / features, format="csr", rng=rng)
