@@ -1,7 +1,6 @@
 import argparse
 import io
 import json
-import subprocess
 import sys
 
 import numpy as np
@@ -10,6 +9,7 @@ import pytest
 
 from sgrl_dgl import embed, train
 from sgrl_dgl.commands import console
+from tests import processes
 
 IDS = ["=1+1", "@x", "-5", "'q", "007", "東京"]
 
@@ -25,8 +25,10 @@ def files(tmp_path, monkeypatch):
 
 
 def test_a_new_process_gives_the_same_vectors(files, tmp_path):
-    command = [sys.executable, "-m", "sgrl_dgl.embed", "--model", "run", *files, "--out", "new"]
-    subprocess.run(command, check=True)
+    flags = ["--model", "run", *files, "--out", "new"]
+    log = tmp_path / "log"
+    with processes.start("sgrl_dgl.embed", flags, log, log) as child:
+        assert processes.wait(child) == 0, log.read_text("utf-8")
     assert sorted(f.name for f in (tmp_path / "new").iterdir()) == [
         "embeddings.npy",
         "graph.npz",

@@ -4,10 +4,7 @@ import os
 import pty
 import signal
 import struct
-import subprocess
-import sys
 import termios
-import time
 
 import numpy as np
 import pandas as pd
@@ -19,9 +16,9 @@ from sgrl_dgl.runs import progress
 from sgrl_dgl.runs.folder import RunFolder
 from sgrl_dgl.runs.request import RunRequest
 from sgrl_dgl.runs.training import TrainingRun
+from tests import processes
 from tests.support import replaced, small_graph
 
-COMMAND = [sys.executable, "-m", "sgrl_dgl.train"]
 SMALL = ["--recipe", "paper", "--hidden-dim", "16"]
 FILES = [
     "embeddings.npy",
@@ -111,22 +108,29 @@ def test_a_folder_in_use_or_not_ours_is_refused(tmp_path, capsys):
     assert (tmp_path / "checkpoint" / "mine.txt").read_text() == "keep"
 
 
+@pytest.fixture(scope="module")
+def unbroken():
+    """The embeddings of the run that the test below stops."""
+    return SGRL("paper", 16, epochs=150).fit_transform(load_dataset("demo"))
+
+
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
-def test_a_stopped_run_resumes_to_the_same_bits(tmp_path, capsys, number):
-    flags = [*SMALL, "--epochs", "150", "--no-eval", "--out", str(tmp_path)]
+def test_a_stopped_run_resumes_to_the_same_bits(tmp_path, capsys, unbroken, number):
+    out = tmp_path / "run"
+    stdout = tmp_path / "stdout"
+    stderr = tmp_path / "stderr"
+    flags = [*SMALL, "--epochs", "150", "--no-eval", "--out", str(out)]
     every = "0.05" if number == signal.SIGKILL else "1000"
-    command = [*COMMAND, *flags, "--checkpoint-seconds", every]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    ) as child:
-        assert any(line.startswith("epoch ") for line in child.stdout)
-        while number == signal.SIGKILL and not RunFolder(tmp_path).has_progress():
-            assert child.poll() is None
-            time.sleep(0.01)
-        child.send_signal(number)
-        errors = child.communicate()[1]
+    child_flags = [*flags, "--checkpoint-seconds", every]
+    with processes.start("sgrl_dgl.train", child_flags, stdout, stderr) as child:
+        processes.wait_until(lambda: b"\nepoch " in stdout.read_bytes(), child)
+        if number == signal.SIGKILL:
+            processes.wait_until(RunFolder(out).has_progress, child)
+        os.kill(child.pid, number)
+        status = processes.wait(child)
     if number != signal.SIGKILL:
-        assert child.returncode == 128 + number
+        errors = stderr.read_text("utf-8")
+        assert status == 128 + number
         assert "--resume" in errors
         assert "Traceback" not in errors
 
@@ -135,9 +139,8 @@ def test_a_stopped_run_resumes_to_the_same_bits(tmp_path, capsys, number):
     assert "--hops was 1, is 2; --seed was 0, is 4" in capsys.readouterr().err
     assert train.main([*flags, "--resume"]) == 0
     assert "resuming after epoch" in capsys.readouterr().out
-    unbroken = SGRL("paper", 16, epochs=150).fit_transform(load_dataset("demo"))
-    assert np.array_equal(np.load(tmp_path / "embeddings.npy"), unbroken)
-    assert sorted(file.name for file in tmp_path.iterdir()) == FILES
+    assert np.array_equal(np.load(out / "embeddings.npy"), unbroken)
+    assert sorted(file.name for file in out.iterdir()) == FILES
 
 
 def test_resuming_keeps_finished_runs_and_refuses_other_inputs(tmp_path, monkeypatch):
@@ -170,8 +173,10 @@ def test_resuming_keeps_finished_runs_and_refuses_other_inputs(tmp_path, monkeyp
 def test_a_terminal_gets_a_bar(tmp_path):
     reader, terminal = pty.openpty()
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 100, 0, 0))
-    command = [*COMMAND, *SMALL, "--epochs", "3", "--no-eval", "--out", tmp_path]
-    subprocess.run(command, stdout=terminal, check=True)
+    flags = [*SMALL, "--epochs", "3", "--no-eval", "--out", tmp_path / "run"]
+    stderr = tmp_path / "stderr"
+    with processes.start("sgrl_dgl.train", flags, os.ttyname(terminal), stderr) as child:
+        assert processes.wait(child) == 0, stderr.read_text("utf-8")
     shown = os.read(reader, 65536).decode()
     os.close(reader)
     os.close(terminal)

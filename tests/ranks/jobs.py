@@ -1,8 +1,6 @@
 """Starts a command on several ranks, as torchrun does, but without importing torch for each."""
 
-import importlib
-import multiprocessing
-import os
+import contextlib
 import socket
 import sys
 import tempfile
@@ -10,12 +8,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 
-from tests.support import small_graph
+from sgrl_dgl import disk, storage
+from sgrl_dgl.io import chunks
+from sgrl_dgl.runs import node_tables
+from tests import processes
 
 LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
-_context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["sgrl_dgl.commands.training", "torch._dynamo", "tests.ranks.jobs"])
+SECONDS_TO_FOLLOW_RANK_0 = 20
 
 
 def free_port():
@@ -23,48 +24,59 @@ def free_port():
         return free.getsockname()[1]
 
 
-def _rank(command, flags, variables, folder, log):
-    import torch
-
-    from sgrl_dgl import disk, storage
-    from sgrl_dgl.io import chunks
-    from sgrl_dgl.runs import node_tables
-
-    # So that a small graph takes several of each.
-    disk.CHUNK_BYTES = storage.CHUNK_BYTES = 2**13
-    chunks.VALUES_PER_CHUNK, node_tables.VALUES_PER_CHUNK = 500, 5000
+def _prepare_rank():
+    torch.set_num_threads(1)
     # Every collective of torch's that takes Python objects pickles them here.
     torch.distributed.distributed_c10d._object_to_tensor = None
-    os.environ.update(variables)
-    os.chdir(folder)
-    torch.set_num_threads(1)
-    for stream in 1, 2:
-        os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), stream)
-    sys.exit(importlib.import_module(f"sgrl_dgl.{command}").main(flags))
+
+
+def _prepare_rank_with_small_chunks():
+    """Make a small graph take several chunks of each kind."""
+    _prepare_rank()
+    disk.CHUNK_BYTES = 2**13
+    storage.CHUNK_BYTES = 2**13
+    chunks.VALUES_PER_CHUNK = 500
+    node_tables.VALUES_PER_CHUNK = 5000
 
 
 def run(ranks, command, flags, status=0, **variables):
-    """`ranks` is their number, or a working folder for each. It gives what they printed."""
-    folders = [Path.cwd()] * ranks if isinstance(ranks, int) else [Path(f).resolve() for f in ranks]
-    shared = {"WORLD_SIZE": str(len(folders)), "GLOO_SOCKET_IFNAME": LOOPBACK}
-    shared |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())} | variables
-    flags = [*flags.split(), "--device", "cpu"]
-    with tempfile.NamedTemporaryFile() as log:
-        processes = []
-        for i, folder in enumerate(folders):
-            how = command, flags, shared | {"RANK": str(i), "LOCAL_RANK": str(i)}, folder, log.name
-            processes.append(_context.Process(target=_rank, args=how))
-            processes[-1].start()
-        try:
-            for process in processes:
-                process.join(200 if process is processes[0] else 20)
-        finally:
-            statuses = [process.exitcode for process in processes]
-            for process in processes:
-                process.kill()
+    """Run one of the package's commands on the CPU, in small chunks. See `run_module`."""
+    words = [*flags.split(), "--device", "cpu"]
+    prepare = _prepare_rank_with_small_chunks
+    return run_module(ranks, f"sgrl_dgl.{command}", words, status, variables, prepare)
+
+
+def run_module(ranks, module, flags, status=0, variables=None, prepare=_prepare_rank):
+    """Run a module on several ranks, check their exit statuses, and return what they printed.
+
+    `ranks` is their number, or a working folder for each.
+    """
+    if isinstance(ranks, int):
+        folders = ["."] * ranks
+    else:
+        folders = ranks
+    job_variables = {
+        "WORLD_SIZE": str(len(folders)),
+        "GLOO_SOCKET_IFNAME": LOOPBACK,
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(free_port()),
+    }
+    job_variables.update(variables or {})
+
+    with tempfile.NamedTemporaryFile() as log, contextlib.ExitStack() as stack:
+        started = []
+        for rank, folder in enumerate(folders):
+            rank_variables = job_variables | {"RANK": str(rank), "LOCAL_RANK": str(rank)}
+            launch = processes.start(
+                module, flags, log.name, log.name, folder, rank_variables, prepare
+            )
+            started.append(stack.enter_context(launch))
+        first_status = processes.wait(started[0])
+        statuses = [processes.wait(process, SECONDS_TO_FOLLOW_RANK_0) for process in started]
         printed = Path(log.name).read_text("utf-8")
-    assert statuses[0] == status, printed
-    assert all(one is not None and bool(one) == bool(status) for one in statuses), printed
+    assert first_status == status, printed
+    assert None not in statuses, printed
+    assert all(bool(rank_status) == bool(status) for rank_status in statuses), printed
     assert "Traceback" not in printed, printed
     return printed
 
@@ -74,7 +86,8 @@ def write_graph(folder, nodes=300):
 
     The Parquet files and the CSV tables have other ids, and weights.
     """
-    rng, y = np.random.default_rng(0), small_graph(nodes).labels
+    rng = np.random.default_rng(0)
+    y = np.arange(nodes) % 3
     source = rng.integers(nodes - 6, size=5 * nodes) // rng.integers(1, 3, 5 * nodes)
     target = (source + 3 * rng.integers(nodes // 3, size=len(source))) % (nodes - 6)
     ends = np.hstack([[source, target], [np.full(nodes - 20, 7), np.arange(nodes - 20)]])

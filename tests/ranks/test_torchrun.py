@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -15,17 +14,15 @@ import torch
 from sgrl_dgl import SGRL, load_dataset
 from sgrl_dgl.distributed import SINGLE_PROCESS
 from sgrl_dgl.runs.folder import RunFolder
+from tests.ranks.jobs import LOOPBACK, free_port, run_module
 from tests.support import ROOT
 from tests.training.batches import first_step, first_step_in_threads
-
-LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
 
 
 @contextlib.contextmanager
 def torchrun(module, *flags):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    launch = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    """Yield a real torchrun job. Only its launcher signals the ranks that outlive a lost one."""
+    launch = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
     with subprocess.Popen(
         [sys.executable, "-m", "torch.distributed.run", *launch, "-m", module, *map(str, flags)],
         cwd=ROOT,
@@ -40,15 +37,8 @@ def torchrun(module, *flags):
             job.terminate()
 
 
-def finished(module, *flags):
-    with torchrun(module, *flags) as job:
-        printed = job.communicate(timeout=300)[0]
-    assert job.returncode == 0, printed
-    return printed
-
-
 def test_uneven_shares_give_the_gradients_of_one_rank(tmp_path):
-    finished("tests.training.batches", tmp_path / "rank")
+    run_module(2, "tests.training.batches", [tmp_path / "rank"])
     # The fast recipe draws its nodes and takes its uniformity within each rank's part.
     want = {"paper": first_step("paper", SINGLE_PROCESS), "fast": first_step_in_threads("fast", 2)}
     for rank in 0, 1:
@@ -56,7 +46,8 @@ def test_uneven_shares_give_the_gradients_of_one_rank(tmp_path):
 
 
 def test_two_ranks_train_the_default_recipe(tmp_path):
-    finished("sgrl_dgl.train", "--hidden-dim", 96, "--epochs", 40, "--splits", 2, "--out", tmp_path)
+    flags = ["--hidden-dim", 96, "--epochs", 40, "--splits", 2, "--out", tmp_path]
+    run_module(2, "sgrl_dgl.train", flags)
     scores = json.loads((tmp_path / "metrics.json").read_text())["scores"]
     assert scores["trained"]["accuracy"] > scores["start"]["accuracy"] + 0.01
 
@@ -76,7 +67,7 @@ def test_a_killed_rank_ends_the_job_and_resume_finishes_it(tmp_path):
     assert "lost contact" in printed
     assert not (tmp_path / "metrics.json").exists()
 
-    printed = finished("sgrl_dgl.train", *flags, "--resume")
+    printed = run_module(2, "sgrl_dgl.train", [*flags, "--resume"])
     assert printed.count("resuming after epoch") == printed.count("trained 25 epochs") == 1
     assert json.loads((tmp_path / "metrics.json").read_text())["ranks"] == 2
     alone = SGRL("paper", device="cpu", **settings).fit_transform(load_dataset("demo"))
