@@ -1,12 +1,13 @@
 """All that reads the files of format 1, the first release's. Nothing else knows of that format.
 
-The rest of the code reads stored settings, models and run records through the functions here. They
-pass today's files on unchanged. docs/formats.md describes the versions.
+The rest of the code reads stored settings, models and output folders through the functions here.
+They pass today's files on unchanged. docs/formats.md describes the versions.
 """
 
 import copy
 import dataclasses
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -260,8 +261,57 @@ def check_finished_run(folder: Path, metrics: storage.State, data: GraphData) ->
         raise InputError(f"can't resume {folder}: it has other labels, class names or column names")
 
 
-def shows_its_run(file: Path, run_model_id: str | None) -> bool:
-    """Return whether a result's content proves that its run wrote it. Format 1 kept no digest."""
+# Output folders. In format 1, neither metrics.json nor a study's result file listed any digests.
+
+_OLD_TEMPORARY_NAME = re.compile(r"\.tmp\w{6}")
+
+
+def is_old_temporary(name: str) -> bool:
+    """Return whether this is the name of a file that an earlier release left when killed."""
+    return _OLD_TEMPORARY_NAME.fullmatch(name) is not None
+
+
+def is_old_lock(name: str) -> bool:
+    """Return whether this is the name of an earlier release's lock file in a work folder."""
+    return name == "lock"
+
+
+def was_being_published(staged_metrics: storage.State) -> bool:
+    """Return whether a staged metrics.json shows that a run of format 1 stopped as it published.
+
+    It kept no journal, and began to publish as soon as that file was staged.
+    """
+    return bool(staged_metrics) and "sha256" not in staged_metrics
+
+
+def listed_results(metrics: storage.State, wanted: list[str]) -> Iterable[str]:
+    """Return the names of the results that a finished run lists. Format 1 may have any `wanted`."""
+    return metrics.get("sha256", wanted)
+
+
+def complete_digests(listed: dict[str, str], present: dict[str, str]) -> dict[str, str]:
+    """Return the digests that a finished run lists or, for format 1, those of its files now."""
+    if listed:
+        return listed
+    return present
+
+
+def are_unlisted_study_files(record: storage.State, table: Path, plot: Path) -> bool:
+    """Return whether a study of format 1 wrote the table and the plot, by the table's last line."""
+    if not record or "sha256" in record or not table.is_file():
+        return False
+    return table.read_bytes().endswith(f"![]({plot.name})\n".encode())
+
+
+def is_unlisted_result(file: Path, metrics: storage.State, stamp: storage.State) -> bool:
+    """Return whether a run of format 1 wrote a result that no manifest lists."""
+    if "sha256" in metrics:
+        return False
+    return _content_shows_its_run(file, stamp.get("model_id"))
+
+
+def _content_shows_its_run(file: Path, run_model_id: str | None) -> bool:
+    """Return whether a result's content proves that the run of this model wrote it."""
     try:
         if file.name == "report.html":
             return f"Model {run_model_id}.".encode() in file.read_bytes()
@@ -269,7 +319,10 @@ def shows_its_run(file: Path, run_model_id: str | None) -> bool:
             row = r'"[^\n]*"(,"(train|test|validation|)")+\s+'
             whole = rf'"id"(,"split_\d+")+\s+({row})+'
             return re.fullmatch(whole, file.read_text("utf-8-sig")) is not None
-        table = pd.read_parquet(file) if file.suffix == ".parquet" else pd.read_csv(file, dtype=str)
+        if file.suffix == ".parquet":
+            table = pd.read_parquet(file)
+        else:
+            table = pd.read_csv(file, dtype=str)
         if file.name == "predictions.csv":
             return table.columns[-1] == "model_id" and set(table["model_id"]) == {run_model_id}
         if file.name == "losses.csv":

@@ -20,7 +20,7 @@ from sgrl_dgl.features.raw import FeatureTables
 from sgrl_dgl.features.substitutes import SUBSTITUTE_WIDTH, SpectralFeatures, ViewFeatures
 from sgrl_dgl.features.table_encoder import TableEncoder
 from sgrl_dgl.features.views.stack import GraphViewStack
-from sgrl_dgl.matrices import NodeRows, fitting_sample, row_slices, stack_chunks
+from sgrl_dgl.matrices import NodeRows, row_slices, sample_for_fitting, stack_chunks
 from sgrl_dgl.methods.recipes import method_class
 from sgrl_dgl.nn.batch import Batch
 from sgrl_dgl.nn.encoders import Encoder, EncoderFactory, UserEncoder
@@ -249,7 +249,7 @@ def model_id(state: storage.State) -> str:
 
 def _fit_preprocessor(settings: Settings, features: NodeRows, graph: DeviceGraph) -> Preprocessor:
     """Fit the method's preprocessing. Training in batches fits it on a sample of the nodes."""
-    sample = fitting_sample(features, settings.seed) if settings.batch_size else None
+    sample = sample_for_fitting(features, settings.seed) if settings.batch_size else None
     fit = method_class(settings).fit_preprocessor
     if not graph.is_sharded:
         return fit(settings, features, graph, sample)

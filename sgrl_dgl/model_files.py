@@ -94,7 +94,7 @@ def _write_files(model: Model, record: storage.State, arrays: storage.Arrays, fo
             companion.check(new_id)
     for name in storage.MODEL, *companions:
         path = folder / name
-        if path.exists() and not storage.is_ours(path):
+        if path.exists() and not storage.is_our_safetensors(path):
             raise InputError(f"{path} is damaged or not from sgrl_dgl; move it first")
 
     folder.mkdir(parents=True, exist_ok=True)

@@ -12,11 +12,13 @@ from sgrl_dgl.commands import console, flags
 
 
 def make_parser() -> argparse.ArgumentParser:
+    """Return the parser of the command's flags."""
     parser = flags.make_parser("study", __doc__)
     add = parser.add_argument
     add("name", choices=studies.NAMES, metavar="NAME", help=", ".join(studies.NAMES))
-    names = f"{flags.DATASETS} (default: photo; for table and ablation also computers, cs, physics)"
-    add("--dataset", nargs="+", action="extend", metavar="NAME", help=names)
+    default_datasets = "photo; for table and ablation also computers, cs, physics"
+    datasets_help = f"{flags.DATASETS} (default: {default_datasets})"
+    add("--dataset", nargs="+", action="extend", metavar="NAME", help=datasets_help)
     flags.add_data_dir_flag(parser)
     add("--runs", type=int, metavar="R", help="seeds (default: 20, and 1 for scattering)")
     add("--splits", type=int, default=5, metavar="N", help="a run (default: 5)")
@@ -28,20 +30,23 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def study(args: argparse.Namespace) -> None:
-    from sgrl_dgl.data import datasets
+def run_study(args: argparse.Namespace) -> None:
+    """Run the command: measure the study's missing cells, and print its table."""
+    from sgrl_dgl.data import datasets  # Not at the top, so that `--help` loads no library.
 
-    chosen = studies.find(args.name)
-    names = dict.fromkeys(name.lower() for name in args.dataset or chosen.datasets)
-    graphs = [datasets.load_dataset(name, args.data_dir) for name in names]
-    options = {name: vars(args)[name] for name in ("epochs", "hidden_dim", "splits")}
-    runs = chosen.runs if args.runs is None else args.runs
-    text = chosen.run(graphs, runs, options, args.device, args.out, args.overwrite)
+    study = studies.find(args.name)
+    names = args.dataset or study.default_datasets
+    distinct_names = dict.fromkeys(name.lower() for name in names)
+    graphs = [datasets.load_dataset(name, args.data_dir) for name in distinct_names]
+    options = {"epochs": args.epochs, "hidden_dim": args.hidden_dim, "splits": args.splits}
+    num_seeds = study.default_num_seeds if args.runs is None else args.runs
+    text = study.run(graphs, num_seeds, options, args.device, args.out, args.overwrite)
     print(f"\n{text}\n\nThe results, the table and the plot are {args.out / args.name}.*")
 
 
 def main(argv: list[str] | None = None) -> int:
-    return console.run_command(study, make_parser().parse_args(argv))
+    """Run the command on these arguments, and return its exit status."""
+    return console.run_command(run_study, make_parser().parse_args(argv))
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def run_command(command: Callable[[argparse.Namespace], None], args: argparse.Na
     except MemoryError:
         return _fail(_out_of_memory_message(args), FAILED)
     except Interrupted as stop:
-        return _fail(f"{stop}. To go on, repeat the command{stop.flags}", stop.exit_status)
+        return _fail(f"{stop}. To go on, repeat the command{stop.resume_flags}", stop.exit_status)
     except KeyboardInterrupt:
         return _fail("interrupted", INTERRUPTED)
     return 0

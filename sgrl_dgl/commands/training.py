@@ -15,6 +15,7 @@ from sgrl_dgl.evaluation.splits import SplitProtocol
 from sgrl_dgl.io.node_files import read_splits
 from sgrl_dgl.messages import collect_notes
 from sgrl_dgl.runs.folder import RunFolder, new_folder_under_runs
+from sgrl_dgl.runs.manifest import Manifest
 from sgrl_dgl.runs.report.summary import summaries
 from sgrl_dgl.runs.request import RunRequest
 from sgrl_dgl.runs.resuming import EarlierChoices, earlier_record
@@ -32,7 +33,7 @@ def run_training(job: Job) -> None:
     try:
         metrics = run.execute(RunFolder(out, flags.input_files(args)), args.resume, args.overwrite)
     except Interrupted as stop:
-        stop.flags = f" with --out {out} --resume"
+        stop.resume_flags = f" with --out {out} --resume"
         raise
     _print_results(metrics, out)
 
@@ -61,7 +62,7 @@ def make_run(job: Job) -> TrainingRun:
 
 
 def _read_graph(job: Job, earlier: EarlierChoices) -> GraphData:
-    """A run that goes on reads its input as it did at first, so that the nodes keep their order."""
+    """Read the input. A resumed run reads it as at first, so that the nodes keep their order."""
     args = job.args
     reason_to_read_whole = ""
     if args.eval_links:
@@ -78,6 +79,7 @@ def _read_graph(job: Job, earlier: EarlierChoices) -> GraphData:
 
 
 def _make_request(args: argparse.Namespace, data: GraphData) -> RunRequest:
+    """Return what the flags ask of the run. Raise if they don't fit the input or each other."""
     protocol = SplitProtocol(args.train_fraction, args.splits, args.labels_per_class)
     chooses_splits = protocol != SplitProtocol()
     has_labels = data.labels is not None
@@ -102,6 +104,7 @@ def _make_request(args: argparse.Namespace, data: GraphData) -> RunRequest:
 
 
 def _with_split_file(job: Job, data: GraphData) -> GraphData:
+    """Return the graph with the splits of --split-file."""
     args = job.args
     is_labelled = None if data.labels is None else is_known(data.labels)
     header = flags.has_header(args)
@@ -116,11 +119,13 @@ def _with_split_file(job: Job, data: GraphData) -> GraphData:
 
 
 def _print_results(metrics: State, out: Path) -> None:
+    """Print the run's time and scores, and where its files are."""
     print(training_line(metrics))
     for summary in summaries(metrics):
         print(f"\n{summary}")
+    manifest = Manifest(out / runs.METRICS, metrics)
     results = ["embeddings", "the model"]
     for name in runs.PREDICTIONS, runs.CLUSTERS, runs.SPLITS, runs.REPORT:
-        if name in metrics.get("sha256", ()):
+        if name in manifest.digests:
             results.append(name)
     print(f"\nThe {', '.join(results)} and metrics.json are in {out}")

@@ -146,7 +146,7 @@ def _merge_edges(edges: EdgeChunk, partition: Partition) -> sp.csr_array:
     shape = partition.num_local, partition.num_rows
     incoming = graphs.directed_rows(shape, *partition.send_to_owners(target, source, *weights))
     outgoing = graphs.directed_rows(shape, *partition.send_to_owners(source, target, *weights))
-    return graphs.larger(incoming, outgoing)
+    return graphs.elementwise_max(incoming, outgoing)
 
 
 def _note_repairs(adjacency: AdjacencyRows, counts: _EdgeCounts, is_weighted: bool) -> None:

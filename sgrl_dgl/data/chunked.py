@@ -27,7 +27,7 @@ from sgrl_dgl.features.raw import FeatureArray
 from sgrl_dgl.io import arrays, names
 from sgrl_dgl.io.chunks import NpyEdgeChunks, ParquetChunks
 from sgrl_dgl.io.ids import IntegerIds, numbered_ids
-from sgrl_dgl.matrices import MAX_SIDE, row_slices
+from sgrl_dgl.matrices import MAX_DIMENSION, row_slices
 from sgrl_dgl.messages import collect_notes, note
 
 PEAK_BYTES_PER_EDGE = 48  # For each edge that a process reads.
@@ -126,8 +126,8 @@ def _checked_ids(path: Path, ids: np.ndarray) -> np.ndarray:
 
 def _distinct_ids(group: Group, id_chunks: list[np.ndarray]) -> np.ndarray:
     ids = reading.all_distinct(group, id_chunks)
-    if len(ids) > MAX_SIDE:
-        raise InputError(f"the graph has {len(ids):,} nodes, and the limit is {MAX_SIDE:,}")
+    if len(ids) > MAX_DIMENSION:
+        raise InputError(f"the graph has {len(ids):,} nodes, and the limit is {MAX_DIMENSION:,}")
     return ids
 
 

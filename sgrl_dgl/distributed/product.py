@@ -94,7 +94,9 @@ class ShardedProduct:
         """Return the product with a sparse h."""
         total = sp.csr_array((len(self.row_scale), h.shape[1]), dtype=h.dtype)
         for offset, this_round in enumerate(self.rounds):
-            matrix = graphs.scaled(this_round.edges, self.row_scale, this_round.column_scale)
+            matrix = graphs.scale_rows_and_columns(
+                this_round.edges, self.row_scale, this_round.column_scale
+            )
             incoming = self.group.ring_shift(h[this_round.rows_to_send], offset)
             total = total + matrix.astype(h.dtype) @ incoming
         return total

@@ -148,7 +148,7 @@ class RankOutput:
     def _remove_unfinished_parts(self) -> None:
         """Delete the temporary files that a killed job left."""
         for file in (self.out / PARTS_FOLDER).glob(".*.part"):
-            if re.fullmatch(storage.TEMPORARY, file.name):
+            if storage.is_temporary(file.name):
                 file.unlink(missing_ok=True)
 
     def remove_parts(self, keep: Collection[str], is_input: Callable[[Path], bool]) -> None:

@@ -25,7 +25,7 @@ def label_propagation(a: sp.csr_array, labels: LabelSplits) -> Values:
     """
     degrees = a.sum(axis=1)
     scale = np.where(degrees > 0, degrees, 1) ** -0.5
-    alpha_s = ops.Adjacency(graphs.scaled(a, ALPHA * scale, scale))
+    alpha_s = ops.Adjacency(graphs.scale_rows_and_columns(a, ALPHA * scale, scale))
     split_scores = []
     for split in labels.splits:
         predictions = _predict(alpha_s, labels, split)

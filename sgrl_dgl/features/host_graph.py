@@ -108,7 +108,7 @@ class HostGraph:
         else:
             edges = edges[rows]
         if not self._is_weighted:
-            edges = graphs.pattern(edges)
+            edges = graphs.sparsity_pattern(edges)
         nodes = self.local_nodes.start + rows
 
         if kind == "mean":

@@ -143,7 +143,7 @@ def _sample_as_block(
     num_sampled = len(sample)
     scale = (adjacency.sum(axis=1) + 1) ** -0.5
     loops = sp.eye_array(len(scale), format="csr")[sample]
-    a_hat_rows = graphs.scaled(adjacency[sample] + loops, scale[sample], scale)
+    a_hat_rows = graphs.scale_rows_and_columns(adjacency[sample] + loops, scale[sample], scale)
     row_sums = a_hat_rows.sum(axis=1)
 
     # So many nodes at a time that their neighbours' features are about CHUNK_VALUES values.

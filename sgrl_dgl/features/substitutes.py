@@ -78,7 +78,7 @@ def _spectral_rows(adjacency: sp.csr_array, seed: int) -> np.ndarray:
     num_nodes = adjacency.shape[0]
     degrees = adjacency.sum(axis=1)
     scale = (degrees + (degrees.mean() or 1)) ** -0.5
-    matrix = ops.Adjacency(graphs.scaled(adjacency, scale, scale))
+    matrix = ops.Adjacency(graphs.scale_rows_and_columns(adjacency, scale, scale))
     width = max(min(SUBSTITUTE_WIDTH, num_nodes // 4), min(num_nodes, 2))
     x = torch.from_numpy(np.random.default_rng(seed).standard_normal((num_nodes, width)))
     for _ in range(QR_ROUNDS):

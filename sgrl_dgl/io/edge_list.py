@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.io.ids import numbered_ids
 from sgrl_dgl.io.table import Column
-from sgrl_dgl.matrices import checked_csr
+from sgrl_dgl.matrices import to_valid_csr
 from sgrl_dgl.messages import arg, note
 
 MAX_LOOKUP_RATIO = 4  # Ids below this many times the number of edges are looked up, not hashed.
@@ -69,7 +69,7 @@ def edges_of_matrix(matrix: np.ndarray | sp.sparray, first_id: int = 0) -> Edges
     """
     if isinstance(matrix, np.ndarray):
         matrix = sp.csr_array(matrix)
-    entries = checked_csr(matrix, "the matrix")
+    entries = to_valid_csr(matrix, "the matrix")
     entries.eliminate_zeros()
     entries = entries.tocoo()
     num_rows, num_columns = entries.shape

@@ -19,7 +19,7 @@ from sgrl_dgl.io.edge_list import Edges, edges_of_matrix
 from sgrl_dgl.io.files import File, corrupt_file_errors
 from sgrl_dgl.io.ids import numbered_ids
 from sgrl_dgl.io.table import Column, join_names
-from sgrl_dgl.matrices import FeatureMatrix, as_features, checked_csr, from_torch
+from sgrl_dgl.matrices import FeatureMatrix, as_features, from_torch, to_valid_csr
 from sgrl_dgl.messages import note
 
 Array: TypeAlias = np.ndarray | sp.sparray
@@ -100,7 +100,7 @@ def _graph_of_npz(archive: NpzArchive) -> MatrixGraph:
 def _read_csr(archive: NpzArchive, prefix: str) -> sp.csr_array:
     """Return the matrix that is stored as PREFIX_data, _indices, _indptr and _shape."""
     csr = tuple(archive[f"{prefix}_{name}"] for name in ("data", "indices", "indptr"))
-    return checked_csr(sp.csr_array(csr, shape=archive.read_shape(f"{prefix}_shape")), prefix)
+    return to_valid_csr(sp.csr_array(csr, shape=archive.read_shape(f"{prefix}_shape")), prefix)
 
 
 def _numbered_edges(

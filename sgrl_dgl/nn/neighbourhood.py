@@ -53,7 +53,7 @@ class Neighbourhood:
         column_scale = np.ones(self.matrix.shape[1])
         if aggregation.dgl_supports(self.like.device):
             return DglAggregation(self.matrix, row_scale, column_scale, self.like)
-        matrix = ops.Adjacency(graphs.scaled(self.matrix, row_scale, column_scale))
+        matrix = ops.Adjacency(graphs.scale_rows_and_columns(self.matrix, row_scale, column_scale))
         return KernelAggregation(matrix.to(self.like.device))
 
     @functools.cached_property
@@ -126,7 +126,7 @@ class Block(Neighbourhood):
         # A loop is always there, so its weight undoes the division by the drawn fraction.
         loops = sp.diags_array(self.drawn_fraction, shape=self.matrix.shape, format="csr")
         return ops.Adjacency(
-            graphs.scaled(self.matrix + loops, self.output_scale, self.input_scale)
+            graphs.scale_rows_and_columns(self.matrix + loops, self.output_scale, self.input_scale)
         )
 
     def _dgl_gcn(self) -> Aggregation:

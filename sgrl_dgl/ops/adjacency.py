@@ -8,7 +8,7 @@ import scipy.sparse as sp
 import torch
 
 from sgrl_dgl import graphs
-from sgrl_dgl.matrices import checked_csr
+from sgrl_dgl.matrices import to_valid_csr
 from sgrl_dgl.ops import self_check
 from sgrl_dgl.ops.backend import backend_name
 from sgrl_dgl.ops.ordering import locality_order
@@ -52,7 +52,7 @@ class Adjacency:
     """
 
     def __init__(self, matrix: sp.sparray | sp.spmatrix) -> None:
-        matrix = checked_csr(matrix, "the sparse matrix")
+        matrix = to_valid_csr(matrix, "the sparse matrix")
         self._make_plans(matrix, _symmetric_scales(matrix), graphs.is_symmetric(matrix))
 
     def _make_plans(self, matrix: sp.csr_array, scales: Scales | None, symmetric: bool) -> None:
@@ -108,7 +108,7 @@ class Adjacency:
             adjacency._make_plans(graphs.normalised(matrix), None, symmetric)
         else:
             loops = sp.eye_array(matrix.shape[0], dtype=bool, format="csr")
-            with_loops = graphs.pattern(matrix) + loops
+            with_loops = graphs.sparsity_pattern(matrix) + loops
             scale = np.diff(with_loops.indptr) ** -0.5
             adjacency._make_plans(with_loops, (scale, scale), symmetric)
         return adjacency
@@ -127,7 +127,9 @@ class Adjacency:
         if edges.dtype == bool:
             adjacency._plan = make_plan(edges, order=None, scales=(left, right))
         else:
-            adjacency._plan = make_plan(graphs.scaled(edges, left, right), order=None, scales=None)
+            adjacency._plan = make_plan(
+                graphs.scale_rows_and_columns(edges, left, right), order=None, scales=None
+            )
         empty_transpose = sp.csr_array(edges.shape[::-1])
         adjacency._transposed_plan = make_plan(empty_transpose, order=None, scales=None)
         return adjacency

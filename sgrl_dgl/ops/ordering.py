@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from sgrl_dgl.graphs import pattern
+from sgrl_dgl.graphs import sparsity_pattern
 
 MIN_ROWS_TO_ORDER = 1024  # Fewer stay in cache in any order.
 MIN_OVERLAP = 0.02  # If nearby rows share a smaller fraction of their entries, no order can pay.
@@ -65,8 +65,8 @@ def _neighbour_overlap(matrix: sp.csr_array) -> float:
         end = matrix.indices[matrix.indptr[end] + rng.integers(lengths[end])]
 
     are_distinct = start != end
-    start_rows = pattern(matrix[start[are_distinct]])
-    end_rows = pattern(matrix[end[are_distinct]])
+    start_rows = sparsity_pattern(matrix[start[are_distinct]])
+    end_rows = sparsity_pattern(matrix[end[are_distinct]])
     common = np.diff(start_rows.multiply(end_rows).indptr)
     return (common - 1).clip(0).sum() / max(1, start_rows.nnz)
 

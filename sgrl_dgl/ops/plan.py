@@ -7,7 +7,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from sgrl_dgl.graphs import pattern
+from sgrl_dgl.graphs import sparsity_pattern
 
 # Longer rows are split into pieces, so that no thread or warp is left alone with a hub.
 PIECE_LENGTH = 256
@@ -73,7 +73,7 @@ def make_plan(matrix: sp.csr_array, order: np.ndarray | None, scales: Scales | N
     With `scales`, the matrix's own values are ignored. The plan may share the matrix's arrays.
     """
     if scales is not None:  # Only the pattern need be rearranged.
-        matrix = pattern(matrix)
+        matrix = sparsity_pattern(matrix)
     has_long_rows = np.diff(matrix.indptr).max(initial=0) > PIECE_LENGTH
     must_rearrange = has_long_rows or order is not None
     if order is None:

@@ -9,6 +9,7 @@ from sgrl_dgl.messages import collect_notes
 from sgrl_dgl.model import Model
 from sgrl_dgl.runs import node_tables
 from sgrl_dgl.runs.folder import RunFolder
+from sgrl_dgl.runs.manifest import Manifest
 from sgrl_dgl.runs.vectors import VectorWriter
 
 log = logging.getLogger(__name__)
@@ -38,11 +39,15 @@ def embed_into(
             node_tables.write_predictions(folder.staged, model.classifier, z, graph, data)
         if model.communities is not None:
             node_tables.write_communities(folder.staged, model.communities, z, graph)
-        graph.once(
-            lambda: folder.publish(runs.STAMP, storage.read_record(folder.staged / runs.STAMP))
-        )
+        graph.once(lambda: _publish(folder))
         if overwrite:
             writer.remove_outdated_parts()
+
+
+def _publish(folder: RunFolder) -> None:
+    """Publish the staged results, with their stamp as the manifest that lists them all."""
+    stamp = Manifest.read(folder.staged / runs.STAMP)
+    folder.publish(runs.STAMP, stamp.record)
 
 
 def _make_room(folder: RunFolder, model: Model, table_format: str, overwrite: bool) -> None:
@@ -55,5 +60,5 @@ def _make_room(folder: RunFolder, model: Model, table_format: str, overwrite: bo
         names.append(runs.PREDICTIONS)
     if model.communities is not None:
         names.append(runs.CLUSTERS)
-    folder.check_room(names, overwrite)
+    folder.check_can_write(names, overwrite)
     folder.discard_progress()

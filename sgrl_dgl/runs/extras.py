@@ -17,6 +17,7 @@ from sgrl_dgl.model import Model
 from sgrl_dgl.model_files import load_model, save_companion
 from sgrl_dgl.pipeline import TrainingPlan
 from sgrl_dgl.runs import node_tables
+from sgrl_dgl.runs.manifest import Manifest
 from sgrl_dgl.runs.request import RunRequest
 from sgrl_dgl.tasks.communities import Communities, check_count
 from sgrl_dgl.tasks.predict import Classifier, Examples
@@ -63,7 +64,7 @@ class Extras:
             self._write_report()
 
     def _read_model_id(self) -> str:
-        return storage.read_record(self.model_folder / runs.STAMP)["model_id"]
+        return Manifest.read(self.model_folder / runs.STAMP).record["model_id"]
 
     @functools.cached_property
     def _model(self) -> Model:

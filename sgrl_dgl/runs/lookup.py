@@ -14,6 +14,7 @@ import scipy.sparse as sp
 from sgrl_dgl import runs, storage
 from sgrl_dgl.disk import OnDisk
 from sgrl_dgl.errors import InputError
+from sgrl_dgl.runs.manifest import Manifest
 from sgrl_dgl.sides import Sides
 from sgrl_dgl.tasks.queries import find_matches
 from sgrl_dgl.tasks.scorer import Matches
@@ -31,16 +32,17 @@ class StoredEmbeddings:
         if not (folder / runs.STAMP).is_file():
             raise InputError(f"{folder} has no {runs.STAMP}; name the --out of train or embed")
         self.folder = folder
-        stamp = storage.read_record(folder / runs.STAMP)
-        with storage.corrupt_file_errors(folder / runs.STAMP, "embed the graph again"):
-            self.model_id = stamp["model_id"]
-            self.kinds = stamp.get("kinds")
-            self._digests = dict(stamp["sha256"])
-            shard_digests = {shard["file"]: shard["sha256"] for shard in stamp.get("parts", ())}
+        self._stamp = Manifest.read(folder / runs.STAMP)
+        record = self._stamp.record
+        with storage.corrupt_file_errors(self._stamp.path, "embed the graph again"):
+            self.model_id = record["model_id"]
+            self.kinds = record.get("kinds")
+            digests = dict(record["sha256"])
+            shard_digests = {shard["file"]: shard["sha256"] for shard in record.get("parts", ())}
         self._check_model()
 
-        if shard_digests and runs.EMBEDDINGS["npy"] not in self._digests:
-            self._digests |= shard_digests
+        if shard_digests and runs.EMBEDDINGS["npy"] not in digests:
+            self._stamp = self._stamp.with_digests(digests | shard_digests)
             self.z = self._join_shards(list(shard_digests))
         else:
             self.z = np.load(self._verified_path(runs.EMBEDDINGS["npy"]), mmap_mode="r")
@@ -73,7 +75,7 @@ class StoredEmbeddings:
     def _verified_path(self, name: str) -> Path:
         """Return the path of one of the run's files, or raise if it differs from the stamp."""
         path = self.folder / name
-        if not path.is_file() or storage.file_digest(path) != self._digests.get(name):
+        if not self._stamp.matches(name):
             raise InputError(
                 f"{path} is missing, changed or from another model than {self.model_id}; "
                 "embed the graph again"

@@ -12,8 +12,8 @@ from sgrl_dgl.features.raw import ColumnRule
 from sgrl_dgl.io.ids import as_json
 from sgrl_dgl.matrices import fingerprint
 from sgrl_dgl.messages import arg
-from sgrl_dgl.runs import ownership
 from sgrl_dgl.runs.folder import RunFolder
+from sgrl_dgl.runs.manifest import Manifest
 from sgrl_dgl.training.settings import RecipeConstants
 
 UNUSED = "unused"  # In place of the digest of an input that the run doesn't read.
@@ -50,7 +50,10 @@ class EarlierChoices:
 
 def earlier_record(out: Path) -> storage.State:
     """Return the record of the stopped or finished run in a folder, or an empty one."""
-    return ownership.record_in(RunFolder(out).ledger) or ownership.record_in(out / runs.METRICS)
+    ledger = Manifest.read_if_ours(RunFolder(out).ledger)
+    if ledger:
+        return ledger.record
+    return Manifest.read_if_ours(out / runs.METRICS).record
 
 
 def input_digests(
@@ -60,7 +63,7 @@ def input_digests(
     digests = {
         "graph": fingerprint(data.edges.adjacency),
         "features": "none" if data.encoded is None else fingerprint(data.encoded.matrix),
-        "node ids": storage.digest_of(as_json(data.node_ids)),
+        "node ids": storage.blocks_digest(as_json(data.node_ids)),
         "labels": UNUSED,
         "column names": _json_digest(data.feature_names),
         "class names": UNUSED,
@@ -82,7 +85,7 @@ def input_digests(
 
 def read_same_run(path: Path, identity: storage.State) -> storage.State:
     """Return the record at `path`. Raise if it has other inputs or settings than `identity`."""
-    stored = storage.read_record(path)
+    stored = Manifest.read(path).record
     with storage.corrupt_file_errors(path):
         used = {name: digest for name, digest in identity["inputs"].items() if digest != UNUSED}
         changed = [

@@ -30,6 +30,7 @@ from sgrl_dgl.runs import METRICS, node_tables, progress, report, resuming
 from sgrl_dgl.runs.extras import Extras
 from sgrl_dgl.runs.folder import RunFolder
 from sgrl_dgl.runs.lookup import StoredEmbeddings
+from sgrl_dgl.runs.manifest import Manifest
 from sgrl_dgl.runs.report.summary import summaries
 from sgrl_dgl.runs.request import RunRequest, with_model_files
 from sgrl_dgl.runs.resuming import EarlierChoices
@@ -157,7 +158,7 @@ class TrainingRun:
                 self._finish(folder, ledger["finished"])
                 if overwrite or resume:
                     writer.remove_outdated_parts()
-        return once(lambda: storage.read_record(folder.path / METRICS))
+        return once(lambda: Manifest.read(folder.path / METRICS).record)
 
     def _run_remaining_seeds(self, writer: VectorWriter, ledger: State) -> None:
         log.info("settings: %s", _as_list(settings_in_use(self.settings)))
@@ -165,7 +166,7 @@ class TrainingRun:
         folder = writer.folder
         for number in range(len(ledger["finished"]), self.request.num_seeds):
             ledger["finished"].append(self._run_seed(writer, number))
-            self.graph.once(lambda: storage.write_record(folder.ledger, ledger))
+            self.graph.once(Manifest(folder.ledger, ledger).write)
             self.graph.once(folder.checkpoint(number).unlink)
 
     def _run_seed(self, writer: VectorWriter, number: int) -> State:
@@ -292,7 +293,7 @@ class TrainingRun:
             return None
         names = [METRICS, runs.LOSSES, storage.MODEL, *with_model_files(self.request.extra_files)]
         names += runs.embedding_files(self.request.table_format)
-        folder.check_room(names, overwrite or ledger is not None)
+        folder.check_can_write(names, overwrite or ledger is not None)
         if ledger is not None:
             return ledger
 
@@ -305,7 +306,7 @@ class TrainingRun:
             log.info("%s holds no checkpoint; starting from the first epoch", folder.path)
         folder.discard_progress()
         ledger = self.identity | self.machine | {"finished": []}
-        storage.write_record(folder.ledger, ledger)
+        Manifest(folder.ledger, ledger).write()
         return ledger
 
     def _read_ledger(self, folder: RunFolder) -> State | None:
@@ -332,7 +333,7 @@ class TrainingRun:
         """Give a finished run the extras that are asked for now, and that it lacks."""
         metrics, missing = self.graph.once(lambda: self._open_finished_run(folder))
         self._write_extras(missing, folder.path, folder, metrics)
-        self.graph.once(lambda: folder.add(metrics))
+        self.graph.once(lambda: folder.add_to_finished_run(metrics))
 
     def _open_finished_run(self, folder: RunFolder) -> tuple[State, list[str]]:
         """Return its record, and the extras that it lacks."""
@@ -342,7 +343,7 @@ class TrainingRun:
         with storage.corrupt_file_errors(path):
             summaries(metrics)  # All that the command will print must be there.
             training_line(metrics)
-            listed = metrics.get("sha256", wanted)
+            listed = compat.listed_results(metrics, wanted)
             present = {name for name in listed if (folder.path / name).exists()}
         compat.check_finished_run(folder.path, metrics, self.data)
 
@@ -351,7 +352,7 @@ class TrainingRun:
             if metrics.get("clusters", {}).get("asked") != count:
                 present -= {runs.CLUSTERS, runs.REPORT}
         missing = [name for name in wanted if name not in present]
-        folder.check_room(with_model_files(missing))
+        folder.check_can_write(with_model_files(missing))
         log.info("%s holds a finished run; there is nothing to resume", folder.path)
         folder.discard_progress()
         return metrics, missing

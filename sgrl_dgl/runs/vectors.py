@@ -12,6 +12,7 @@ from sgrl_dgl.matrices import NodeRows
 from sgrl_dgl.model import Model
 from sgrl_dgl.runs import node_tables, ownership
 from sgrl_dgl.runs.folder import RunFolder
+from sgrl_dgl.runs.manifest import Manifest
 from sgrl_dgl.training.device_graph import DeviceGraph
 
 
@@ -83,9 +84,10 @@ class VectorWriter:
             stamp["parts"] = parts
         if runs.EMBEDDINGS["npy"] not in digests:
             stamp["format_version"] = 2  # The first version that can read parts.
-        storage.write_record(staged / runs.STAMP, stamp)
+        Manifest(staged / runs.STAMP, stamp).write()
 
 
 def listed_parts(folder: Path) -> list[str]:
     """Return the files of the parts that a folder's stamp lists."""
-    return [part["file"] for part in ownership.record_in(folder / runs.STAMP).get("parts", [])]
+    stamp = Manifest.read_if_ours(folder / runs.STAMP)
+    return [part["file"] for part in stamp.record.get("parts", [])]

@@ -8,10 +8,17 @@ from sgrl_dgl.runs.report import require_matplotlib
 if TYPE_CHECKING:
     from sgrl_dgl.studies.study import Study
 
-NAMES = ("table", "ablation", "hops", "scattering")
-_FILES = {"ablation": "variations", "hops": "variations"}
+# Where each study is defined. It is imported only when it is run, so that `--help` is instant.
+_DEFINITIONS = {
+    "table": "table:TABLE",
+    "ablation": "variations:ABLATION",
+    "hops": "variations:HOPS",
+    "scattering": "scattering:SCATTERING",
+}
+NAMES = tuple(_DEFINITIONS)
 
 
 def find(name: str) -> "Study":
+    """Return the study of this name. Raise if matplotlib, which all of them need, is missing."""
     require_matplotlib()
-    return pkgutil.resolve_name(f"{__name__}.{_FILES.get(name, name)}:{name.upper()}")
+    return pkgutil.resolve_name(f"{__name__}.{_DEFINITIONS[name]}")

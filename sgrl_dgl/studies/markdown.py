@@ -7,7 +7,8 @@ import numpy as np
 from sgrl_dgl.studies.results import Result
 from sgrl_dgl.text_tables import format_table
 
-HEADER = "graph", "", "width, epochs", "20% of labels"
+# The titles of the columns that most tables start with.
+LEADING_HEADER = "graph", "", "width, epochs", "20% of labels"
 
 
 def table(header: Sequence[object], rows: Sequence[Sequence[object]]) -> str:
@@ -26,7 +27,10 @@ def grouped(results: list[Result]) -> dict[str, dict[str, list[Result]]]:
 
 def percents(runs: list[Result], key: str) -> list[float]:
     """Return a score of every split of every run, in percent."""
-    return [100 * value for run in runs for value in run[key]]
+    values = []
+    for run in runs:
+        values += [100 * value for value in run[key]]
+    return values
 
 
 def mean(runs: list[Result], key: str) -> float:
@@ -40,18 +44,18 @@ def mean_and_deviation(runs: list[Result], key: str) -> str:
     return f"{np.mean(values):.2f} ± {np.std(values):.2f}"
 
 
-def shape(run: Result) -> str:
-    """Return the run's width and epochs, or an empty cell if it trained nothing."""
+def width_and_epochs(run: Result) -> str:
+    """Return the run's width and epochs, or an empty text if it trained nothing."""
     settings = run["settings"]
     if not settings:
         return ""
     return f"{settings['hidden_dim']}, {settings['epochs']}"
 
 
-def opening(runs: list[Result]) -> list[str]:
-    """Return the cells under HEADER, for the runs of one variant."""
+def leading_columns(runs: list[Result]) -> list[str]:
+    """Return the entries under LEADING_HEADER, for the runs of one variant."""
     accuracy = mean_and_deviation(runs, "accuracy_20")
-    return [runs[0]["dataset"], runs[0]["variant"], shape(runs[0]), accuracy]
+    return [runs[0]["dataset"], runs[0]["variant"], width_and_epochs(runs[0]), accuracy]
 
 
 def caption(results: list[Result]) -> str:

@@ -3,7 +3,6 @@
 import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor
-from typing import Any
 
 import numpy as np
 import torch
@@ -24,37 +23,45 @@ from sgrl_dgl.tasks.probe import l2_normalise
 from sgrl_dgl.training.settings import Options, Settings
 
 TIMED_EPOCHS = 5
+PAPER_TRAIN_FRACTION = 0.2
 
 
-def embeddings(cell: Cell, variant: dict[str, Any]) -> tuple[np.ndarray, Settings]:
-    """From a run like `train`'s, which goes on from its checkpoint."""
-    run = TrainingRun(cell.data, cell.chosen(variant), device=cell.device)
+def embeddings(cell: Cell, variant_options: Options) -> tuple[np.ndarray, Settings]:
+    """Train as `train` does, from any checkpoint. Return the embeddings and the settings."""
+    run = TrainingRun(cell.data, cell.training_options(variant_options), device=cell.device)
     run.execute(RunFolder(cell.work), resume=cell.work.exists())
     return np.load(cell.work / EMBEDDINGS["npy"]), run.settings
 
 
-def accuracy(cell: Cell, z: FeatureMatrix, percent: int = 20) -> list[float]:
-    """On splits that are the same for every variant of a data set and seed."""
-    labels = SplitProtocol(percent / 100, cell.options["splits"]).split(cell.data, cell.seed)
+def accuracy(
+    cell: Cell, z: FeatureMatrix, train_fraction: float = PAPER_TRAIN_FRACTION
+) -> list[float]:
+    """Return the probe's accuracy on each split. All variants of a seed get the same splits."""
+    labels = SplitProtocol(train_fraction, cell.options["splits"]).split(cell.data, cell.seed)
     return scores.probe_scores(l2_normalise(z[labels.nodes]), labels)["accuracy"]
 
 
 def all_scores(cell: Cell, z: FeatureMatrix) -> Result:
-    labels = SplitProtocol(0.2, cell.options["splits"]).split(cell.data, cell.seed)
-    found = scores.score(z[labels.nodes], labels, cell.seed)
-    accuracies = {"accuracy_10": accuracy(cell, z, 10), "accuracy_20": found["accuracy"]}
-    return accuracies | {name: found[name] for name in ("nmi", "homogeneity")}
+    """Return the accuracies with 10% and with 20% of the labels, and the scores of clustering."""
+    labels = SplitProtocol(PAPER_TRAIN_FRACTION, cell.options["splits"]).split(cell.data, cell.seed)
+    scores_at_20 = scores.score(z[labels.nodes], labels, cell.seed)
+    return {
+        "accuracy_10": accuracy(cell, z, 0.1),
+        "accuracy_20": scores_at_20["accuracy"],
+        "nmi": scores_at_20["nmi"],
+        "homogeneity": scores_at_20["homogeneity"],
+    }
 
 
 def cost(cell: Cell, settings: Settings) -> Result:
-    """Time and peak memory, from a few epochs in a process that has done nothing else."""
+    """Return the time and the peak memory of a few epochs, in a process that did nothing else."""
+    options = settings_in_use(settings)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(
-            _cost, settings_in_use(settings), cell.data.encode(), cell.device
-        ).result()
+        return pool.submit(_cost, options, cell.data.encode(), cell.device).result()
 
 
 def _cost(options: Options, data: GraphData, device_name: str) -> Result:
+    """Train for a few epochs and embed, in this process. Return the time and the peak memory."""
     device = choose_device(device_name)
     plan = pipeline.plan_training(data, options, device)
     model, trainer = pipeline.start_training(plan)
@@ -62,13 +69,18 @@ def _cost(options: Options, data: GraphData, device_name: str) -> Result:
     for _ in range(min(TIMED_EPOCHS, plan.settings.epochs)):
         start = time.perf_counter()
         for loss in trainer.train_step().values():
-            loss.item()  # Waits for a GPU.
+            loss.item()  # It waits for a GPU.
         seconds.append(time.perf_counter() - start)
     model.embed_to_memory(plan.graph)
-    on_gpu = device.type == "cuda"
+
+    peak_bytes: int | None
+    if device.type == "cuda":
+        peak_bytes = torch.cuda.max_memory_allocated(device)
+    else:
+        peak_bytes = memory.process_bytes()
     return {
         "start_seconds": trainer.seconds,
         "epoch_seconds": float(np.median(seconds)) if seconds else 0.0,
-        "peak_bytes": torch.cuda.max_memory_allocated(device) if on_gpu else memory.process_bytes(),
+        "peak_bytes": peak_bytes,
         "threads": torch.get_num_threads(),
     }

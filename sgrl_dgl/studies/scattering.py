@@ -2,7 +2,6 @@
 
 import math
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -18,6 +17,7 @@ from sgrl_dgl.methods.dgi import DGI
 from sgrl_dgl.methods.grace import GRACE, negative_term
 from sgrl_dgl.model import Model
 from sgrl_dgl.nn.seeding import seeded
+from sgrl_dgl.runs.manifest import Manifest
 from sgrl_dgl.runs.progress import resume, train_with_checkpoints
 from sgrl_dgl.runs.report import plots
 from sgrl_dgl.runs.resuming import require_same_settings
@@ -27,139 +27,208 @@ from sgrl_dgl.studies.study import CHECKPOINT, CURVE, Cell, Study
 from sgrl_dgl.training.checkpoint import read_checkpoint
 from sgrl_dgl.training.device_graph import DeviceGraph
 from sgrl_dgl.training.loop import Trainer
+from sgrl_dgl.training.settings import Options
 
-METHODS: dict[str, dict[str, Any]] = {
+METHODS: dict[str, Options] = {
     "SGRL": {"recipe": "paper"},
     "DGI": {"method": "dgi"},
     "GRACE": {"method": "grace"},
     "BGRL": {"method": "bgrl"},
     "BGRL without batch norm": {"method": "bgrl", "without": ["batch-norm"]},
 }
-POINTS, MAPPED = 12, 800  # Of a curve; of a map.
+CURVE_INTERVALS = 12  # A curve has a point at the start of training, and one after each of these.
+MAX_MAP_NODES = 800
 
-
-def lower_bound(u: Tensor, temperature: float) -> float:
-    """Of `negative_term`, by Jensen: mean_i u_i·c/t + ln m, with c the mean of i's m negatives."""
-    m = len(u) - 1
-    centres = (u.sum(0) - u) / m
-    return float((u * centres).sum(1).mean()) / temperature + math.log(m)
+# Measuring.
 
 
 def measure(cell: Cell) -> Result:
-    options = cell.chosen(METHODS[cell.variant])
+    """Train the cell's method. Return its accuracies, its curve and, for the first seed, maps."""
+    options = cell.training_options(METHODS[cell.variant])
     plan = pipeline.plan_training(cell.data, options, choose_device(cell.device))
-    graph, settings = plan.graph, plan.settings
+    graph = plan.graph
     model, trainer = pipeline.start_training(plan)
-    untrained = measures.accuracy(cell, model.embed_to_memory(graph))
+    untrained_accuracy = measures.accuracy(cell, model.embed_to_memory(graph))
     with trainer.report_divergence():
-        curve = _train_observed(model, trainer, graph, cell.work)
+        curve = _train_and_observe(model, trainer, graph, cell.work)
         z = model.embed_to_memory(graph)
     result: Result = {
-        "settings": recipes.settings_in_use(settings),
-        "untrained": untrained,
+        "settings": recipes.settings_in_use(plan.settings),
+        "untrained": untrained_accuracy,
         "curve": curve,
+        "accuracy_20": measures.accuracy(cell, z),
     }
-    result["accuracy_20"] = measures.accuracy(cell, z)
     if cell.seed == 0:
-        nodes = sample_indices(len(z), MAPPED)
-        result["map"] = _map(z[nodes], np.asarray(cell.data.labels)[nodes])
-        if isinstance(model.method, DGI):
-            with seeded(model.device, cell.seed), torch.no_grad():
-                corrupted = (
-                    model.method.online(*model.whole_batch(graph).shuffled_input()).cpu().numpy()
-                )
-            both = np.vstack([z[nodes[::2]], corrupted[nodes[::2]]])
-            result["corrupted_map"] = _map(both, np.repeat([0, 1], len(both) // 2))
-            result["corrupted_centre_distance"] = measure_spread(corrupted)["centre_distance"]
+        result |= _make_maps(cell, model, graph, z)
     return result
 
 
-def _train_observed(model: Model, trainer: Trainer, graph: DeviceGraph, work: Path) -> list[Result]:
-    """The spread at some epochs. It goes on from the checkpoint and the points in `work`."""
-    settings, checkpoint, points = model.settings, work / CHECKPOINT, work / CURVE
-    # Most of the change comes early.
-    observed = {round(settings.epochs * (i / POINTS) ** 2) for i in range(POINTS + 1)}
+def _train_and_observe(
+    model: Model, trainer: Trainer, graph: DeviceGraph, work: Path
+) -> list[Result]:
+    """Train, and return the curve: how the embeddings are spread at some epochs.
+
+    It goes on from any checkpoint and curve in the folder `work`.
+    """
+    settings = model.settings
+    # Most of the change comes early, so the points are closest there.
+    observed_epochs = {
+        round(settings.epochs * (i / CURVE_INTERVALS) ** 2) for i in range(CURVE_INTERVALS + 1)
+    }
     curve: list[Result] = []
 
     def observe() -> None:
-        if trainer.epoch in observed:
-            point = measure_spread(model.embed_to_memory(graph)) | _infonce(model, graph)
-            curve.append({"epoch": trainer.epoch, **point})
-            storage.write_record(points, {"settings": settings.state_dict(), "curve": curve})
+        if trainer.epoch in observed_epochs:
+            spread = measure_spread(model.embed_to_memory(graph))
+            curve.append({"epoch": trainer.epoch, **spread, **_infonce_terms(model, graph)})
+            Manifest(work / CURVE, {"settings": settings.state_dict(), "curve": curve}).write()
 
-    if state := read_checkpoint(checkpoint):
-        stored = storage.read_record(points)
-        with storage.corrupt_file_errors(points):
-            require_same_settings(
-                work, vars(compat.read_settings(stored["settings"])), vars(settings)
-            )
-            resume(trainer, state)
-            curve += [point for point in stored["curve"] if point["epoch"] <= trainer.epoch]
+    stopped_state = read_checkpoint(work / CHECKPOINT)
+    if stopped_state:
+        record = Manifest.read(work / CURVE).record
+        with storage.corrupt_file_errors(work / CURVE):
+            stored_settings = compat.read_settings(record["settings"])
+            require_same_settings(work, vars(stored_settings), vars(settings))
+            resume(trainer, stopped_state)
+            curve += [point for point in record["curve"] if point["epoch"] <= trainer.epoch]
     else:
         work.mkdir(parents=True, exist_ok=True)
         observe()
-    train_with_checkpoints(trainer, graph, checkpoint, observe=observe)
+    train_with_checkpoints(trainer, graph, work / CHECKPOINT, observe=observe)
     return curve
 
 
-def _infonce(model: Model, graph: DeviceGraph) -> dict[str, float]:
-    if not isinstance(method := model.method, GRACE):
+def _infonce_terms(model: Model, graph: DeviceGraph) -> dict[str, float]:
+    """Return InfoNCE's negative term and its lower bound for GRACE, and nothing for the others."""
+    method = model.method
+    if not isinstance(method, GRACE):
         return {}
     with seeded(model.device, model.settings.seed), torch.no_grad():
         u = method.project_both(model.whole_batch(graph))
-        negative = float(negative_term(u, method.temperature))
-        return {"negative_term": negative, "bound": lower_bound(u.double(), method.temperature)}
+        return {
+            "negative_term": float(negative_term(u, method.temperature)),
+            "bound": lower_bound(u.double(), method.temperature),
+        }
 
 
-def _map(z: np.ndarray, groups: np.ndarray) -> Result:
+def lower_bound(u: Tensor, temperature: float) -> float:
+    """Return Jensen's lower bound on `negative_term`.
+
+    It is mean_i u_i·c_i / t + ln m, where c_i is the mean of node i's m negatives.
+    """
+    num_negatives = len(u) - 1
+    centres = (u.sum(0) - u) / num_negatives
+    return float((u * centres).sum(1).mean()) / temperature + math.log(num_negatives)
+
+
+def _make_maps(cell: Cell, model: Model, graph: DeviceGraph, z: np.ndarray) -> Result:
+    """Return a map of some nodes by class and, for DGI, one of real and corrupted nodes."""
+    nodes = sample_indices(len(z), MAX_MAP_NODES)
+    maps: Result = {"map": _tsne_map(z[nodes], np.asarray(cell.data.labels)[nodes])}
+    if isinstance(model.method, DGI):
+        with seeded(model.device, cell.seed), torch.no_grad():
+            shuffled = model.whole_batch(graph).shuffled_input()
+            corrupted = model.method.online(*shuffled).cpu().numpy()
+        half = nodes[::2]
+        is_corrupted = np.repeat([0, 1], len(half))
+        maps["corrupted_map"] = _tsne_map(np.vstack([z[half], corrupted[half]]), is_corrupted)
+        maps["corrupted_centre_distance"] = measure_spread(corrupted)["centre_distance"]
+    return maps
+
+
+def _tsne_map(z: np.ndarray, groups: np.ndarray) -> Result:
     return {"points": tsne(z).astype(float).round(1).tolist(), "groups": groups.tolist()}
 
 
-def render(results: list[Result]) -> str:
-    def change(runs: list[Result], key: str) -> str:
-        ends = ([run["curve"][end] for run in runs] for end in (0, -1))
-        return " → ".join(f"{markdown.mean(points, key):.2f}" for points in ends)
+# The table.
 
-    rows, notes = [], [markdown.caption(results)]
+
+def make_table(results: list[Result]) -> str:
+    """Return the Markdown table of what training changes, with notes on DGI and GRACE."""
+    header = [*markdown.LEADING_HEADER, "untrained", "published", "centre distance", "uniformity"]
+    rows = []
+    notes = [markdown.caption(results)]
     for dataset, variants in markdown.grouped(results).items():
-        on = f"On {dataset},"
         for variant, runs in variants.items():
-            row = [*markdown.opening(runs), markdown.mean_and_deviation(runs, "untrained")]
-            spreads = change(runs, "centre_distance"), change(runs, "uniformity")
-            rows.append([*row, published.accuracy(variant, dataset), *spreads])
-            if distance := runs[0].get("corrupted_centre_distance"):
-                notes.append(f"{on} DGI's corrupted nodes end at centre distance {distance:.2f}.")
-            if "bound" in runs[0]["curve"][0]:
-                term, bound = change(runs, "negative_term"), change(runs, "bound")
-                notes.append(f"{on} InfoNCE's negative term is {term}, and its bound {bound}.")
-    header = [*markdown.HEADER, "untrained", "published", "centre distance", "uniformity"]
+            row = markdown.leading_columns(runs)
+            row.append(markdown.mean_and_deviation(runs, "untrained"))
+            row.append(published.accuracy(variant, dataset))
+            row.append(_start_and_end(runs, "centre_distance"))
+            row.append(_start_and_end(runs, "uniformity"))
+            rows.append(row)
+            notes += _method_notes(dataset, runs)
     return "\n".join([markdown.table(header, rows), "", *notes])
 
 
-def figure(results: list[Result]) -> Figure:
-    """Of the first run: for each data set, a row of curves above a row of maps."""
+def _method_notes(dataset: str, runs: list[Result]) -> list[str]:
+    """Return a sentence on each figure that only this method's runs have."""
+    notes = []
+    distance = runs[0].get("corrupted_centre_distance")
+    if distance:
+        notes.append(f"On {dataset}, DGI's corrupted nodes end at centre distance {distance:.2f}.")
+    if "bound" in runs[0]["curve"][0]:
+        term = _start_and_end(runs, "negative_term")
+        bound = _start_and_end(runs, "bound")
+        notes.append(f"On {dataset}, InfoNCE's negative term is {term}, and its bound {bound}.")
+    return notes
 
-    def line(run: Result, key: str) -> tuple[list[float], list[float]]:
-        epochs = max(1, run["settings"]["epochs"])
-        return [p["epoch"] / epochs for p in run["curve"]], [p[key] for p in run["curve"]]
 
+def _start_and_end(runs: list[Result], key: str) -> str:
+    """Return the runs' mean of a figure before and after training, as "0.10 → 0.90"."""
+    start = markdown.mean([run["curve"][0] for run in runs], key)
+    end = markdown.mean([run["curve"][-1] for run in runs], key)
+    return f"{start:.2f} → {end:.2f}"
+
+
+# The plot.
+
+
+def make_figure(results: list[Result]) -> Figure:
+    """Return a plot of the first runs: for each data set, a row of curves above a row of maps."""
     groups = markdown.grouped(results)
-    drawn, axes = plots.grid(2 * len(groups), len(METHODS), width=2.7)
-    for top, bottom, (dataset, variants) in zip(axes[::2], axes[1::2], groups.items(), strict=True):
-        runs, share = {variant: runs[0] for variant, runs in variants.items()}, "share of training"
-        for one, key in zip(top, ("centre_distance", "uniformity", "effective_rank"), strict=False):
-            lines = {variant: line(run, key) for variant, run in runs.items()}
-            plots.curves(one, f"{dataset}: {key.replace('_', ' ')}", share, lines)
-        top[2].legend(fontsize=7, frameon=False)
-        if grace := runs.get("GRACE"):
-            lines = {key.replace("_", " "): line(grace, key) for key in ("negative_term", "bound")}
-            plots.curves(top[3], "GRACE's InfoNCE", share, lines)
-            top[3].legend(fontsize=7, frameon=False)
-        if dgi := runs.get("DGI"):
-            plots.node_map(top[4], "DGI: real (blue), corrupted", **dgi["corrupted_map"])
-        for one, (variant, run) in zip(bottom, runs.items(), strict=False):
-            plots.node_map(one, variant, **run["map"])
-    return drawn
+    figure, panels = plots.grid(2 * len(groups), len(METHODS), width=2.7)
+    for number, (dataset, variants) in enumerate(groups.items()):
+        first_runs = {variant: runs[0] for variant, runs in variants.items()}
+        _draw_top_row(panels[2 * number], dataset, first_runs)
+        for panel, (variant, run) in zip(panels[2 * number + 1], first_runs.items(), strict=False):
+            plots.node_map(panel, variant, **run["map"])
+    return figure
 
 
-SCATTERING = Study("scattering", ("photo",), 1, tuple(METHODS), measure, render, figure)
+def _draw_top_row(panels: np.ndarray, dataset: str, runs: dict[str, Result]) -> None:
+    """Draw three measures of spread for all methods, then GRACE's InfoNCE, then DGI's map."""
+    *spread_panels, grace_panel, dgi_panel = panels
+    x_label = "share of training"
+    spread_keys = "centre_distance", "uniformity", "effective_rank"
+    for panel, key in zip(spread_panels, spread_keys, strict=False):
+        lines = {variant: _curve_line(run, key) for variant, run in runs.items()}
+        plots.curves(panel, f"{dataset}: {key.replace('_', ' ')}", x_label, lines)
+    spread_panels[-1].legend(fontsize=7, frameon=False)
+
+    if "GRACE" in runs:
+        lines = {
+            "negative term": _curve_line(runs["GRACE"], "negative_term"),
+            "bound": _curve_line(runs["GRACE"], "bound"),
+        }
+        plots.curves(grace_panel, "GRACE's InfoNCE", x_label, lines)
+        grace_panel.legend(fontsize=7, frameon=False)
+    if "DGI" in runs:
+        plots.node_map(dgi_panel, "DGI: real (blue), corrupted", **runs["DGI"]["corrupted_map"])
+
+
+def _curve_line(run: Result, key: str) -> tuple[list[float], list[float]]:
+    """Return the fraction of training at each point of the curve, and the figure there."""
+    epochs = max(1, run["settings"]["epochs"])
+    fractions = [point["epoch"] / epochs for point in run["curve"]]
+    return fractions, [point[key] for point in run["curve"]]
+
+
+SCATTERING = Study(
+    name="scattering",
+    default_datasets=("photo",),
+    default_num_seeds=1,
+    variants=tuple(METHODS),
+    measure=measure,
+    tables=make_table,
+    figure=make_figure,
+)

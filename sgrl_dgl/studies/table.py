@@ -1,6 +1,4 @@
-"""The paper's main table: accuracy and clustering, with what each costs."""
-
-from typing import Any
+"""The paper's main table: accuracy and clustering, with what each model costs."""
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -11,16 +9,20 @@ from sgrl_dgl.runs.report import plots
 from sgrl_dgl.studies import markdown, measures, published
 from sgrl_dgl.studies.results import Result
 from sgrl_dgl.studies.study import Cell, Study
+from sgrl_dgl.training.settings import Options
 
-RAW, UNTRAINED = "raw features", "untrained encoder"
-MODELS: dict[str, dict[str, Any]] = {
+RAW = "raw features"
+UNTRAINED = "untrained encoder"
+MODELS: dict[str, Options] = {
     "paper": {"recipe": "paper"},
     "fast": {"recipe": "fast"},
     UNTRAINED: {"recipe": "paper", "epochs": 0},
 }
+HEADER = "graph", "", "width, epochs", "10% of labels", "20%", "NMI", "homogeneity", "s", "peak GB"
 
 
 def measure(cell: Cell) -> Result:
+    """Return the scores of the cell's variant and, for a model's first seed, its cost."""
     result: Result = {"settings": None}
     if cell.variant == RAW:
         z = balanced_features(cell.data.features)
@@ -32,67 +34,99 @@ def measure(cell: Cell) -> Result:
     return result | measures.all_scores(cell, z)
 
 
-def _cost(run: Result) -> list[str]:
-    if "cost" not in run:
-        return ["", ""]
-    cost = run["cost"]
-    seconds = cost["start_seconds"] + run["settings"]["epochs"] * cost["epoch_seconds"]
-    return [f"{seconds:,.1f}", f"{cost['peak_bytes'] / 1e9:.2f}" if cost["peak_bytes"] else ""]
-
-
-def _gains(variants: dict[str, list[Result]]) -> list[str]:
-    """What training adds, split by split: the two cells of a seed share their start and splits."""
-    controls = {run["seed"]: run for run in variants.get(UNTRAINED, [])}
-    paired = [run for run in variants.get("paper", []) if run["seed"] in controls]
-    if not paired:
-        return []
-    before = [controls[run["seed"]] for run in paired]
-    differences = (
-        np.subtract(markdown.percents(paired, key), markdown.percents(before, key))
-        for key in ("accuracy_10", "accuracy_20")
-    )
-    return [f"{gain.mean():+.2f} ± {gain.std():.2f}" for gain in differences]
-
-
-def render(results: list[Result]) -> str:
-    rows, groups = [], markdown.grouped(results)
+def make_table(results: list[Result]) -> str:
+    """Return the Markdown table of the measured and the published figures."""
+    groups = markdown.grouped(results)
+    rows = []
     for dataset, variants in groups.items():
-        for variant, runs in variants.items():
-            accuracy = (markdown.mean_and_deviation(runs, f"accuracy_{p}") for p in (10, 20))
-            clusters = (markdown.mean(runs, key) for key in ("nmi", "homogeneity"))
-            scores = *accuracy, *map("{:.3f}".format, clusters)
-            rows.append([dataset, variant, markdown.shape(runs[0]), *scores, *_cost(runs[0])])
-        if gains := _gains(variants):
+        rows += [_variant_row(runs) for runs in variants.values()]
+        gains = _training_gains(variants)
+        if gains:
             rows.append([dataset, "paper minus untrained", "", *gains, "", "", "", ""])
         if dataset in published.DATASETS:
-            rows.append(_published(dataset, "published"))
-    absent = (name for name in published.DATASETS if name not in groups)
-    rows += [_published(name, "published; not measured here") for name in absent]
-    header = ["graph", "", "width, epochs", "10% of labels", "20%", "NMI", "homogeneity"]
-    header += ["s", "peak GB"]
+            rows.append(_published_row(dataset, "published"))
+    for dataset in published.DATASETS:
+        if dataset not in groups:
+            rows.append(_published_row(dataset, "published; not measured here"))
     timing = (
         "Seconds are the preprocessing, plus the epochs at the median time of "
         f"{measures.TIMED_EPOCHS} in a process of their own."
     )
-    return f"{markdown.table(header, rows)}\n\n{markdown.caption(results)}\n{timing}"
+    return f"{markdown.table(HEADER, rows)}\n\n{markdown.caption(results)}\n{timing}"
 
 
-def _published(dataset: str, name: str) -> list[str]:
-    clusters = (f"{score[dataset]:.3f}" for score in (published.NMI, published.HOMOGENEITY))
-    return [dataset, name, "", "", published.accuracy("paper", dataset), *clusters, "", ""]
+def _variant_row(runs: list[Result]) -> list[str]:
+    """Return the row for the runs of one variant on one data set."""
+    first = runs[0]
+    return [
+        first["dataset"],
+        first["variant"],
+        markdown.width_and_epochs(first),
+        markdown.mean_and_deviation(runs, "accuracy_10"),
+        markdown.mean_and_deviation(runs, "accuracy_20"),
+        f"{markdown.mean(runs, 'nmi'):.3f}",
+        f"{markdown.mean(runs, 'homogeneity'):.3f}",
+        *_cost_columns(first),
+    ]
 
 
-def figure(results: list[Result]) -> Figure:
+def _cost_columns(run: Result) -> list[str]:
+    """Return the seconds of a whole training, and its peak GB. What wasn't measured is empty."""
+    if "cost" not in run:
+        return ["", ""]
+    cost = run["cost"]
+    seconds = cost["start_seconds"] + run["settings"]["epochs"] * cost["epoch_seconds"]
+    gigabytes = ""
+    if cost["peak_bytes"]:
+        gigabytes = f"{cost['peak_bytes'] / 1e9:.2f}"
+    return [f"{seconds:,.1f}", gigabytes]
+
+
+def _training_gains(variants: dict[str, list[Result]]) -> list[str]:
+    """Return what training adds to each of the two accuracies, or nothing if no seed has both runs.
+
+    The two runs of a seed share their start and their splits, so they are compared split by split.
+    """
+    untrained_by_seed = {run["seed"]: run for run in variants.get(UNTRAINED, [])}
+    trained = [run for run in variants.get("paper", []) if run["seed"] in untrained_by_seed]
+    if not trained:
+        return []
+    untrained = [untrained_by_seed[run["seed"]] for run in trained]
+    columns = []
+    for key in "accuracy_10", "accuracy_20":
+        gains = np.subtract(markdown.percents(trained, key), markdown.percents(untrained, key))
+        columns.append(f"{gains.mean():+.2f} ± {gains.std():.2f}")
+    return columns
+
+
+def _published_row(dataset: str, title: str) -> list[str]:
+    """Return the row of the paper's own figures."""
+    accuracy = published.accuracy("paper", dataset)
+    nmi = f"{published.NMI[dataset]:.3f}"
+    homogeneity = f"{published.HOMOGENEITY[dataset]:.3f}"
+    return [dataset, title, "", "", accuracy, nmi, homogeneity, "", ""]
+
+
+def make_figure(results: list[Result]) -> Figure:
+    """Return a plot of the accuracies: a column for each data set, with 10% of labels above 20%."""
     groups = markdown.grouped(results)
-    drawn, axes = plots.grid(2, len(groups), height=1.9)
-    for column, (dataset, variants) in zip(axes.T, groups.items(), strict=True):
-        for one, percent in zip(column, (10, 20), strict=True):
+    figure, panels = plots.grid(2, len(groups), height=1.9)
+    for column, (dataset, variants) in zip(panels.T, groups.items(), strict=True):
+        for panel, percent in zip(column, (10, 20), strict=True):
             key = f"accuracy_{percent}"
             samples = {variant: markdown.percents(runs, key) for variant, runs in variants.items()}
             if percent == 20 and dataset in published.DATASETS:
                 samples["published"] = [published.ACCURACY["paper"][dataset]]
-            plots.dots(one, f"{dataset}, {percent}% of labels", samples)
-    return drawn
+            plots.dots(panel, f"{dataset}, {percent}% of labels", samples)
+    return figure
 
 
-TABLE = Study("table", published.MEASURED, 20, (*MODELS, RAW), measure, render, figure)
+TABLE = Study(
+    name="table",
+    default_datasets=published.MEASURED,
+    default_num_seeds=published.NUM_SEEDS,
+    variants=(*MODELS, RAW),
+    measure=measure,
+    tables=make_table,
+    figure=make_figure,
+)

@@ -1,7 +1,6 @@
 """The paper's recipe with one thing changed: its ablation, and its number of hops."""
 
 import functools
-from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -11,8 +10,9 @@ from sgrl_dgl.runs.report import plots
 from sgrl_dgl.studies import markdown, measures, published
 from sgrl_dgl.studies.results import Result
 from sgrl_dgl.studies.study import Cell, Study
+from sgrl_dgl.training.settings import Options
 
-ABLATIONS: dict[str, dict[str, Any]] = {
+ABLATIONS: dict[str, Options] = {
     "SGRL": {},
     "without TCM": {"without": ["tcm"]},
     "without EMA": {"without": ["ema"]},
@@ -20,10 +20,11 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "without RSM and TCM": {"without": ["rsm", "tcm"]},
     "untrained encoder": {"epochs": 0},
 }
-HOP_COUNTS: dict[str, dict[str, Any]] = {f"k = {k}": {"hops": k} for k in (0, 1, 3, 5, 7)}
+HOP_COUNTS: dict[str, Options] = {f"k = {hops}": {"hops": hops} for hops in (0, 1, 3, 5, 7)}
 
 
-def measure(variants: dict[str, dict[str, Any]], cell: Cell) -> Result:
+def measure(variants: dict[str, Options], cell: Cell) -> Result:
+    """Train the cell's variant, and return its accuracy and how its embeddings are spread."""
     z, settings = measures.embeddings(cell, {"recipe": "paper", **variants[cell.variant]})
     return {
         "settings": settings_in_use(settings),
@@ -32,30 +33,43 @@ def measure(variants: dict[str, dict[str, Any]], cell: Cell) -> Result:
     }
 
 
-def render(results: list[Result]) -> str:
+def make_table(results: list[Result]) -> str:
+    """Return the Markdown table, with a row for each variant on each data set."""
+    header = [*markdown.LEADING_HEADER, "published", "centre distance", "effective rank"]
     rows = []
     for dataset, variants in markdown.grouped(results).items():
         for variant, runs in variants.items():
-            row = [*markdown.opening(runs), published.accuracy(variant, dataset)]
-            distance, rank = (markdown.mean(runs, k) for k in ("centre_distance", "effective_rank"))
-            rows.append([*row, f"{distance:.3f}", f"{rank:.0f}"])
-    header = [*markdown.HEADER, "published", "centre distance", "effective rank"]
+            row = markdown.leading_columns(runs)
+            row.append(published.accuracy(variant, dataset))
+            row.append(f"{markdown.mean(runs, 'centre_distance'):.3f}")
+            row.append(f"{markdown.mean(runs, 'effective_rank'):.0f}")
+            rows.append(row)
     return f"{markdown.table(header, rows)}\n\n{markdown.caption(results)}"
 
 
-def figure(results: list[Result]) -> Figure:
+def make_figure(results: list[Result]) -> Figure:
+    """Return a plot of the variants' accuracies, with a panel for each data set."""
     groups = markdown.grouped(results)
-    drawn, axes = plots.grid(1, len(groups), width=4, height=2.2)
-    for one, (dataset, variants) in zip(axes.flat, groups.items(), strict=True):
-        samples = {v: markdown.percents(runs, "accuracy_20") for v, runs in variants.items()}
-        plots.dots(one, f"{dataset}, accuracy in %", samples)
-    return drawn
+    figure, panels = plots.grid(1, len(groups), width=4, height=2.2)
+    for panel, (dataset, variants) in zip(panels.flat, groups.items(), strict=True):
+        samples = {
+            variant: markdown.percents(runs, "accuracy_20") for variant, runs in variants.items()
+        }
+        plots.dots(panel, f"{dataset}, accuracy in %", samples)
+    return figure
 
 
-def _study(name: str, datasets: tuple[str, ...], variants: dict[str, dict[str, Any]]) -> Study:
-    measured = functools.partial(measure, variants)
-    return Study(name, datasets, 20, tuple(variants), measured, render, figure)
+def _make_study(name: str, datasets: tuple[str, ...], variants: dict[str, Options]) -> Study:
+    return Study(
+        name=name,
+        default_datasets=datasets,
+        default_num_seeds=published.NUM_SEEDS,
+        variants=tuple(variants),
+        measure=functools.partial(measure, variants),
+        tables=make_table,
+        figure=make_figure,
+    )
 
 
-ABLATION = _study("ablation", published.MEASURED, ABLATIONS)
-HOPS = _study("hops", ("photo",), HOP_COUNTS)
+ABLATION = _make_study("ablation", published.MEASURED, ABLATIONS)
+HOPS = _make_study("hops", ("photo",), HOP_COUNTS)

@@ -98,7 +98,7 @@ class LayerwiseInference:
 
     def _multiply(self, matrix: ScaledEdges, h: FeatureMatrix) -> Features:
         if not isinstance(h, np.ndarray):
-            return self._to_device(graphs.scaled(*matrix).astype(h.dtype) @ h)
+            return self._to_device(graphs.scale_rows_and_columns(*matrix).astype(h.dtype) @ h)
         sums = ops.propagate(ops.Adjacency.for_one_product(*matrix), torch.from_numpy(h))
         return Features(sums.to(self.graph.like), constant=True)
 
