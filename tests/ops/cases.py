@@ -10,6 +10,7 @@ from sgrl_dgl.ops.plan import PIECE_LENGTH
 from tests.support import dgl
 
 WIDTHS = [1, 7, 65, 1024]
+VALUES_PER_COMPARISON = 2**15
 
 
 def random_edges(n, m, seed=0):
@@ -84,4 +85,20 @@ def matrix(rows, width, seed=0):
 def assert_close(got, want, dtype):
     tolerance = 1e-11 if dtype == torch.float64 else 2e-5
     assert got.dtype == dtype
-    torch.testing.assert_close(got.double().cpu(), want, rtol=tolerance, atol=tolerance)
+    if not _is_close(got.cpu(), want, tolerance):  # This is slower, but says what differs.
+        torch.testing.assert_close(got.double().cpu(), want, rtol=tolerance, atol=tolerance)
+
+
+@torch.no_grad()
+def _is_close(got, want, tolerance):
+    """Compare as `torch.testing.assert_close` does, in pieces that stay in the CPU's cache."""
+    if got.shape != want.shape or want.dtype != torch.float64:
+        return False
+    got_pieces = got.flatten().split(VALUES_PER_COMPARISON)
+    want_pieces = want.flatten().split(VALUES_PER_COMPARISON)
+    for got_piece, want_piece in zip(got_pieces, want_pieces, strict=True):
+        # A NaN or an infinity in either makes this NaN or infinite.
+        errors = (got_piece - want_piece).abs_() / (1 + want_piece.abs())
+        if errors.numel() > 0 and not errors.max() <= tolerance:
+            return False
+    return True

@@ -1,5 +1,6 @@
 """Values and gradients of every backend, against the dense float64 equations."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -17,47 +18,73 @@ from tests.ops.cases import GRAPHS, WIDTHS, assert_close, dense_loss, dense_tcm,
 DTYPES = [torch.float32, torch.float64]
 
 
+@functools.lru_cache(maxsize=1)
+def mixing_weights(shape):
+    return matrix(*shape, seed=9)
+
+
 def results(op, inputs):
     """The op's two outputs, and the gradients of a fixed mix of them."""
     inputs = [x.detach().requires_grad_() for x in inputs]
     out, loss = op(*inputs)
     # Scaled so that the loss's gradient is of order one, like the other's.
-    mix = (out * matrix(*out.shape, seed=9).to(out)).sum() + len(inputs[-1]) * loss
+    mix = (out * mixing_weights(out.shape).to(out)).sum() + len(inputs[-1]) * loss
     return [out.detach(), loss.detach(), *torch.autograd.grad(mix, inputs)]
 
 
-def check(adj, matrices, inputs, dtype, device, layout=lambda x: x):
+def dense_results(matrices, inputs):
     def dense(h, target=None):
         out = dense_tcm(matrices, h)
         return out, dense_loss(out if target is None else target)
 
+    return results(dense, inputs)
+
+
+def check(adj, hops, inputs, wanted, dtype, device, layout=lambda x: x):
     def fused(h, target=None):
-        return ops.tcm_scatter(adj, h, target, hops=len(matrices))
+        return ops.tcm_scatter(adj, h, target, hops=hops)
 
     def apart(h, target=None):
-        out = ops.tcm(adj, h, hops=len(matrices))
+        out = ops.tcm(adj, h, hops=hops)
         return out, ops.scattering_loss(out if target is None else target)
 
-    wanted = results(dense, inputs)
     for op in (fused, apart):
-        found = results(op, [layout(x.to(device, dtype)) for x in inputs])
+        found = results(op, [layout(x.to(device, dtype, copy=True)) for x in inputs])
         for got, want in zip(found, wanted, strict=True):
             assert_close(got, want, dtype)
 
 
 def check_graph(graph, inputs, hops, dtype, device, **options):
     adj = ops.Adjacency.from_graph(cases.dgl_graph(*graph)).to(device)
-    check(adj, [cases.dense_a_hat(*graph)] * hops, inputs, dtype, device, **options)
+    wanted = dense_results([cases.dense_a_hat(*graph)] * hops, inputs)
+    check(adj, hops, inputs, wanted, dtype, device, **options)
+
+
+@pytest.fixture(scope="module")
+def named_case():
+    """Make a named graph's inputs and dense results once, for all backends and dtypes."""
+
+    @functools.cache
+    def make(name, width, hops, with_target):
+        n = GRAPHS[name][0]
+        inputs = [matrix(n, width)]
+        if with_target:
+            inputs.append(matrix(n + 3, width, 1))
+        return inputs, dense_results([cases.dense_a_hat(*GRAPHS[name])] * hops, inputs)
+
+    return make
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("width", WIDTHS)
 @pytest.mark.parametrize("name", GRAPHS)
-def test_named_graphs(device, name, width, dtype):
-    n = GRAPHS[name][0]
-    check_graph(GRAPHS[name], [matrix(n, width), matrix(n + 3, width, 1)], 1, dtype, device)
+def test_named_graphs(device, named_case, name, width, dtype):
+    adj = ops.Adjacency.from_graph(cases.dgl_graph(*GRAPHS[name])).to(device)
+    inputs, wanted = named_case(name, width, hops=1, with_target=True)
+    check(adj, 1, inputs, wanted, dtype, device)
     if width > 1 or dtype == torch.float64:  # Else Â h + h can be near 0, where 1/|h| is wild.
-        check_graph(GRAPHS[name], [matrix(n, width)], 2, dtype, device)
+        inputs, wanted = named_case(name, width, hops=2, with_target=False)
+        check(adj, 2, inputs, wanted, dtype, device)
 
 
 @settings(max_examples=40)
@@ -132,7 +159,8 @@ def test_rectangular_and_directed_blocks(device, sizes):
     ]
     adj = [ops.Adjacency(block).to(device) for block in blocks]
     dense = [torch.from_numpy(block.toarray()) for block in blocks]
-    check(adj, dense, [matrix(sizes[0], 65), matrix(5, 65, 1)], torch.float64, device)
+    inputs = [matrix(sizes[0], 65), matrix(5, 65, 1)]
+    check(adj, len(blocks), inputs, dense_results(dense, inputs), torch.float64, device)
 
 
 def test_more_rows_than_one_grid(device):
@@ -174,16 +202,17 @@ def test_bits_do_not_depend_on_threads(cpu_backend, threads, with_target):
         assert all(torch.equal(a, b) for a, b in zip(runs[0], run, strict=True))
 
 
-def test_matrices_large_enough_to_be_streamed(cpu_backend):
+@pytest.fixture(scope="module")
+def large_case():
     n = 6400
     a_hat = graphs.normalised(graphs.undirected(n, *np.array(cases.random_edges(n, 9000)).T))
-    check(
-        ops.Adjacency(a_hat),
-        [reference.csr_tensor(a_hat, torch.float64)],
-        [matrix(n, 1024), matrix(n, 1024, 1)],
-        torch.float32,
-        "cpu",
-    )
+    inputs = [matrix(n, 1024), matrix(n, 1024, 1)]
+    return a_hat, inputs, dense_results([reference.csr_tensor(a_hat, torch.float64)], inputs)
+
+
+def test_matrices_large_enough_to_be_streamed(cpu_backend, large_case):
+    a_hat, inputs, wanted = large_case
+    check(ops.Adjacency(a_hat), 1, inputs, wanted, torch.float32, "cpu")
 
 
 def test_outputs_are_ordinary_tensors(cpu_backend):
