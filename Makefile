@@ -6,6 +6,9 @@ INSTALLED := .venv/installed
 NATIVE_SOURCES := $(shell find csrc -type f)
 CXX_SOURCES := $(shell find csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 
+# Without cached bytecode, each interpreter that a test starts would compile torch anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 # A worker for each core, and so one thread for each worker. Idle threads must sleep, not spin.
 PARALLEL_PYTEST := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE \
 	$(BIN)/python -m pytest --numprocesses logical --maxprocesses 8
