@@ -1,5 +1,6 @@
 import contextlib
 import functools
+import gc
 import os
 from pathlib import Path
 
@@ -7,9 +8,13 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from sgrl_dgl.data import demo
+from sgrl_dgl.evaluation import boosting
 from sgrl_dgl.ops import backend as backends
 from sgrl_dgl.ops import dense, registered
+from sgrl_dgl.tasks import probe
 from tests.native.server import BUILDS, Server
+from tests.ranks.jobs import FEW_BOOSTING_ROUNDS
 
 settings.register_profile(
     "seeded",
@@ -25,11 +30,70 @@ SERVED = [
     pytest.param(name, marks=[pytest.mark.slow, pytest.mark.xdist_group(name)]) for name in BUILDS
 ]
 
+FILES_THAT_START_PROCESSES = (
+    "tests/commands/test_embed.py",
+    "tests/commands/test_study.py",
+    "tests/commands/test_train.py",
+    "tests/ranks/test_same_results.py",
+    "tests/ranks/test_torchrun.py",
+)
+
 
 def pytest_itemcollected(item):
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
     if "real_data" in item.fixturenames or parameters.get("compiler") == "inductor":
         item.add_marker(pytest.mark.slow)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the garbage collector from looking through the imported modules, now or later."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def pytest_collection_modifyitems(items):
+    """Put the tests that start processes first.
+
+    They are long, so none should be left for the end. And one worker then takes them all, so only
+    that one starts the server of `tests/processes.py`.
+    """
+    items.sort(key=lambda item: not item.nodeid.startswith(FILES_THAT_START_PROCESSES))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def short_boosting():
+    """Cut the boosting control short, as it takes most of a small run. Yield its real rounds."""
+    real_rounds = boosting.MAX_ROUNDS
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(boosting, "MAX_ROUNDS", FEW_BOOSTING_ROUNDS)
+        yield real_rounds
+
+
+@pytest.fixture
+def full_boosting(short_boosting, monkeypatch):
+    """Give the boosting control all its rounds, for tests of how good its scores are."""
+    monkeypatch.setattr(boosting, "MAX_ROUNDS", short_boosting)
+
+
+@pytest.fixture
+def short_probe(monkeypatch):
+    """Let the linear probe try only its first values of C, for tests that are not about it.
+
+    Where the classes lie well apart, it otherwise goes on through values that are slow to fit.
+    """
+    monkeypatch.setattr(probe, "ALL_POWERS", probe.FIRST_POWERS)
+
+
+@pytest.fixture
+def small_demo(monkeypatch):
+    """Make the demo graph smaller, in this process only."""
+    monkeypatch.setattr(demo, "NODES", 400)
+    monkeypatch.setattr(demo, "WORDS", 400)
 
 
 @pytest.fixture(params=backends.cpu_backends())

@@ -16,6 +16,10 @@ import time
 PRELOADED = [
     "sgrl_dgl.commands.job",
     "sgrl_dgl.commands.training",
+    "sgrl_dgl.methods.bgrl",
+    "sgrl_dgl.methods.dgi",
+    "sgrl_dgl.methods.fast",
+    "sgrl_dgl.methods.grace",
     "sgrl_dgl.runs.embedding",
     "sgrl_dgl.runs.report.page",
     "dgl",
@@ -26,8 +30,8 @@ PRELOADED = [
 ]
 TIMEOUT_SECONDS = 200
 
-_context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(PRELOADED)
+CONTEXT = multiprocessing.get_context("forkserver")
+CONTEXT.set_forkserver_preload(PRELOADED)
 
 
 @contextlib.contextmanager
@@ -42,7 +46,7 @@ def start(module, flags, stdout, stderr, folder=".", variables=None, prepare=Non
     environment = dict(os.environ) | (variables or {})
     words = [str(flag) for flag in flags]
     arguments = (module, words, stdout, stderr, folder, environment, prepare)
-    process = _context.Process(target=_run_module, args=arguments)
+    process = CONTEXT.Process(target=_run_module, args=arguments)
     process.start()
     try:
         yield process

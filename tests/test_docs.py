@@ -1,5 +1,6 @@
 """The manual's examples run, and its tables are those of the recorded results."""
 
+import dataclasses
 import importlib
 import re
 import shlex
@@ -12,7 +13,16 @@ import torch
 
 from benchmarks import report
 from sgrl_dgl import SGRL
+from sgrl_dgl.methods import fast
 from tests.support import ROOT, needs_dgl, small_graph
+
+
+@pytest.fixture
+def small_defaults(monkeypatch):
+    """Give the default recipe fewer steps and a smaller width."""
+    defaults = dataclasses.replace(fast.FastSGRL.DEFAULTS, epochs=20, hidden_dim=128)
+    monkeypatch.setattr(fast.FastSGRL, "DEFAULTS", defaults)
+    monkeypatch.setattr(fast, "MIN_STEPS", defaults.epochs)
 
 
 def blocks(page, language):
@@ -29,6 +39,7 @@ def run_python(page):
     return names
 
 
+@pytest.mark.usefixtures("small_defaults")
 def test_readme(capsys):
     assert run_python("README.md")["z"].shape[0] == 2000
     assert "accuracy" in capsys.readouterr().out
@@ -49,6 +60,7 @@ def write_ratings_and_people(data):
     pd.DataFrame(people).to_csv("people.csv", index_label="id")
 
 
+@pytest.mark.usefixtures("small_defaults", "short_probe")
 def test_guide(tmp_path, monkeypatch, capsys):
     """On generated graphs, in the layouts that it names."""
     monkeypatch.chdir(tmp_path)
@@ -87,6 +99,7 @@ def test_api():
 
 
 @needs_dgl
+@pytest.mark.usefixtures("small_demo")
 def test_extending(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = run_python("docs/extending.md")

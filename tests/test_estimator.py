@@ -21,11 +21,12 @@ def quick(**settings):
     return SGRL(**{"recipe": "paper", "hidden_dim": 16, "epochs": 5} | settings)
 
 
+@pytest.mark.usefixtures("small_demo")
 def test_training_beats_the_untrained_encoder_by_five_points():
     demo = load_dataset("demo")
     trained, untrained = (
         evaluate(quick(hidden_dim=256, epochs=epochs).fit_transform(demo), demo.labels, splits=3)
-        for epochs in (200, 0)
+        for epochs in (100, 0)
     )
     assert trained.accuracy > untrained.accuracy + 0.05
 

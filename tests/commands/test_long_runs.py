@@ -14,6 +14,8 @@ from tests.support import small_graph
 
 FLAGS = ["--hidden-dim", "64", "--epochs", "3"]
 
+pytestmark = pytest.mark.usefixtures("small_demo")
+
 
 def test_a_graph_that_does_not_fit_goes_in_batches(monkeypatch):
     data, model = small_graph(60_000), SGRL(hidden_dim=128, epochs=1)

@@ -1,6 +1,7 @@
 import functools
 import json
 import math
+import multiprocessing
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from sgrl_dgl.studies import measures, scattering
 from sgrl_dgl.studies.scattering import lower_bound
 from sgrl_dgl.studies.study import Cell
 from sgrl_dgl.studies.table import TABLE
+from tests import processes
 from tests.support import small_graph
 
 DATA = small_graph(150, density=0.1)
@@ -49,6 +51,7 @@ def test_table(run, tmp_path, monkeypatch):
         return measures._cost(settings_in_use(settings), DATA, "cpu")
 
     in_new_process = measures.cost
+    monkeypatch.setattr(multiprocessing, "get_context", lambda method: processes.CONTEXT)
     monkeypatch.setattr(measures, "cost", cost)
     cells = run("table")
     assert cells["paper"]["accuracy_20"] == accuracies()
@@ -107,6 +110,7 @@ def test_a_damaged_result_file_is_refused_and_kept(run, tmp_path, capsys, damage
     assert json.loads((tmp_path / "table.json").read_text()) == stored
 
 
+@pytest.mark.usefixtures("short_probe")
 def test_ablation(run):
     cells = run("ablation")
     assert cells["without EMA"]["accuracy_20"] == accuracies(momentum=1)
@@ -115,6 +119,7 @@ def test_ablation(run):
     assert np.mean(cells["SGRL"]["accuracy_20"]) > np.mean(cells["without TCM"]["accuracy_20"])
 
 
+@pytest.mark.usefixtures("short_probe")
 def test_hops_resumes_within_a_run_and_adds_runs(run, tmp_path, monkeypatch, capsys):
     def stop_at_three_hops(trainer, path):
         save(trainer, path)
@@ -137,6 +142,7 @@ def test_hops_resumes_within_a_run_and_adds_runs(run, tmp_path, monkeypatch, cap
     assert not (tmp_path / "hops.work").exists()
 
 
+@pytest.mark.usefixtures("short_probe")
 def test_scattering(run):
     cells = run("scattering")
     assert cells["SGRL"]["accuracy_20"] == accuracies()  # Watching it changes nothing.

@@ -30,6 +30,8 @@ FILES = [
     "stamp.json",
 ]
 
+pytestmark = pytest.mark.usefixtures("short_probe")
+
 
 def main(out, *flags):
     return train.main([*SMALL, "--epochs", "3", "--splits", "2", "--out", str(out), *flags])
@@ -68,6 +70,7 @@ def test_each_run_gets_a_new_folder(tmp_path, monkeypatch):
     assert len(list(tmp_path.glob("runs/demo-*/metrics.json"))) == 2
 
 
+@pytest.mark.usefixtures("small_demo")
 def test_a_finished_run_is_only_replaced_by_a_finished_run(tmp_path, capsys):
     assert main(tmp_path) == 0
     before = contents(tmp_path)

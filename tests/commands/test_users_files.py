@@ -21,6 +21,8 @@ SMALL = ["--hidden-dim", "4", "--epochs", "2"]
 TRAIN = [*GRAPH, *SMALL, "--labels", "labels.csv", "--splits", "1", "--train-fraction", "0.5"]
 IDS = [f"n{i}" for i in range(12)]
 
+pytestmark = pytest.mark.usefixtures("short_probe")
+
 
 def write_labels(labels="aabbaabbaabb"):
     pd.DataFrame({"id": IDS, "label": list(labels)}).to_csv("labels.csv", index=False)

@@ -1,6 +1,14 @@
 import pytest
 
+from sgrl_dgl import memory
 from tests.support import load_and_encode
+
+
+@pytest.fixture(autouse=True)
+def measure_memory_once(monkeypatch):
+    """Ask the system for its free memory once a test, and not for each of thousands of files."""
+    available = memory.available_bytes()
+    monkeypatch.setattr(memory, "available_bytes", lambda: available)
 
 
 @pytest.fixture

@@ -166,9 +166,16 @@ CELLS = {
     "day": st.one_of(st.none(), st.dates(pd.Timestamp("1990").date(), pd.Timestamp("2030").date())),
     "vector": st.one_of(st.none(), st.lists(st.floats(-9, 9), min_size=2, max_size=2)),
 }
-TABLES = st.lists(st.fixed_dictionaries(CELLS), min_size=N, max_size=N).map(
-    lambda rows: pd.DataFrame(rows, IDS).assign(steady=np.arange(N) / 7)
-)
+ROWS = st.fixed_dictionaries(CELLS)
+
+
+def table_of(rows):
+    """Return a table with a row for each node, which repeats `rows` if they are too few."""
+    return pd.DataFrame((rows * N)[:N], IDS).assign(steady=np.arange(N) / 7)
+
+
+TABLES = st.lists(ROWS, min_size=N, max_size=N).map(table_of)
+REPETITIVE_TABLES = st.lists(ROWS, min_size=1, max_size=12).map(table_of)  # Quicker to draw.
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -185,7 +192,9 @@ def test_fit_transform_equals_transform(tmp_path, table, recipe, through_a_file)
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @settings(max_examples=40)
-@given(TABLES, TABLES, st.lists(st.integers(0, N - 1), min_size=1, max_size=5, unique=True))
+@given(
+    TABLES, REPETITIVE_TABLES, st.lists(st.integers(0, N - 1), min_size=1, max_size=5, unique=True)
+)
 def test_a_nodes_encoding_does_not_depend_on_the_other_rows(table, other, rows):
     def by_the_model(frame):
         return to_dense(as_graph_data(EDGES, frame).encode(encoder).features)[rows]

@@ -132,6 +132,7 @@ def test_a_half_empty_column_is_filled_alike_in_fit_and_in_transform():
         )
 
 
+@pytest.mark.usefixtures("short_probe")
 def test_without_features_many_small_components_do_not_crowd_out_the_rest(tmp_path):
     graph = nx.stochastic_block_model([150] * 4, 0.005 + 0.06 * np.eye(4), seed=0)
     graph.add_edges_from((600 + 2 * i, 601 + 2 * i) for i in range(300))

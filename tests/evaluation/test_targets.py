@@ -124,6 +124,7 @@ def test_the_boosting_table_has_own_columns_means_and_degrees():
     ("task", "column", "score"),
     [("regression", "size", "r2"), ("multilabel", "tags", "micro_f1"), (None, "big", "auc")],
 )
+@pytest.mark.usefixtures("full_boosting", "short_probe")
 def test_a_task_from_files_to_embed_and_the_report(tmp_path, capsys, task, column, score):
     data = small_graph(240)
     ids, size = np.array(data.node_ids), data.labels + RNG.normal(0, 0.2, 240)

@@ -11,12 +11,15 @@ import pandas as pd
 import torch
 
 from sgrl_dgl import disk, storage
+from sgrl_dgl.evaluation import boosting
 from sgrl_dgl.io import chunks
 from sgrl_dgl.runs import node_tables
+from sgrl_dgl.tasks import probe
 from tests import processes
 
 LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
 SECONDS_TO_FOLLOW_RANK_0 = 20
+FEW_BOOSTING_ROUNDS = 6  # Here and in the `short_boosting` fixture, so that their scores agree.
 
 
 def free_port():
@@ -26,13 +29,15 @@ def free_port():
 
 def _prepare_rank():
     torch.set_num_threads(1)
+    boosting.MAX_ROUNDS = FEW_BOOSTING_ROUNDS
     # Every collective of torch's that takes Python objects pickles them here.
     torch.distributed.distributed_c10d._object_to_tensor = None
 
 
 def _prepare_rank_with_small_chunks():
-    """Make a small graph take several chunks of each kind."""
+    """Make a small graph take several chunks of each kind, and shorten the probe's search."""
     _prepare_rank()
+    probe.ALL_POWERS = probe.FIRST_POWERS
     disk.CHUNK_BYTES = 2**13
     storage.CHUNK_BYTES = 2**13
     chunks.VALUES_PER_CHUNK = 500

@@ -21,6 +21,8 @@ PARQUET = "--edges edges --features features --labels named.csv"
 CSV = "--edges edges.csv --features features.csv --labels named.csv"
 SMALL = "--hidden-dim 160 --epochs 3 --splits 1"
 
+pytestmark = pytest.mark.usefixtures("short_probe")  # As in the ranks.
+
 
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):

@@ -11,10 +11,10 @@ import numpy as np
 import psutil
 import torch
 
-from sgrl_dgl import SGRL, load_dataset
+from sgrl_dgl import SGRL, load_graph
 from sgrl_dgl.distributed import SINGLE_PROCESS
 from sgrl_dgl.runs.folder import RunFolder
-from tests.ranks.jobs import LOOPBACK, free_port, run_module
+from tests.ranks.jobs import LOOPBACK, free_port, run_module, write_graph
 from tests.support import ROOT
 from tests.training.batches import first_step, first_step_in_threads
 
@@ -53,11 +53,16 @@ def test_two_ranks_train_the_default_recipe(tmp_path):
 
 
 def test_a_killed_rank_ends_the_job_and_resume_finishes_it(tmp_path):
-    settings = {"hidden_dim": 8, "epochs": 25, "batch_size": 301, "fanout": -1}
+    write_graph(tmp_path)
+    edges = tmp_path / "edges.npy"
+    features = tmp_path / "features.npy"
+    out = tmp_path / "run"
+    settings = {"hidden_dim": 8, "epochs": 25, "batch_size": 101, "fanout": -1}
     flags = [part for k, v in settings.items() for part in (f"--{k.replace('_', '-')}", v)]
-    flags += ["--recipe", "paper", "--device", "cpu", "--no-eval", "--out", tmp_path]
+    flags += ["--edges", edges, "--features", features]
+    flags += ["--recipe", "paper", "--device", "cpu", "--no-eval", "--out", out]
     with torchrun("sgrl_dgl.train", *flags, "--checkpoint-seconds", 0) as job:
-        while not RunFolder(tmp_path).has_progress():
+        while not RunFolder(out).has_progress():
             assert job.poll() is None, job.communicate()[0]
             time.sleep(0.02)
         ranks = psutil.Process(job.pid).children()
@@ -65,11 +70,11 @@ def test_a_killed_rank_ends_the_job_and_resume_finishes_it(tmp_path):
         printed = job.communicate(timeout=120)[0]
     assert job.returncode != 0
     assert "lost contact" in printed
-    assert not (tmp_path / "metrics.json").exists()
+    assert not (out / "metrics.json").exists()
 
     printed = run_module(2, "sgrl_dgl.train", [*flags, "--resume"])
     assert printed.count("resuming after epoch") == printed.count("trained 25 epochs") == 1
-    assert json.loads((tmp_path / "metrics.json").read_text())["ranks"] == 2
-    alone = SGRL("paper", device="cpu", **settings).fit_transform(load_dataset("demo"))
-    z = np.load(tmp_path / "embeddings.npy")
+    assert json.loads((out / "metrics.json").read_text())["ranks"] == 2
+    alone = SGRL("paper", device="cpu", **settings).fit_transform(load_graph(edges, features))
+    z = np.load(out / "embeddings.npy")
     assert np.linalg.norm(z - alone) < 0.01 * np.linalg.norm(alone)

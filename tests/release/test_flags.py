@@ -161,6 +161,7 @@ def test_a_signal_gives_its_status_and_leaves_a_checkpoint(tmp_path, number, exp
     assert {"weights", "adam"} <= {name.partition(".")[0] for name in arrays}
 
 
+@pytest.mark.usefixtures("short_probe")
 def test_the_defaults_of_train(tmp_path):
     run("train", *few_labels(), "--hidden-dim", 4, "--epochs", 1)
     (out,) = (tmp_path / "runs").iterdir()

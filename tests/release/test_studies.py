@@ -46,6 +46,7 @@ STUDIES = {
 
 
 @pytest.mark.parametrize("name", STUDIES)
+@pytest.mark.usefixtures("small_demo")
 def test_a_study_with_its_default_runs_keeps_its_lines(tmp_path, name):
     runs, variants, measured = STUDIES[name]
     lines = [

@@ -52,13 +52,15 @@ FEATURES = {
 
 @pytest.mark.parametrize("edges", [0, 1500])
 @pytest.mark.parametrize("name", FEATURES)
+@pytest.mark.usefixtures("short_probe")
 def test_the_features_that_users_bring(name, edges):
-    assert accuracy(graph(edges), FEATURES[name]) > (0.95 if edges else 0.8)
+    assert accuracy(graph(edges), FEATURES[name], epochs=25) > (0.95 if edges else 0.8)
 
 
+@pytest.mark.usefixtures("short_probe")
 def test_nodes_without_features_take_their_neighbours():
     bare = np.arange(N) % 5 == 0
-    z = SGRL().fit_transform(graph(), COUNTS * ~bare[:, None])
+    z = SGRL(hidden_dim=256, epochs=25).fit_transform(graph(), COUNTS * ~bare[:, None])
     assert evaluate(z, Y, splits=[(~bare, bare)]).accuracy > 0.9
 
 
@@ -71,6 +73,7 @@ def test_any_width_is_filled(width, x):
 
 
 @pytest.mark.parametrize("kept", ["neighbourhood", "own", "position"])
+@pytest.mark.usefixtures("short_probe")
 def test_each_view_alone_finds_the_classes(kept):
     without = {"neighbourhood", "own", "position", "role"} - {kept}
     assert accuracy(graph(), COUNTS, without=without, hidden_dim=64, epochs=30) > 0.9
@@ -167,16 +170,17 @@ def test_more_epochs_do_no_harm():
 def test_it_is_still_sgrl(monkeypatch):
     calls, fused = [], registered.tcm_scatter
     monkeypatch.setattr(registered, "tcm_scatter", lambda *a: calls.append(1) or fused(*a))
-    history = SGRL(epochs=40).fit(DATA).history_
+    history = SGRL(hidden_dim=192, epochs=40).fit(DATA).history_
     assert len(calls) == 2 * 40
     for loss in "attraction", "uniformity":
         assert history[-1][loss] < history[0][loss]
-    unscattered = SGRL(epochs=40, without="rsm").fit(DATA).history_
+    unscattered = SGRL(hidden_dim=192, epochs=40, without="rsm").fit(DATA).history_
     for loss in "scattering", "uniformity":
         assert history[-1][loss] < unscattered[-1][loss]
 
 
 @pytest.mark.parametrize("settings", [{}, {"encoder": "sage", "layers": 2}], ids=str)
+@pytest.mark.usefixtures("short_probe")
 def test_a_saved_model_embeds_unseen_nodes(tmp_path, settings):
     model, new = SGRL(epochs=10, **settings), small_graph(seed=1)
     z = model.fit_transform(DATA)
