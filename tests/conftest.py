@@ -90,10 +90,12 @@ def short_probe(monkeypatch):
 
 
 @pytest.fixture
-def small_demo(monkeypatch):
+def small_demo():
     """Make the demo graph smaller, in this process only."""
-    monkeypatch.setattr(demo, "NODES", 400)
-    monkeypatch.setattr(demo, "WORDS", 400)
+    with pytest.MonkeyPatch.context() as patch:  # A test may undo its own `monkeypatch`.
+        patch.setattr(demo, "NODES", 400)
+        patch.setattr(demo, "WORDS", 400)
+        yield
 
 
 @pytest.fixture(params=backends.cpu_backends())
