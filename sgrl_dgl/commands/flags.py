@@ -20,7 +20,8 @@ COLUMN_FLAGS = {
 }
 # The flags that go with --edges, and that `load_graph` has an argument for.
 FILE_FLAGS = (
-    "features", "labels", "ids", "kinds", "use_columns", "drop_columns", "task", *COLUMN_FLAGS,
+    "features", "labels", "ids", "kinds", "use_columns", "drop_columns", "task", "date_order",
+    *COLUMN_FLAGS,
 )  # fmt: skip
 INPUT_PATH_FLAGS = "edges", "graph", "features", "labels", "ids", "split_file", "names", "model"
 # The flags that say which data to use, unlike those that say how.
@@ -139,6 +140,9 @@ def add_input_flags(parser: argparse.ArgumentParser, required: bool = False) -> 
         columns.add_argument(
             flag, nargs="+", action="extend", metavar="C", help=f"make features of {which}"
         )
+    columns.add_argument(
+        "--date-order", choices=("dmy", "mdy"), help="whether 01/02/2024 starts with day or month"
+    )
     add_text_flags(columns)
 
 

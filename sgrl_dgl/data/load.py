@@ -50,6 +50,7 @@ def load_graph(
     drop_columns: Sequence[str | int] | None = None,
     task: str | None = None,
     time_column: ColumnChoice = None,
+    date_order: str | None = None,
 ) -> GraphData:
     """Read a graph with its features and labels, from files or from pandas' objects.
 
@@ -92,6 +93,8 @@ def load_graph(
         Whether a label is a class (the default), a number or several tags.
     time_column : str or int, optional
         The column of the edges' times. `evaluate_links` then holds out the latest edges.
+    date_order : {"dmy", "mdy"}, optional
+        Whether 01/02/2024 has its day or its month first. It is needed if no date shows that.
 
     Returns
     -------

@@ -14,6 +14,7 @@ from sgrl_dgl.data.labels import find_label_columns, read_labels
 from sgrl_dgl.data.sources import NodeData, NodeSource, Source, Sources, is_path, path_of
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.io import arrays, formats, json_lists, names, nodes
+from sgrl_dgl.io.edge_list import Edges
 from sgrl_dgl.io.edges import ColumnChoice
 from sgrl_dgl.io.files import corrupt_file_errors, read_file
 from sgrl_dgl.io.header import with_header
@@ -177,7 +178,7 @@ class NodeSources:
             return contents.nodes
         if isinstance(contents, Table):
             return contents
-        if role == "labels" or isinstance(contents, MatrixGraph):
+        if role == "labels" or isinstance(contents, MatrixGraph | Edges):
             raise InputError(f"{path} is not a table of ids and {role}")
         if isinstance(contents, JsonLists):
             return json_lists.read_features(contents)

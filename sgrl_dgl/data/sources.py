@@ -62,10 +62,13 @@ class Sources:
     drop_columns: Sequence[str | int] | str | int | None = None
     task: str | None = None
     time_column: ColumnChoice = None
+    date_order: str | None = None
 
     def __post_init__(self) -> None:
         if self.task is not None:
             check_choice("task", self.task, TASKS)
+        if self.date_order is not None:
+            check_choice("date_order", self.date_order, ("dmy", "mdy"))
         if self.kinds is not None and not _are_two_kinds(self.kinds):
             raise InputError(
                 f"{arg('kinds')} must be two different names without : or =, got {self.kinds!r}"
@@ -100,7 +103,7 @@ class Sources:
 
     def read_options(self, role: str) -> ReadOptions:
         """Return how the caller wants the file in this role read."""
-        return ReadOptions(role, self.encoding, self.header)
+        return ReadOptions(role, self.encoding, self.header, self.date_order)
 
 
 def _are_two_kinds(kinds: Sequence[str]) -> bool:
@@ -162,7 +165,7 @@ def _read_source(
 ) -> tuple[Edges, NodeData]:
     """Read one source of edges, and apply the caller's choices of weights and kinds."""
     path = path_of(source, "edges")
-    contents: formats.Contents | Edges = formats.read(source, sources.read_options("edges"))
+    contents = formats.read(source, sources.read_options("edges"))
     if isinstance(contents, JsonLists):
         contents = json_lists.read_edges(contents)
     edges, node_data = _edges_of_contents(path, contents, sources, likely_ids)

@@ -54,6 +54,7 @@ class ReadOptions:
     role: str  # What it is read for: "edges", "features", "labels", "nodes" or "ids".
     encoding: str | None = None  # None has it detected.
     header: bool | None = None  # Whether a table's first row is a header. None has it guessed.
+    date_order: str | None = None  # "dmy" or "mdy". None leaves it to the dates themselves.
 
 
 @dataclass

@@ -4,6 +4,7 @@ To add a format, write a function from a `File` to one of the types in `Contents
 to `FORMATS`.
 """
 
+import dataclasses
 import importlib
 import io
 import os
@@ -20,6 +21,7 @@ import scipy.sparse as sp
 
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.io import (
+    adjacency_lists,
     arrays,
     delimited,
     excel,
@@ -30,13 +32,15 @@ from sgrl_dgl.io import (
     pajek,
     parquet,
 )
+from sgrl_dgl.io.decisions import Reading, record
+from sgrl_dgl.io.edge_list import Edges
 from sgrl_dgl.io.files import ZIP_SIGNATURE, File, ReadOptions, corrupt_file_errors, read_file
 from sgrl_dgl.io.json_files import JsonLists
 from sgrl_dgl.io.matrix_graphs import MatrixGraph
 from sgrl_dgl.io.networks import Network
 from sgrl_dgl.io.table import Table
 
-Contents: TypeAlias = Table | np.ndarray | sp.sparray | MatrixGraph | Network | JsonLists
+Contents: TypeAlias = Table | np.ndarray | sp.sparray | MatrixGraph | Network | JsonLists | Edges
 Recognizer: TypeAlias = Callable[[File], bool]
 Reader: TypeAlias = Callable[[File], Contents]
 
@@ -61,6 +65,17 @@ class FileFormat(NamedTuple):
 
 def read(source: object, options: ReadOptions) -> Contents:
     """Return the contents of a file or a folder, or of an object that stands for a file."""
+    contents = _read_contents(source, options)
+    if isinstance(contents, Table):
+        return dataclasses.replace(contents, date_order=options.date_order)
+    if isinstance(contents, Network):
+        edges = dataclasses.replace(contents.edges, date_order=options.date_order)
+        nodes = dataclasses.replace(contents.nodes, date_order=options.date_order)
+        return dataclasses.replace(contents, edges=edges, nodes=nodes)
+    return contents
+
+
+def _read_contents(source: object, options: ReadOptions) -> Contents:
     stand_in_path = Path(options.role)  # What messages call an object.
     if isinstance(source, pd.Series | pd.DataFrame):
         return frames.table_of_pandas(stand_in_path, source, options.role)
@@ -79,6 +94,7 @@ def read(source: object, options: ReadOptions) -> Contents:
         return parquet.read_parquet_folder(path, options.role)
     file = read_file(path, options)
     file_format = next(entry for entry in FORMATS if entry.matches(file))
+    record(path, "the format", Reading(None, file_format.name, "its content or extension says so"))
     if file_format.extra:
         require(*file_format.extra)
     return file_format.read(file)
@@ -230,7 +246,7 @@ FORMATS = (
     FileFormat("Pajek", _text_start(r"(%.*\n|\s)*\*(vertices|network)\b"), pajek.read_pajek),
     FileFormat("GML", _text_start(r"((#|creator |version ).*\n|\s)*graph\s*\["), networks.read_gml),
     FileFormat("JSON", _is_json, json_files.read_json),
-    FileFormat("adjacency list", _is_adjacency_list, networks.read_adjacency_list),
+    FileFormat("adjacency list", _is_adjacency_list, adjacency_lists.read_adjacency_list),
     FileFormat("NetworkX's edge list", _text_start(_NETWORKX_EDGE), networks.read_edge_list),
     FileFormat("delimited text", lambda file: True, delimited.read_delimited),
 )

@@ -17,7 +17,6 @@ from sgrl_dgl.errors import InputError
 from sgrl_dgl.io.files import File, corrupt_file_errors, refuse_xml_entities
 from sgrl_dgl.io.frames import frame_of_records
 from sgrl_dgl.io.table import Column, Table
-from sgrl_dgl.messages import note
 
 if TYPE_CHECKING:
     import networkx
@@ -26,7 +25,6 @@ _DRAWING_ATTRIBUTES = ("viz", "graphics", "LabelGraphics")
 _XML_DECLARATION = re.compile(r"^\s*<\?xml.*?\?>")
 _XML_GRAPH = re.compile(rb"<graph[\s>]")
 _GML_GRAPH = re.compile(r"(?im)^\s*graph\s*\[")
-_ADJACENCY_PUNCTUATION = re.compile(r"[,;\[\]]|:(?=\s)")
 _EDGE_WITH_ATTRIBUTES = re.compile(r".+[\s,].+[\s,]\{.*\}\s*")
 _NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")  # As NumPy 2 prints one: np.float64(0.5).
 
@@ -172,23 +170,6 @@ def _node_link_graph(content: dict[str, Any]) -> "networkx.Graph":
     if len(graph) != len(nodes):
         raise InputError(f"it lists {len(nodes):,} nodes, but with its edges has {len(graph):,}")
     return graph
-
-
-def read_adjacency_list(file: File) -> Network:
-    """Read lines of a node and then its neighbours, between spaces, commas or colons."""
-    import networkx as nx
-
-    lines = file.text.split("\n")
-    num_comments = sum(line.lstrip().startswith("#") for line in lines)
-    if num_comments:
-        note(f"{file.path.name}: skipped {num_comments:,} comment line(s)")
-    rows = [_ADJACENCY_PUNCTUATION.sub(" ", line) for line in lines if _is_data_line(line)]
-    with corrupt_file_errors(file.path, "an adjacency list"):
-        if "{" in file.text:
-            raise InputError("it is a multi-line adjacency list; save it with nx.write_edgelist")
-        # No text has a NUL, so a "#" within an id starts no comment.
-        graph = nx.parse_adjlist(rows, comments="\0", create_using=nx.DiGraph)
-        return network_of_graph(file.path, graph)
 
 
 def read_edge_list(file: File) -> Network:

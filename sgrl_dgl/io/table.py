@@ -152,6 +152,7 @@ class Table:
     named_by_comment: bool = False  # One of those gave the columns their names.
     # Its first column is a range index from Parquet's metadata, which has no position of its own.
     has_implicit_index: bool = False
+    date_order: str | None = None  # "dmy" or "mdy", if the caller has said.
 
     @classmethod
     def from_frame(cls, path: Path, frame: pd.DataFrame) -> "Table":
