@@ -12,11 +12,12 @@ from sgrl_dgl.features.column_types import fit_encoder
 from sgrl_dgl.features.columns import Numbers
 from sgrl_dgl.io import arrays, names
 from sgrl_dgl.io.chunks import NpyEdgeChunks, ParquetChunks, is_parquet
-from sgrl_dgl.io.edges import ColumnChoice, edges_of_table, with_kinds
-from sgrl_dgl.io.table import Column, Table
+from sgrl_dgl.io.edges import edges_of_table
+from sgrl_dgl.io.node_kinds import kinds_in_names
+from sgrl_dgl.io.table import Column, ColumnChoice, Table
 from sgrl_dgl.messages import arg, collect_notes, note
 
-ARGUMENTS_FOR_WHOLE_FILES = "ids", "kinds", "time_column", "use_columns", "drop_columns"
+ARGUMENTS_FOR_WHOLE_FILES = "ids", "time_column", "use_columns", "drop_columns"
 
 
 class ChunkLayout(TypedDict):
@@ -31,6 +32,8 @@ def inspect(sources: Sources, reads_as_numbers: Callable[[str], bool] | None) ->
     for name in ARGUMENTS_FOR_WHOLE_FILES:
         if getattr(sources, name) is not None:
             raise NeedsWholeRead(f"{arg(name)} is given")
+    if sources.has_two_kinds:
+        raise NeedsWholeRead("there are two kinds of node")
     if len(sources.edge_sources) > 1:
         raise NeedsWholeRead("the edges are in several files")
     if sources.label_column is not None and sources.labels is None:
@@ -61,8 +64,10 @@ def _edge_columns(sources: Sources) -> list[str]:
     file = ParquetChunks(path)
     head = file.head()
     with collect_notes():  # They would count only the first rows.
-        edges = with_kinds(edges_of_table(head, sources.header, None, chosen), path, None)
+        edges = edges_of_table(head, sources.header, None, chosen)
     columns = [str(edges.source.name), str(edges.target.name)]
+    if sources.kinds is None and kinds_in_names(*columns):
+        raise NeedsWholeRead(f"the ends in {path.name} are named for different things")
     description = f"{file.num_rows:,} edges from {columns[0]!r} to {columns[1]!r}"
     if edges.weight is not None:
         columns.append(str(edges.weight_name))

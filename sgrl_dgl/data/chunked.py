@@ -27,8 +27,9 @@ from sgrl_dgl.features.raw import FeatureArray
 from sgrl_dgl.io import arrays, names
 from sgrl_dgl.io.chunks import NpyEdgeChunks, ParquetChunks
 from sgrl_dgl.io.ids import IntegerIds, numbered_ids
+from sgrl_dgl.io.node_kinds import EndRanges, count_rows
 from sgrl_dgl.matrices import MAX_DIMENSION, row_slices
-from sgrl_dgl.messages import collect_notes, note
+from sgrl_dgl.messages import arg, collect_notes, note
 
 PEAK_BYTES_PER_EDGE = 48  # For each edge that a process reads.
 NOT_A_NODE = -1
@@ -50,7 +51,7 @@ def load_in_chunks(
             ids = _read_feature_ids(Path(sources.features), layout["id_column"], group)
         elif sources.features is not None:
             ids = np.arange(layout["num_feature_rows"])
-        edges, ids = _read_edges(Path(sources.edges), layout["edge_columns"], ids, group)
+        edges, ids = _read_edges(sources, layout["edge_columns"], ids, group)
 
         features = None
         if layout["id_column"] is not None:
@@ -75,10 +76,10 @@ def load_in_chunks(
 
 
 def _read_edges(
-    path: Path, columns: list[str], ids: np.ndarray | None, group: Group
+    sources: Sources, columns: list[str], ids: np.ndarray | None, group: Group
 ) -> tuple[EdgeSet, np.ndarray]:
     """Return the edges and the nodes' ids. Without `ids`, the nodes are those in the edges."""
-    path = reading.local_input(group, "edges", path)
+    path = reading.local_input(group, "edges", Path(sources.edges))
     file = NpyEdgeChunks(path) if arrays.is_npy(path) else ParquetChunks(path)
     reading.check_same_files(group, file.files, "edges")
     rows = Partition.even(group, file.num_rows)
@@ -92,6 +93,9 @@ def _read_edges(
         return chunks or [EdgeChunk(no_ids, no_ids, no_weights)]
 
     chunks = reading.read_together(group, read)
+    if sources.kinds is None and _end_ranges(chunks, file.num_rows, group).suggest_two_kinds():
+        cure = arg("kinds", ("node", "node"))
+        raise NeedsWholeRead(f"the ends may be two kinds of node, which {cure} rules out")
     if ids is None:
         ids = _distinct_ids(group, [end for chunk in chunks for end in chunk[:2]])
     to_numbers = _id_lookup(ids)
@@ -106,6 +110,15 @@ def _read_edges(
     # Each chunk leaves this list, so that the builder can free it.
     handed_over = (chunks.pop() for _ in range(len(chunks)))
     return build_edges(len(ids), handed_over, note_repairs=True, group=group), ids
+
+
+def _end_ranges(chunks: list[EdgeChunk], num_rows: int, group: Group) -> EndRanges:
+    """Return the ranges of the two ends' ids, over the chunks of all processes."""
+    max_source = group.all_reduce_max(max(int(chunk.source.max(initial=0)) for chunk in chunks))
+    max_target = group.all_reduce_max(max(int(chunk.target.max(initial=0)) for chunk in chunks))
+    shorter_max, longer_max = sorted([max_source, max_target])
+    counts = np.sum([count_rows(chunk.source, chunk.target, shorter_max) for chunk in chunks], 0)
+    return EndRanges(num_rows, shorter_max, longer_max, *group.all_reduce(counts).tolist())
 
 
 def _checked_edges(

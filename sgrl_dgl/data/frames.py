@@ -11,6 +11,7 @@ from sgrl_dgl.data.graph_data import GraphData
 from sgrl_dgl.data.targets import MULTILABEL
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.raw import FeatureTables, KindFeatures
+from sgrl_dgl.io.decisions import Reading, decide
 from sgrl_dgl.io.ids import align_index
 from sgrl_dgl.io.names import is_named_as_id
 from sgrl_dgl.io.node_features import NodeTable
@@ -47,9 +48,16 @@ def index_by_id_column(frame: pd.DataFrame, node_ids: pd.Index) -> pd.DataFrame:
     row_numbers = Column.of(frame.index, "index")
     table = Table.from_frame(FEATURES, frame)
     table = dataclasses.replace(table, columns=[row_numbers, *table.columns])
-    cure = "say which with set_index, or name the index with rename_axis"
-    ids = ids_beside_row_numbers(table, row_numbers, node_ids.unique(), cure)
-    if ids is None:
+    readings = []
+    for column in ids_beside_row_numbers(table, row_numbers, node_ids.unique()):
+        if column is row_numbers:
+            reading = Reading(column, "ids in the index", edit="name the index with rename_axis")
+        else:
+            edit = f"call set_index({column.name!r})"
+            reading = Reading(column, f"ids in {table.describe(column)}", edit=edit)
+        readings.append(reading.because("they match the graph's"))
+    ids = decide(FEATURES, "the ids", evidence=readings.copy)
+    if ids is row_numbers:
         return frame
     return frame.set_index(frame.columns[table.columns.index(ids) - 1])
 

@@ -8,9 +8,8 @@ import pandas as pd
 
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.io import names, nodes
-from sgrl_dgl.io.edges import ColumnChoice
 from sgrl_dgl.io.ids import union
-from sgrl_dgl.io.table import Column, Table
+from sgrl_dgl.io.table import Column, ColumnChoice, Table
 from sgrl_dgl.messages import arg, note
 
 if TYPE_CHECKING:
@@ -60,7 +59,7 @@ def split_by_kind(
         node_ids = union([node_ids, *prefixed_ids])
     elif kind in sides:
         node_ids = sides[kind].ids
-    ids = nodes.find_id_column(table, id_choice, id_argument, node_ids)
+    table, ids = nodes.with_id_column(table, id_choice, id_argument, node_ids)
     position = table.columns.index(ids)
     note(f"{table.path.name}: ids from {table.describe(ids)}")
 

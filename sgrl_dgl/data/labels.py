@@ -6,9 +6,8 @@ import pandas as pd
 from sgrl_dgl.data.targets import MULTILABEL, REGRESSION, split_tags
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.io import missing, names, nodes
-from sgrl_dgl.io.edges import ColumnChoice
 from sgrl_dgl.io.numbers import parse_floats, read_numbers
-from sgrl_dgl.io.table import Column, Table, join_names
+from sgrl_dgl.io.table import Column, ColumnChoice, Table, join_names
 from sgrl_dgl.messages import arg, note
 
 _FLAG_WORDS = {"yes": "1", "no": "0", "": "0"}

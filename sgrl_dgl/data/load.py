@@ -15,9 +15,10 @@ from sgrl_dgl.data.node_sources import KindIds, KindLabels, NodeSources
 from sgrl_dgl.data.sources import Sources, read_graph
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.raw import FeatureArray, FeatureTables, KindFeatures
-from sgrl_dgl.io.edges import ColumnChoice, Edges
+from sgrl_dgl.io.edge_list import Edges
 from sgrl_dgl.io.ids import find, note_lookalikes, sorted_ids, union
 from sgrl_dgl.io.node_features import NodeFeatures, NodeMatrix
+from sgrl_dgl.io.table import ColumnChoice
 from sgrl_dgl.messages import arg, collect_notes, note
 from sgrl_dgl.sides import Sides
 

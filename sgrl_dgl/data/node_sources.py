@@ -15,7 +15,6 @@ from sgrl_dgl.data.sources import NodeData, NodeSource, Source, Sources, is_path
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.io import arrays, formats, json_lists, names, nodes
 from sgrl_dgl.io.edge_list import Edges
-from sgrl_dgl.io.edges import ColumnChoice
 from sgrl_dgl.io.files import corrupt_file_errors, read_file
 from sgrl_dgl.io.header import with_header
 from sgrl_dgl.io.ids import numbered_ids, union
@@ -23,7 +22,7 @@ from sgrl_dgl.io.json_files import JsonLists
 from sgrl_dgl.io.matrix_graphs import MatrixGraph
 from sgrl_dgl.io.networks import Network
 from sgrl_dgl.io.node_features import NodeFeatures, NodeMatrix, NodeTable, read_features
-from sgrl_dgl.io.table import Column, Table
+from sgrl_dgl.io.table import Column, ColumnChoice, Table
 from sgrl_dgl.matrices import as_features
 from sgrl_dgl.messages import arg, note
 
@@ -239,10 +238,10 @@ class NodeSources:
         if isinstance(contents, NodeMatrix):
             return contents.ids
         columns = self._header_cache.get(contents, contents).columns
-        for column in columns:
-            if column.name or column[0]:
-                return column.values
-        return columns[0].values
+        ids = next((column for column in columns if column.name or column[0]), columns[0])
+        if ids.name is None and len(ids.codes) > 1:  # The first row may be a header.
+            return ids.take(slice(1, None)).values
+        return ids.values
 
     def _with_header(self, table: Table, node_ids: pd.Index) -> Table:
         """Return the table with its names. Its header is decided once, for both roles."""

@@ -13,16 +13,18 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from sgrl_dgl.data.targets import TASKS
+from sgrl_dgl.data.targets import MULTILABEL, TASKS
 from sgrl_dgl.errors import InputError, check_choice
 from sgrl_dgl.io import arrays, formats, json_lists
 from sgrl_dgl.io.edge_list import Edges, concatenate, edges_of_array
-from sgrl_dgl.io.edges import ColumnChoice, edges_of_table, with_kinds
+from sgrl_dgl.io.edges import edges_of_table
 from sgrl_dgl.io.files import ReadOptions, corrupt_file_errors
 from sgrl_dgl.io.json_files import JsonLists
 from sgrl_dgl.io.matrix_graphs import MatrixGraph
+from sgrl_dgl.io.network_sides import split_into_kinds
 from sgrl_dgl.io.networks import Network
-from sgrl_dgl.io.table import Table
+from sgrl_dgl.io.node_kinds import with_kinds
+from sgrl_dgl.io.table import ColumnChoice, Table
 from sgrl_dgl.matrices import FeatureMatrix
 from sgrl_dgl.messages import arg
 
@@ -70,9 +72,7 @@ class Sources:
         if self.date_order is not None:
             check_choice("date_order", self.date_order, ("dmy", "mdy"))
         if self.kinds is not None and not _are_two_kinds(self.kinds):
-            raise InputError(
-                f"{arg('kinds')} must be two different names without : or =, got {self.kinds!r}"
-            )
+            raise InputError(f"{arg('kinds')} must be two names without : or =, got {self.kinds!r}")
 
     @property
     def edge_sources(self) -> list[Source]:
@@ -80,6 +80,16 @@ class Sources:
         if isinstance(self.edges, list | tuple) and len(self.edges) > 0:
             return list(self.edges)
         return [self.edges]
+
+    @property
+    def kind_names(self) -> tuple[str, str] | None:
+        """The kinds of the sources and of the targets, if the caller has named them."""
+        return None if self.kinds is None else (self.kinds[0], self.kinds[1])
+
+    @property
+    def has_two_kinds(self) -> bool:
+        """Whether the caller has named two different kinds of node."""
+        return self.kinds is not None and self.kinds[0] != self.kinds[1]
 
     @property
     def name(self) -> str:
@@ -103,15 +113,21 @@ class Sources:
 
     def read_options(self, role: str) -> ReadOptions:
         """Return how the caller wants the file in this role read."""
-        return ReadOptions(role, self.encoding, self.header, self.date_order)
+        options = ReadOptions(role, self.encoding, self.header, self.date_order)
+        has_leading_ends = {str(self.source_column), str(self.target_column)} == {"1", "2"}
+        uses_other_columns = self.weight_column not in (None, "none") or self.time_column
+        if role == "edges" and has_leading_ends and not uses_other_columns:
+            return dataclasses.replace(options, uneven_rows="ends")
+        if role == "labels" and self.task == MULTILABEL and self.label_column is None:
+            return dataclasses.replace(options, uneven_rows="tags")
+        return options
 
 
 def _are_two_kinds(kinds: Sequence[str]) -> bool:
-    """Return whether these are two different, valid names for kinds of node."""
+    """Return whether these are two valid names for kinds of node."""
     if isinstance(kinds, str) or len(kinds) != 2:
         return False
-    valid_names = {kind for kind in kinds if isinstance(kind, str) and _KIND_NAME.fullmatch(kind)}
-    return len(valid_names) == 2
+    return all(isinstance(kind, str) and _KIND_NAME.fullmatch(kind) for kind in kinds)
 
 
 def _as_list(columns: Sequence[str | int] | str | int | None) -> list[str | int]:
@@ -148,26 +164,33 @@ def path_of(source: object, role: str) -> Path:
 def read_graph(sources: Sources, likely_ids: pd.Index | None) -> tuple[Edges, NodeData]:
     """Read every source of edges, and return them as one, with any node data that came along."""
     graphs = [_read_source(source, sources, likely_ids) for source in sources.edge_sources]
-    if len(graphs) == 1:
-        return graphs[0]
     paths = [path_of(source, "edges") for source in sources.edge_sources]
+    if len(graphs) == 1:
+        edges, node_data = graphs[0]
+        return with_kinds(edges, paths[0], sources.kind_names), node_data
     for path, (_, node_data) in zip(paths, graphs, strict=True):
         if node_data.table is not None or node_data.has_arrays:
             raise InputError(
                 f"{path} has data on its nodes too, so it can't be joined with other graphs; "
                 "pass it alone, or save its edges as a list"
             )
-    return concatenate(paths, [edges for edges, _ in graphs]), NodeData()
+    edge_lists = [edges for edges, _ in graphs]
+    if sources.kinds is not None:  # These replace whichever the files declare.
+        edge_lists = [dataclasses.replace(edges, kinds=None) for edges in edge_lists]
+    edges = concatenate(paths, edge_lists)
+    return with_kinds(edges, Path(sources.name), sources.kind_names), NodeData()
 
 
 def _read_source(
     source: Source, sources: Sources, likely_ids: pd.Index | None
 ) -> tuple[Edges, NodeData]:
-    """Read one source of edges, and apply the caller's choices of weights and kinds."""
+    """Read one source of edges, and apply the caller's choice of weights."""
     path = path_of(source, "edges")
     contents = formats.read(source, sources.read_options("edges"))
     if isinstance(contents, JsonLists):
         contents = json_lists.read_edges(contents)
+    if isinstance(contents, Network) and sources.kind_names and sources.has_two_kinds:
+        contents = split_into_kinds(contents, sources.kind_names)
     edges, node_data = _edges_of_contents(path, contents, sources, likely_ids)
 
     if sources.weight_column == "none":
@@ -177,15 +200,11 @@ def _read_source(
             f"{path} has the weight {edges.weight.min()}, but none may be negative; "
             f"ignore the weights with {arg('weight_column', 'none')}"
         )
-
-    kinds = None
-    if sources.kinds is not None:
-        if isinstance(contents, Network) or node_data.has_arrays:
-            problem = f"{path} gives each node an id of its own"
-            raise InputError(f"{problem}, so it takes no {arg('kinds')}")
-        source_kind, target_kind = sources.kinds
-        kinds = (source_kind, target_kind)
-    return with_kinds(edges, path, kinds), node_data
+    if sources.has_two_kinds and node_data.has_arrays:
+        raise InputError(
+            f"{path} has features or labels for one set of nodes; leave out {arg('kinds')}"
+        )
+    return edges, node_data
 
 
 def _edges_of_contents(
@@ -206,7 +225,12 @@ def _edges_of_contents(
             raise InputError(f"{path} names its own sources and targets")
         choices = 1, 2, sources.weight_column
         edges = edges_of_table(
-            contents.edges, sources.header, likely_ids, choices, sources.time_column
+            contents.edges,
+            sources.header,
+            likely_ids,
+            choices,
+            sources.time_column,
+            ids_are_declared=True,
         )
         has_attributes = len(contents.nodes.columns) > 1
         return edges, NodeData(table=contents.nodes if has_attributes else None)

@@ -114,10 +114,10 @@ def record(path: Path, topic: str, reading: Reading) -> None:
 
 def _ambiguity_error(path: Path, topic: str, readings: Sequence[Reading]) -> AmbiguousInput:
     """Return an error that lists the readings, each with its cure."""
-    lines = [f"{path}: can't tell how to read {topic}."]
+    sentences = [f"{path}: can't tell how to read {topic}."]
     for reading in readings:
         reason = f" ({reading.reason})" if reading.reason else ""
-        lines.append(f"  For {reading.text}{reason}, {reading.cure}.")
-    error = AmbiguousInput("\n".join(lines))
+        sentences.append(f"For {reading.text}{reason}, {reading.cure}.")
+    error = AmbiguousInput(" ".join(sentences))
     error.readings = readings
     return error

@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import io
 import itertools
+import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,8 +14,11 @@ import numpy as np
 import pandas as pd
 
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.io.files import File
+from sgrl_dgl.io.decisions import Reading, decide
+from sgrl_dgl.io.files import File, ReadOptions
 from sgrl_dgl.io.separators import (
+    DOUBLE_COLON,
+    SEPARATOR_NAMES,
     SPACES,
     count_title_rows,
     guess_separator,
@@ -23,7 +27,7 @@ from sgrl_dgl.io.separators import (
     usual_width,
 )
 from sgrl_dgl.io.table import Column, Table
-from sgrl_dgl.messages import note, note_and_warn
+from sgrl_dgl.messages import arg, note, note_and_warn
 
 # The layout is guessed from a sample of lines. Where they are very long, fewer are taken.
 MAX_SAMPLE_LINES = 200
@@ -32,10 +36,14 @@ MAX_SAMPLE_CHARACTERS = 2**20
 MAX_COLUMNS = 100_000
 MAX_NARROW_COLUMNS = 50  # A wider table is parsed faster as Python's strings than as Arrow's.
 COLUMN_THREADS = 4
+ROLES_WITHOUT_IDS = "features", "labels"  # Their rows may go by order, so one column is enough.
 
-_FILLED_LINE = re.compile(r"^[^\S\n]*\S.*", re.MULTILINE)
+# A whole cell in quotes, as CSV writes one. It may hold line breaks.
+_QUOTED_CELL = r'(?<![^\n,;\t| ])"[^"]*(?:""[^"]*)*"(?![^\n,;\t| ])'
+_FILLED_ROW = re.compile(rf'^(?=[^\S\n]*\S)(?:[^\n"]+|{_QUOTED_CELL}|")+', re.MULTILINE)
 # "#tag" may be an id, so a comment needs a space or a second mark.
 _COMMENT = re.compile(r"^ *(?:#(?:[ #].*)?|%(?:[ %].*)?)$", re.MULTILINE)
+_COMMENT_OR_QUOTED = re.compile(rf"(?P<comment>{_COMMENT.pattern})|{_QUOTED_CELL}", re.MULTILINE)
 _PANDAS_LONG_ROW = re.compile(r"in line (?P<line>\d+), saw (?P<fields>\d+)")
 _PANDAS_OPEN_QUOTE = re.compile(r"inside string starting at row (?P<row>\d+)")
 
@@ -54,23 +62,27 @@ class _StrayQuoteError(Exception):
     """A tab-separated file has quotes that belong to its cells."""
 
 
+class _UnevenRowError(InputError):
+    """A row has more or fewer fields than the others."""
+
+
 def read_delimited(file: File) -> Table:
     """Return the table of a text file."""
-    return parse_table(file.path, file.text, file.options.header)
+    return parse_table(file.path, file.text, file.options)
 
 
-def parse_table(path: Path, text: str, header: bool | None) -> Table:
+def parse_table(path: Path, text: str, options: ReadOptions) -> Table:
     """Return the text's rows, without titles, comments and blank lines, in unnamed columns."""
-    comments = []
-    if "#" in text or "%" in text:
-        comments = list(_COMMENT.finditer(text))
-    # A comment leaves a blank line, so that the rows keep their line numbers.
-    uncommented = _COMMENT.sub("", text) if comments else text
-    body = _find_body(path, uncommented, header)
+    comments = _find_comments(text)
+    uncommented = _blank_out(text, comments)
     try:
-        table = _parse_body(path, body, quotes=True)
-    except _StrayQuoteError:
-        table = _parse_body(path, body, quotes=False)
+        body, table = _parse_even_rows(path, uncommented, options)
+    except _UnevenRowError as error:
+        evened = _even_out(uncommented, options)
+        if evened is None:
+            raise InputError(f"{error}{_other_layouts(options.role)}") from None
+        note(f"{path.name}: the rows differ in length, and are read as {options.uneven_rows}")
+        body, table = _parse_even_rows(path, evened, options)
 
     blank = table.is_blank()
     if blank.all():
@@ -90,36 +102,112 @@ def parse_table(path: Path, text: str, header: bool | None) -> Table:
     )
     table = dataclasses.replace(table, top_comments=top_comments)
     if body.separator != SPACES:
-        _warn_of_commented_row(table, body.separator, text, comments)
+        _refuse_commented_row(table, body.separator, text, comments)
     return table
+
+
+def _find_comments(text: str) -> list[re.Match[str]]:
+    """Return the comment lines. A line within a quoted cell is none."""
+    if "#" not in text and "%" not in text:
+        return []
+    comments = list(_COMMENT.finditer(text))
+    if comments and text.find('"', 0, comments[-1].start()) >= 0:
+        return [match for match in _COMMENT_OR_QUOTED.finditer(text) if match["comment"]]
+    return comments
+
+
+def _blank_out(text: str, comments: list[re.Match[str]]) -> str:
+    """Return the text with blank lines for its comments, so that rows keep their line numbers."""
+    pieces = []
+    start = 0
+    for comment in comments:
+        pieces.append(text[start : comment.start()])
+        start = comment.end()
+    return "".join([*pieces, text[start:]])
+
+
+def _parse_even_rows(path: Path, text: str, options: ReadOptions) -> tuple[_Body, Table]:
+    """Return the table's text and its cells, or raise `_UnevenRowError`."""
+    body = _find_body(path, text, options)
+    try:
+        return body, _parse_body(path, body, quotes=body.separator != DOUBLE_COLON)
+    except _StrayQuoteError:
+        return body, _parse_body(path, body, quotes=False)
+
+
+def _even_out(text: str, options: ReadOptions) -> str | None:
+    """Return the rows as CSV of two fields each, or None if uneven rows are to be refused."""
+    if options.uneven_rows == "refuse":
+        return None
+    separator, _ = guess_separator([row.group() for row in _sample_rows(text)])
+    rows = [split_line(line, separator) for line in text.rstrip().split("\n")]
+    if len({len(cells) for cells in rows[:-1] if any(cells)}) == 1:
+        if len(rows[-1]) < max(map(len, rows)):  # Only the last row is short: the file was cut off.
+            return None
+
+    evened = io.StringIO()
+    writer = csv.writer(evened, lineterminator="\n")
+    for cells in rows:
+        if not any(cells):
+            writer.writerow([])
+        elif options.uneven_rows == "tags":
+            writer.writerow([cells[0], json.dumps([tag for tag in cells[1:] if tag])])
+        else:
+            writer.writerow([*cells, ""][:2])
+    return evened.getvalue()
+
+
+def _other_layouts(role: str) -> str:
+    """Return sentences on the layouts that have uneven rows, and on how each is asked for."""
+    if role == "edges":
+        ends = f"{arg('source_column', 1)} and {arg('target_column', 2)}"
+        return (
+            ". Delete a title or a line of counts. If each line is a node and its neighbours, it "
+            "is an adjacency list: give it the extension .adjlist. "
+            f"If only the first two fields are nodes, set {ends}"
+        )
+    if role == "labels":
+        return f". If each line is a node and its tags, set {arg('task', 'multilabel')}"
+    return ""
 
 
 def _line_number(text: str, match: re.Match[str]) -> int:
     return text.count("\n", 0, match.start()) + 1
 
 
-def _find_body(path: Path, text: str, header: bool | None) -> _Body:
-    """Guess the table's layout from its first lines, and cut off what stands above it."""
-    sample = _sample_lines(text)
+def _find_body(path: Path, text: str, options: ReadOptions) -> _Body:
+    """Guess the table's layout from its first rows, and cut off what stands above it."""
+    sample = _sample_rows(text)
     if not sample:
         raise InputError(f"{path} has no rows, only comments; export it again")
-    separator, rows = guess_separator(path, [line.group() for line in sample])
+    separator, rows = guess_separator([row.group() for row in sample])
     width = usual_width(rows)
+    if width == 1 and options.role not in ROLES_WITHOUT_IDS:
+        raise InputError(
+            f"{path} has a single column, starting with {sample[0].group()[:40]!r}; "
+            "separate the columns with commas, semicolons, tabs or spaces"
+        )
     if width > MAX_COLUMNS:
         raise InputError(
             f"{path} has {width:,} columns, and the limit is {MAX_COLUMNS:,}; use .npy"
         )
 
-    num_titles = 0 if header is False else count_title_rows(rows, width)
+    num_titles = 0 if options.header is False else count_title_rows(rows, width)
+    values_below = {cell for cells in rows[num_titles:] for cell in cells}
+    is_mostly_titles = num_titles > len(rows) / 2
     for cells, line in zip(rows[:num_titles], sample, strict=False):
-        if any(cells) and all(map(looks_like_number, cells)):  # That is no title.
-            raise _ragged_row_error(path, _line_number(text, line), width, len(cells))
+        filled = [cell for cell in cells if cell]
+        is_data = all(map(looks_like_number, filled)) or not values_below.isdisjoint(filled)
+        if filled and (is_data or (is_mostly_titles and len(filled) > 1)):
+            raise _uneven_row_error(path, _line_number(text, line), separator, width, len(cells))
     if num_titles:
         first_title = sample[0].group()[:40]
         note(f"{path.name}: skipped {num_titles} line(s) above the table: {first_title!r}")
 
     first_line = sample[num_titles]
     body = text[first_line.start() :]
+    if separator == DOUBLE_COLON:
+        body = body.replace("::", DOUBLE_COLON)
     first_row, *later_rows = rows[num_titles:]
     # R quotes its header, and leaves the column of row names out of it.
     is_from_r = len(first_row) == width - 1 and body.startswith('"')
@@ -128,9 +216,9 @@ def _find_body(path: Path, text: str, header: bool | None) -> _Body:
     return _Body(body, separator, width, _line_number(text, first_line) - 1, num_titles)
 
 
-def _sample_lines(text: str) -> list[re.Match[str]]:
-    """Return the first lines that are not blank."""
-    lines = itertools.islice(_FILLED_LINE.finditer(text), MAX_SAMPLE_LINES)
+def _sample_rows(text: str) -> list[re.Match[str]]:
+    """Return the text of the first rows that are not blank."""
+    lines = itertools.islice(_FILLED_ROW.finditer(text), MAX_SAMPLE_LINES)
     return [
         line
         for i, line in enumerate(lines)
@@ -148,9 +236,9 @@ def _parse_body(path: Path, body: _Body, quotes: bool) -> Table:
             columns = list(pool.map(Column.from_text, [frame[i].array for i in range(body.width)]))
 
     line_breaks = np.zeros(len(frame), int)  # Inside each row's cells.
-    if '"' in body.text:
-        for column in columns:
-            line_breaks += np.array([value.count("\n") for value in column.values])[column.codes]
+    if '"' in body.text and body.text.removesuffix("\n").count("\n") >= len(frame):
+        for i in range(body.width):
+            line_breaks += frame[i].str.count("\n").to_numpy(int)
     breaks_before = line_breaks.cumsum() - line_breaks
     lines = body.lines_above + 1 + np.arange(len(frame)) + breaks_before
 
@@ -189,7 +277,7 @@ def _translate_parser_error(path: Path, body: _Body, message: str) -> Exception:
     long_row = _PANDAS_LONG_ROW.search(message)
     if long_row:
         line = body.lines_above + int(long_row["line"]) - 1
-        return _ragged_row_error(path, line, body.width, int(long_row["fields"]))
+        return _uneven_row_error(path, line, body.separator, body.width, int(long_row["fields"]))
     open_quote = _PANDAS_OPEN_QUOTE.search(message)
     if not open_quote:
         return InputError(f"{path} is not a table ({message.strip()})")
@@ -213,42 +301,51 @@ def _check_rows(table: Table, body: _Body, line_breaks: np.ndarray, quotes: bool
         if line_breaks[row] == 0:
             num_fields = len(split_line(row_lines[0], body.separator, quotes))
             if num_fields < len(table.columns):
-                raise _ragged_row_error(
-                    table.path, table.lines[row], len(table.columns), num_fields
+                raise _uneven_row_error(
+                    table.path, table.lines[row], body.separator, len(table.columns), num_fields
                 )
         elif all(line.count(body.separator) == body.width - 1 for line in row_lines):
             if body.separator == "\t":
                 raise _StrayQuoteError
-            note_and_warn(
-                f"{table.path.name}, {table.location(row)}: a quoted cell holds {line_breaks[row]} "
-                "more line(s) that look like rows; look for a stray quote"
-            )
+            _check_quotes(table, row, row_lines, body.separator)
 
 
-def _warn_of_commented_row(
+def _check_quotes(table: Table, row: int, row_lines: list[str], separator: str) -> None:
+    """Raise if a cell that spans lines like rows is not valid CSV, and else point it out."""
+    problem = f"a quoted cell holds {len(row_lines) - 1} more line(s) that look like rows"
+    try:
+        list(csv.reader(row_lines, delimiter=separator, skipinitialspace=True, strict=True))
+    except csv.Error:
+        raise table.error(row, f"{problem}; remove the stray quote") from None
+    note_and_warn(f"{table.path.name}, {table.location(row)}: {problem}; look for a stray quote")
+
+
+def _refuse_commented_row(
     table: Table, separator: str, text: str, comments: list[re.Match[str]]
 ) -> None:
-    """Warn of the first comment that could be a row."""
-    for i, comment in enumerate(comments):
-        cells = split_line(comment.group(), separator)
-        if len(cells) != len(table.columns):
-            continue
-        # Above the table it is likelier a header, unless its second cell occurs below.
-        if i < len(table.top_comments) and cells[1] not in table.columns[1].values:
-            continue
-        note_and_warn(
-            f"{table.path.name}, line {_line_number(text, comment)}: {comment.group()[:40]!r} is "
-            "skipped as a comment; if it is a row, quote its id"
-        )
+    """Raise at a comment that could as well be a row whose id starts with "# "."""
+    rows = [(comment, split_line(comment.group(), separator)) for comment in comments]
+    rows = [(comment, cells) for comment, cells in rows if len(cells) == len(table.columns) > 1]
+    if not rows or all(map(looks_like_number, table.columns[0].take(slice(1, None)).values)):
         return
+    ids = {*table.columns[0].values, *table.columns[1].values}
+    for comment, cells in rows:
+        is_disabled_row = cells[0].lstrip("#% ") in ids
+        if cells[1] in ids and not is_disabled_row:
+            readings = [
+                Reading(None, "a row", edit="put quotes round its first cell"),
+                Reading(None, "a comment", edit="delete the line"),
+            ]
+            topic = f"line {_line_number(text, comment)}, {comment.group()[:40]!r}"
+            decide(table.path, topic, evidence=readings.copy)
 
 
-def _ragged_row_error(path: Path, line: int, width: int, num_fields: int) -> InputError:
+def _uneven_row_error(
+    path: Path, line: int, separator: str, width: int, num_fields: int
+) -> _UnevenRowError:
     """Return the error for a row with too few or too many fields."""
+    found = f"found {num_fields} (the separators are {SEPARATOR_NAMES[separator]})"
     advice = "quote any cell with a separator"
     if num_fields < width:
         advice = "complete or delete the row"
-    return InputError(
-        f"{path}, line {line}: expected {width} fields, found {num_fields}; {advice}. "
-        "Delete a line of counts; give an adjacency list the extension .adjlist"
-    )
+    return _UnevenRowError(f"{path}, line {line}: expected {width} fields, {found}; {advice}")

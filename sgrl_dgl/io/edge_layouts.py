@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from sgrl_dgl.io.decisions import Reading, decide
 from sgrl_dgl.io.edge_list import Edges, edges_of_matrix
 from sgrl_dgl.io.numbers import is_numeric, parse_floats
 from sgrl_dgl.io.table import Column, Table
-from sgrl_dgl.messages import arg, note, note_and_warn
+from sgrl_dgl.messages import arg, note
 
 MAX_EDGE_LIST_COLUMNS = 4  # Up to this width, only a square table may be a matrix.
 MAX_EDGE_LIST_ZEROS = 0.4  # With a larger share of zeros, a table of numbers is a matrix.
@@ -40,7 +41,9 @@ def read_adjacency_matrix(table: Table) -> Edges | None:
         edges = edges_of_matrix(entries)
         ids = row_ids if has_ids else edges.source.values
         note(f"{table.path.name}: an adjacency matrix of {len(ids):,} nodes")
-        return Edges(Column(edges.source.codes, ids), Column(edges.target.codes, ids), edges.weight)
+        source = Column(edges.source.codes, ids)
+        target = Column(edges.target.codes, ids)
+        return Edges(source, target, edges.weight, has_one_kind=True)
 
     # The second column of an edge list holds ids, so it has few zeros even if the others have many.
     is_zero = entries[1:, 1:] == 0
@@ -65,9 +68,12 @@ def skip_line_of_counts(table: Table) -> Table:
     counted_nodes = sum(map(int, first_row[:-1]))  # Two kinds of node have a count each.
     if not len(ids) <= counted_nodes <= MAX_COUNTED_NODES_RATIO * len(ids):
         return table
+
+    text = "the numbers of nodes and edges"
+    counts = Reading(None, text, "they fit the rows below", arguments={"header": True})
+    readings = [counts]
     if ids.issuperset(first_row[:2]):
-        advice = f"if it counts the nodes and the edges, set {arg('header', True)}"
-        note_and_warn(f"{table.path.name}: {table.location(0)} is read as an edge; {advice}")
-        return table
+        readings.append(Reading(None, "an edge", "both are nodes", arguments={"header": False}))
+    decide(table.path, table.location(0), evidence=lambda: readings)
     note(f"{table.path.name}: skipped {table.location(0)}, which counts the nodes and the edges")
     return body

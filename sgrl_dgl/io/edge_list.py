@@ -27,6 +27,7 @@ class Edges:
     kinds: tuple[str, str] | None = None  # Of the sources and the targets, where those differ.
     time: np.ndarray | None = None  # [E]
     weight_name: str | None = None  # The column that the weights came from.
+    has_one_kind: bool = False  # The file declares that an id is the same node at either end.
 
 
 def edges_of_array(path: Path, array: np.ndarray | sp.sparray) -> Edges:
@@ -79,6 +80,7 @@ def edges_of_matrix(matrix: np.ndarray | sp.sparray, first_id: int = 0) -> Edges
         target=Column(entries.col, ids[:num_columns]),
         weight=entries.data if (entries.data != 1).any() else None,
         kinds=None if num_rows == num_columns else ("row", "column"),
+        has_one_kind=num_rows == num_columns,
     )
 
 
@@ -106,6 +108,7 @@ def concatenate(paths: list[Path], edge_lists: list[Edges]) -> Edges:
 
     return dataclasses.replace(
         first,
+        has_one_kind=all(edges.has_one_kind for edges in edge_lists),
         source=_concatenate_ids(sources),
         target=_concatenate_ids(targets),
         weight=_concatenate_optional([edges.weight for edges in edge_lists]),

@@ -29,7 +29,7 @@ def read_workbook(file: File) -> Table:
         filled_columns = (sheet != "").any()
         # As text, the sheet gets the same handling of titles, comments and headers as a CSV file.
         text = sheet.loc[:, filled_columns].to_csv(sep="\t", header=False, index=False)
-        return parse_table(file.path, text, file.options.header)
+        return parse_table(file.path, text, file.options)
 
 
 def _check_archive(file: File) -> None:

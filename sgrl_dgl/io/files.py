@@ -11,7 +11,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Literal
 
 import chardet
 
@@ -55,6 +55,9 @@ class ReadOptions:
     encoding: str | None = None  # None has it detected.
     header: bool | None = None  # Whether a table's first row is a header. None has it guessed.
     date_order: str | None = None  # "dmy" or "mdy". None leaves it to the dates themselves.
+    # What to make of text whose rows differ in length. It is refused, unless the caller has said
+    # that only the first two fields count ("ends"), or that all but the first are tags ("tags").
+    uneven_rows: Literal["refuse", "ends", "tags"] = "refuse"
 
 
 @dataclass

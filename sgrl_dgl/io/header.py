@@ -8,17 +8,23 @@ import numpy as np
 import pandas as pd
 
 from sgrl_dgl.io import missing, names
+from sgrl_dgl.io.decisions import Reading, decide
+from sgrl_dgl.io.ids import numbered_ids
 from sgrl_dgl.io.names import is_name
 from sgrl_dgl.io.numbers import is_word, parse_floats
 from sgrl_dgl.io.separators import split_line
-from sgrl_dgl.io.table import POSITION, Column, Table
-from sgrl_dgl.messages import arg, note
+from sgrl_dgl.io.table import POSITION, Column, Table, join_names
+from sgrl_dgl.messages import note
 
 SAMPLE_VALUES = 1000  # So many of a column's values are compared with its first cell.
+MIN_KNOWN_SHARE = 0.5
+MIN_IDS_OF_ONE_SHAPE = 8  # If so many ids differ only in their digits, all ids are taken to.
 
 _DIGITS = re.compile(r"\d+")
 _NUMBER_OR_EMPTY = re.compile(r"[\d.+-]*")
 _NUMBERED_PAIR = re.compile(r"(\D{2,})[01]\n\1[12]")  # Such as "gene1" and "gene2", a line each.
+_HEADER = Reading(True, "a header", arguments={"header": True})
+_DATA = Reading(False, "data", arguments={"header": False})
 
 
 def with_header(
@@ -40,7 +46,7 @@ def with_header(
         repeated = column_names[column_names.duplicated()][0]
         raise table.error(None, f"two columns are named {repeated!r}")
     kept = [column for column in table.columns if column.name != "" or not column.is_empty().all()]
-    if len(kept) < 2:
+    if len(kept) < (2 if is_edge_list else 1):
         raise table.error(None, "expected two columns or more, found one")
     return table.with_columns(kept)
 
@@ -53,17 +59,18 @@ def _name_columns(
     is_edge_list: bool,
 ) -> Table:
     """Return the table named by its first row or by a comment, or else as it is."""
-    if header is False:
-        return table
+    chosen_names = {
+        choice.casefold()
+        for choice in choices
+        if isinstance(choice, str) and not POSITION.fullmatch(choice) and choice != "none"
+    }
     first_row = _FirstRow(table, node_ids, is_edge_list)
-    if header is None:
-        chosen_names = {
-            choice.casefold()
-            for choice in choices
-            if isinstance(choice, str) and not POSITION.fullmatch(choice)
-        }
-        if not _has_any_name(first_row.cells, chosen_names) and not first_row.is_header():
-            return _name_by_comment(table, chosen_names)
+    chosen = {True: _HEADER, False: _DATA, None: None}[header]
+    if header is None and _has_any_name(first_row.cells, chosen_names):
+        chosen = _HEADER.because("you chose a column by one of its names")
+    topic = f"the first row, {join_names(list(map(repr, first_row.cells)), 4)}"
+    if not decide(table.path, topic, chosen=chosen, evidence=first_row.readings):
+        return table if header is False else _name_by_comment(table, chosen_names)
 
     num_repeats = np.sum(~first_row.is_body) - 1  # Files that were joined repeat their header.
     if num_repeats:
@@ -100,45 +107,71 @@ class _FirstRow:
         # For each row, whether it is neither the first row nor a copy of it.
         self.is_body = np.logical_or.reduce([c.codes != c.codes[0] for c in table.columns])
 
-    def is_header(self) -> bool:
-        """Return whether the row is a header. The first rule that applies decides."""
+    def readings(self) -> list[Reading[bool]]:
+        """Return the possible readings of the row. The strongest evidence is looked at first."""
         cells = self.cells
         columns = self.table.columns
-        if cells[0] == "" and (len(cells) > 2 or not self.is_edge_list):  # Above pandas' index.
-            return True
+        if cells[0] == "" and (len(cells) > 2 or not self.is_edge_list):
+            return [_HEADER.because("it starts with an empty cell, as above a frame's index")]
 
         if self.is_edge_list:
-            if is_name(cells[0], names.SOURCE) and is_name(cells[1], names.TARGET):
-                return not self._recurs(cells[0], columns) and not self._recurs(cells[1], columns)
+            if self._names_the_ends():
+                return [_HEADER.because("it has the usual names of ends, which occur nowhere else")]
             # This comes before the test for nodes, since a table of features may have the same
             # word above its ids, and `node_ids` then holds it.
             if self._has_words_above_integer_ends():
-                return True
+                return [_HEADER.because("it has words above numbers")]
             if self._is_node(cells[0]) or self._is_node(cells[1]):
-                return False
+                return [_DATA.because("it has a node's id")]
         elif self._is_node(cells[0]):
-            return False
+            return [_DATA.because("it has a node's id")]
         elif is_name(cells[0], names.ID):
-            return True
+            return [_HEADER.because("it has the usual name of ids")]
 
+        if self.is_edge_list and cells == numbered_ids(len(cells)) and self._lacks_small_numbers():
+            return [_HEADER.because("it numbers the columns, as pandas does")]
         texts = np.array(cells, object)
         are_words = is_word(texts, parse_floats(texts))
         if not are_words.any():
-            return False
+            return [_DATA.because("it has only numbers")]
         if any(self._is_mostly_numbers(columns[i]) for i in np.flatnonzero(are_words)):
-            return True
-        has_default_names = cells[1:] == [str(i) for i in range(len(cells) - 1)]  # From pandas.
-        if len(cells) > 2 and has_default_names:
-            return len(cells) > 3 or not self._recurs(cells[2], columns[2:])
+            return [_HEADER.because("it has a word above numbers")]
+        if len(cells) > 2 and cells[1:] == numbered_ids(len(cells) - 1):
+            if len(cells) > 3 or not self._recurs(cells[2], columns[2:]):
+                return [_HEADER.because("it numbers the columns, as pandas does")]
         if not are_words.all() or any(self._recurs(column[0], [column]) for column in columns):
-            return False
+            return [_DATA.because("it has a number, or a cell that occurs again in its column")]
 
         # The row is all words, and none of them occurs again in its column.
-        if self.node_ids is not None or any(is_name(cell, names.ANY) for cell in cells):
-            return True
+        if any(is_name(cell, names.ANY) for cell in cells):
+            return [_HEADER.because("it has the usual name of a column")]
+        if self.node_ids is not None and (not self.is_edge_list or self._are_ids_below_known()):
+            return [_HEADER.because("it has no node's id")]
         if len(self.table) == 1:
+            return [_DATA.because("it is the only row")]
+        return self._readings_by_shape()
+
+    def _names_the_ends(self) -> bool:
+        """Return whether the row starts like "from,to" or "user_id,item_id", and those are no ids."""
+        source, target = self.cells[:2]
+        are_roles = is_name(source, names.SOURCE) and is_name(target, names.TARGET)
+        if not are_roles and not (names.has_id_suffix(source) and names.has_id_suffix(target)):
             return False
-        return self._differs_from_ids_below()
+        return not any(self._recurs(cell, self.table.columns) for cell in (source, target))
+
+    def _lacks_small_numbers(self) -> bool:
+        """Return whether there are rows below, and none of their ends is a number under 100."""
+        ends = self._sample_of_ends()
+        return bool(ends) and not any(end.isdecimal() and len(end) < 3 for end in ends)
+
+    def _are_ids_below_known(self) -> bool:
+        """Return whether other files list all the ids of one end, and so would list this row's."""
+        assert self.node_ids is not None
+        for column in self.table.columns[:2]:
+            below = column.take(self.is_body).values[:SAMPLE_VALUES]
+            if (self.node_ids.get_indexer(below) >= 0).mean() > MIN_KNOWN_SHARE:
+                return True
+        return False
 
     def _recurs(self, cell: str, columns: list[Column]) -> bool:
         """Return whether the cell occurs in the body of one of the columns."""
@@ -173,19 +206,21 @@ class _FirstRow:
         filled = sample[~missing.IN_NUMBERS.mask(sample)]
         return len(filled) > 0 and np.isnan(parse_floats(filled)).mean() < 0.5
 
-    def _differs_from_ids_below(self) -> bool:
-        """Return whether the first two cells are unlike the ids below, or raise if it is unclear.
+    def _readings_by_shape(self) -> list[Reading[bool]]:
+        """Compare the first two cells with the ids below.
 
         But for its digits, an id looks like those below it. "gene1" above "TP53" doesn't.
         """
-        shapes_below = {_DIGITS.sub("0", value) for value in self._sample_of_ends()}
+        ids_below = self._sample_of_ends()
+        shapes_below = {_DIGITS.sub("0", value) for value in ids_below}
         shapes = [_DIGITS.sub("0", cell) for cell in self.cells[:2]]
         if _NUMBERED_PAIR.fullmatch("\n".join(self.cells[:2])) and shapes[0] not in shapes_below:
-            return True
+            return [_HEADER.because("it has a numbered pair of names")]
+        are_uniform = len(shapes_below) <= 2 and len(ids_below) >= MIN_IDS_OF_ONE_SHAPE
+        if are_uniform and shapes_below.isdisjoint(shapes):
+            return [_HEADER.because("its cells are spelled unlike all ids below")]
         if any("0" in shape for shape in shapes):
-            return False
+            return [_DATA.because("it has digits, as ids do")]
         if all("0" in shape for shape in shapes_below):
-            return True
-        problem = f"can't tell whether {self.cells[:3]} is a header or an edge"
-        advice = f"say with {arg('header', True)} or {arg('header', False)}"
-        raise self.table.error(0, f"{problem}; {advice}")
+            return [_HEADER.because("it has words above ids with digits")]
+        return [_HEADER, _DATA]

@@ -22,7 +22,7 @@ ROLE = (
 
 # Neo4j's headers: "name:START_ID(space)", whose role stands for the name, or "name:type".
 _NEO4J = re.compile(
-    r"(?:.*:(?P<role>START_ID|END_ID|ID|LABEL)(?:\((?P<space>.+)\))?"
+    r"(?:.*:(?P<role>(?i:START_ID|END_ID|ID|LABEL))(?:\((?P<space>.+)\))?"
     r"|(?P<name>.*):[a-z]+(?:\[\])?)"
     r"(?:\{.*\})?"
 )

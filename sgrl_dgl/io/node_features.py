@@ -1,5 +1,6 @@
 """One source of features as it was read: a table's columns, or a matrix with named columns."""
 
+import dataclasses
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -112,10 +113,17 @@ def _read_wide(table: Table, ids: Column, columns: list[Column]) -> NodeTable:
     """Return the columns without repeated rows. Unnamed ones are called by their place, from 0."""
     size = BYTES_PER_CELL * len(table) * len(columns)
     memory.require(size, str(table.path), "save it as a sparse .npz")
-    rows = np.sort(unique_rows(table, ids.codes, columns, ids))
+    advice = f", or if the table has no ids, set {arg('id_column', 'none')}"
+    rows = np.sort(unique_rows(table, ids.codes, columns, ids, advice))
     note(f"{table.path.name}: {len(rows):,} rows of {len(columns):,} feature column(s)")
     column_names = [column.name or str(i) for i, column in enumerate(columns)]
+    positions = {
+        name: int(table.choice_of(column))
+        for name, column in zip(column_names, columns, strict=True)
+        if not column.name
+    }
     features = table.with_columns(columns).with_names(column_names)
+    features = dataclasses.replace(features, file_positions=positions)
     if len(rows) < len(table):
         features = features.take(rows)
     return NodeTable(ids.values[ids.codes[rows]], features)

@@ -10,12 +10,11 @@ import pandas as pd
 
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.io import formats, missing, nodes
-from sgrl_dgl.io.edges import ColumnChoice
 from sgrl_dgl.io.files import ReadOptions
 from sgrl_dgl.io.header import with_header
 from sgrl_dgl.io.ids import find, union
 from sgrl_dgl.io.names import is_name, stem
-from sgrl_dgl.io.table import Column, Table
+from sgrl_dgl.io.table import Column, ColumnChoice, Table
 from sgrl_dgl.messages import arg, note
 
 # The nodes to train on, to test on and, if there are any, to validate on.

@@ -1,5 +1,6 @@
 """Tables with a row for each node: which column holds their ids, and their repeated rows."""
 
+import dataclasses
 import functools
 import unicodedata
 from collections.abc import Callable
@@ -7,33 +8,115 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from sgrl_dgl.errors import InputError
 from sgrl_dgl.io import names
-from sgrl_dgl.io.edges import ColumnChoice
-from sgrl_dgl.io.ids import find
-from sgrl_dgl.io.numbers import parse_floats
-from sgrl_dgl.io.table import Column, Table
-from sgrl_dgl.messages import arg, note
+from sgrl_dgl.io.decisions import Reading, decide
+from sgrl_dgl.io.ids import find, numbered_ids
+from sgrl_dgl.io.numbers import is_numeric, parse_floats
+from sgrl_dgl.io.table import Column, ColumnChoice, Table
+from sgrl_dgl.messages import note
 
 # If less than the first share of the likeliest column's values are nodes, a column with at least
 # the second share replaces it.
 MIN_MATCHING_SHARE = 0.5
 MIN_RIVAL_MATCHING_SHARE = 0.9
 MIN_KEY_DISTINCT_SHARE = 0.9  # A column with so many distinct values a row may be a key.
+MIN_ROWS_WITHOUT_IDS = 5  # In a smaller table, a row for each node is a coincidence.
 
 
 def find_id_column(table: Table, choice: ColumnChoice, argument: str, node_ids: pd.Index) -> Column:
-    """Return the column of node ids: the one chosen with `argument`, or else a guess."""
-    if choice is None:
-        ids = _guess_id_column(table, node_ids, f"say which with {arg(argument)}")
-    else:
-        ids = table.find(choice, argument)
-    table.check_ids(ids)
+    """Return the column of node ids: the one chosen with `argument`, or else the evident one."""
+    ids = _decide_on_ids(table, choice, argument, node_ids, may_lack_ids=False)
+    assert ids is not None
     return ids
 
 
-def _guess_id_column(table: Table, node_ids: pd.Index, advice: str) -> Column:
-    """Return a column that is named like an id, or else the first.
+def with_id_column(
+    table: Table, choice: ColumnChoice, argument: str, node_ids: pd.Index
+) -> tuple[Table, Column]:
+    """Return the table and its ids. If its rows go by their order, they get their numbers."""
+    ids = _decide_on_ids(table, choice, argument, node_ids, may_lack_ids=True)
+    if ids is not None:
+        return table, ids
+    first_id = _first_row_number(len(table), node_ids)
+    if first_id is None:
+        raise table.error(
+            None,
+            f"without ids, its {len(table):,} rows must stand for the nodes 0 to "
+            f"{len(table) - 1:,}, or 1 to {len(table):,}; add a column of ids",
+        )
+    numbers = np.array(numbered_ids(first_id + len(table))[first_id:], object)
+    ids = Column(np.arange(len(table)), numbers, "" if table.has_names else None)
+    table = dataclasses.replace(table, columns=[ids, *table.columns], has_implicit_index=True)
+    return table, ids
+
+
+def _decide_on_ids(
+    table: Table, choice: ColumnChoice, argument: str, node_ids: pd.Index, may_lack_ids: bool
+) -> Column | None:
+    """Return the column of ids, or None for rows that are in the nodes' order."""
+    by_order = Reading[Column | None](None, "rows without ids", arguments={argument: "none"})
+
+    def in_column(column: Column) -> Reading[Column | None]:
+        arguments = {argument: table.choice_of(column)}
+        return Reading(column, f"ids in {table.describe(column)}", arguments=arguments)
+
+    def evidence() -> list[Reading[Column | None]]:
+        columns = _possible_id_columns(table, node_ids)
+        readings = [in_column(column) for column in columns]
+        if len(columns) > 1:
+            return readings
+        ids = columns[0]
+        if may_lack_ids and _may_go_by_order(table, ids, node_ids):
+            reason = "there is a row for each node, and no column of their ids"
+            is_plausible = _match_counter(node_ids)(ids) > MIN_KEY_DISTINCT_SHARE * len(node_ids)
+            if is_plausible and len(table.columns) > 1:
+                return [*readings, by_order]
+            return [by_order.because(reason)]
+        if ids.is_called(names.ID):
+            return [readings[0].because("the header says so")]
+        return [readings[0].because("no other column matches the graph's ids better")]
+
+    chosen = None
+    if choice == "none" and may_lack_ids:
+        chosen = by_order
+    elif choice is not None:
+        chosen = in_column(table.find(choice, argument))
+    ids = decide(table.path, "the ids", chosen=chosen, evidence=evidence)
+    if ids is not None:
+        table.check_ids(ids)
+    return ids
+
+
+def _may_go_by_order(table: Table, ids: Column, node_ids: pd.Index) -> bool:
+    """Return whether `ids` is no key of the nodes, while the row numbers would be one."""
+    if len(table) < MIN_ROWS_WITHOUT_IDS or table.has_implicit_index:
+        return False
+    if names.is_named_as_id(ids.name) or ids.is_called(names.UNNAMED):
+        return False
+    is_unique = len(ids.distinct) == len(table)
+    if is_unique and _match_counter(node_ids)(ids) > 0 and len(table.columns) > 1:
+        return False
+    if is_unique and not is_numeric(ids):  # More likely they are ids of another spelling.
+        return False
+    first_id = _first_row_number(len(table), node_ids)
+    return first_id is not None and str(first_id + len(table) - 1) in node_ids
+
+
+def _first_row_number(num_rows: int, node_ids: pd.Index) -> int | None:
+    """Return 0 or 1, if just one of these numberings of the rows takes in every node."""
+    if len(node_ids) > num_rows:
+        return None
+    numbers = pd.Index(numbered_ids(num_rows + 1))
+    if (find(numbers, node_ids) < 0).any():
+        return None
+    has_zero = "0" in node_ids
+    if has_zero == (str(num_rows) in node_ids):
+        return None
+    return 0 if has_zero else 1
+
+
+def _possible_id_columns(table: Table, node_ids: pd.Index) -> list[Column]:
+    """Return a column that is named like an id, or else the first; or several, if in doubt.
 
     Another column takes its place if only that one matches the graph's ids, or if the first only
     numbers the rows.
@@ -42,24 +125,23 @@ def _guess_id_column(table: Table, node_ids: pd.Index, advice: str) -> Column:
     named_as_ids = [column for column in table.columns if column.is_called(names.ID)]
     best = max(named_as_ids or table.columns[:1], key=count_matches)
     if _is_named_as_index(best) and len(table.columns) > 2:
-        best = ids_beside_row_numbers(table, best, node_ids, advice) or best
+        columns = ids_beside_row_numbers(table, best, node_ids)
+        if len(columns) > 1:
+            return columns
+        best = columns[0]
     if count_matches(best) >= MIN_MATCHING_SHARE * min(len(best.values), len(node_ids)):
-        return best
+        return [best]
 
     rivals = []
     for column in filter(_is_key, table.columns):
         max_matches = min(len(column.distinct), len(node_ids))
         if count_matches(column) >= MIN_RIVAL_MATCHING_SHARE * max_matches:
             rivals.append(column)
-    if len(rivals) > 1:
-        raise _ambiguous_ids_error(table, rivals, advice)
-    return rivals[0] if rivals else best
+    return rivals[:3] or [best]
 
 
-def ids_beside_row_numbers(
-    table: Table, index: Column, node_ids: pd.Index, advice: str
-) -> Column | None:
-    """Return the column that holds the real ids, or None if no column rivals `index`.
+def ids_beside_row_numbers(table: Table, index: Column, node_ids: pd.Index) -> list[Column]:
+    """Return the columns that may hold the real ids: only `index` if no other rivals it.
 
     Row numbers match any graph whose ids are small numbers, so their matching proves nothing. They
     never win over a rival: either the evidence favours that, or the caller must choose.
@@ -82,16 +164,14 @@ def ids_beside_row_numbers(
         wins_by_name = is_named and (matches_as_many or (_is_key(column) and _counts_up(index)))
         if wins_by_name or is_first_and_matches or count_matches(column) > index_matches:
             favoured.append(column)
-    if not rivals:
-        return None
     if not favoured:
-        raise _ambiguous_ids_error(table, [*rivals[:2], index], advice)
+        return [*rivals[:2], index]
 
     max_matches = max(map(count_matches, favoured))
     winners = [column for column in favoured if count_matches(column) == max_matches]
-    if not all(np.array_equal(winners[0].cells(), other.cells()) for other in winners[1:]):
-        raise _ambiguous_ids_error(table, winners, advice)
-    return winners[0]
+    if all(np.array_equal(winners[0].cells(), other.cells()) for other in winners[1:]):
+        return winners[:1]
+    return winners[:3]
 
 
 def _match_counter(node_ids: pd.Index) -> Callable[[Column], int]:
@@ -127,11 +207,6 @@ def _is_row_numbers(column: Column) -> bool:
 def _is_key(column: Column) -> bool:
     """Return whether the values hardly repeat."""
     return len(column.distinct) >= MIN_KEY_DISTINCT_SHARE * len(column.codes)
-
-
-def _ambiguous_ids_error(table: Table, columns: list[Column], advice: str) -> InputError:
-    options = " or ".join(map(table.describe, columns[:3]))
-    return table.error(None, f"the ids may be in {options}; {advice}")
 
 
 def respell_ids(table: Table, ids: Column, node_ids: pd.Index) -> Column:

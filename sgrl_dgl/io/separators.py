@@ -3,13 +3,21 @@
 import csv
 import re
 from collections import Counter
-from pathlib import Path
 
-from sgrl_dgl.errors import InputError
 from sgrl_dgl.io import names
 
 SEPARATORS = "\t;,|"  # Of two that fit equally the first wins: commas may be decimal ones.
 SPACES = " "  # As a separator, it stands for any run of spaces and tabs.
+# MovieLens separates its columns by "::". Parsers take one character, so this one replaces it.
+DOUBLE_COLON = "\x1f"
+SEPARATOR_NAMES = {
+    "\t": "tabs",
+    ";": "semicolons",
+    ",": "commas",
+    "|": "pipes",
+    SPACES: "spaces",
+    DOUBLE_COLON: "double colons",
+}
 MIN_REGULAR_SHARE = 0.5  # Spaces are tried only if no other separator splits so many lines alike.
 MAX_TITLE_LINES = 8
 
@@ -20,6 +28,8 @@ def split_line(line: str, separator: str, quotes: bool = True) -> list[str]:
     """Return a line's stripped cells. Without `quotes`, a quote is a character like any other."""
     if separator == SPACES:
         line = line.replace("\t", " ").strip()
+    if separator == DOUBLE_COLON:
+        return [cell.strip() for cell in re.split(f"::|{DOUBLE_COLON}", line)]
     try:
         reader = csv.reader(
             [line],
@@ -32,10 +42,10 @@ def split_line(line: str, separator: str, quotes: bool = True) -> list[str]:
         return [line]
 
 
-def guess_separator(path: Path, lines: list[str]) -> tuple[str, list[list[str]]]:
+def guess_separator(lines: list[str]) -> tuple[str, list[list[str]]]:
     """Return the separator that splits the most lines alike, and the lines split by it."""
     rows_by_separator = {}
-    for separator in SEPARATORS + SPACES:
+    for separator in SEPARATOR_NAMES:
         rows = []
         for line in lines:
             # Tab-separated files often leave quotes as they are.
@@ -48,11 +58,9 @@ def guess_separator(path: Path, lines: list[str]) -> tuple[str, list[list[str]]]
     fits_poorly = shares[best] < MIN_REGULAR_SHARE and best not in lines[-1]
     if fits_poorly and shares[SPACES] > shares[best]:
         best = SPACES
-    if shares[best] == 0:
-        raise InputError(
-            f"{path} has a single column, starting with {lines[0][:40]!r}; "
-            "separate the columns with commas, semicolons, tabs or spaces"
-        )
+    # Ids such as "std::vector" have double colons too, so those must fit better than all else.
+    if shares[DOUBLE_COLON] > max(shares[best], shares[SPACES]):
+        best = DOUBLE_COLON
     return best, rows_by_separator[best]
 
 
@@ -73,6 +81,8 @@ def usual_width(rows: list[list[str]]) -> int:
 
 def count_title_rows(rows: list[list[str]], width: int) -> int:
     """Return how many rows stand above the table."""
+    if width == 1:
+        return 0
     # A title that is as wide as the table is known only by a clear header below it.
     for i, row in enumerate(rows[:MAX_TITLE_LINES]):
         if len(row) != width:

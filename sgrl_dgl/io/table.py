@@ -4,8 +4,8 @@ import dataclasses
 import functools
 import json
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,8 @@ import pandas as pd
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.io.names import is_name
 from sgrl_dgl.messages import arg
+
+ColumnChoice = str | int | None  # A column by its name or its position; None has it guessed.
 
 MAX_EXACT_FLOAT = 2**53  # From here on, float64 can't tell neighbouring integers apart.
 POSITION = re.compile(r"-?\d+")  # A column that is chosen by its place, not by its name.
@@ -150,8 +152,10 @@ class Table:
     separator: str | None = None  # None unless it was read from text, and so has lines.
     top_comments: tuple[str, ...] = ()  # The comment lines above the first row.
     named_by_comment: bool = False  # One of those gave the columns their names.
-    # Its first column is a range index from Parquet's metadata, which has no position of its own.
+    # Its first column is row numbers that the file has no cells for, so it has no position.
     has_implicit_index: bool = False
+    # For each column whose name we made up, its position in the file.
+    file_positions: Mapping[str, int] = field(default_factory=dict)
     date_order: str | None = None  # "dmy" or "mdy", if the caller has said.
 
     @classmethod
@@ -213,7 +217,7 @@ class Table:
         """Return the column that the caller chose with `argument`, or raise if there is none."""
         column = self.lookup(choice)
         if column is None:
-            problem = f"{arg(argument, choice)}, but the columns are {self._list_columns()}"
+            problem = f"{arg(argument, choice)}, but the columns are {self.list_columns()}"
             raise self.error(None, problem)
         return column
 
@@ -249,7 +253,7 @@ class Table:
     def ambiguity_error(self, question: str, *arguments: str) -> InputError:
         """Return an error that asks the caller to choose a column with these arguments."""
         flags = " and ".join(map(arg, arguments))
-        problem = f"can't tell which of {self._list_columns()} {question}"
+        problem = f"can't tell which of {self.list_columns()} {question}"
         return self.error(None, f"{problem}; set {flags}")
 
     def location(self, row: int) -> str:
@@ -259,13 +263,21 @@ class Table:
 
     def describe(self, column: Column) -> str:
         """Return a column as messages call it, such as "column 'age'" or "column 3"."""
-        if column.name:
-            return f"column {column.name!r}"
-        if self.has_implicit_index and column is self.columns[0]:
+        if self.has_implicit_index and column is self.columns[0] and not column.name:
             return "the row numbers"
-        return f"column {self.columns.index(column) + 1}"
+        return f"column {self.choice_of(column)!r}"
 
-    def _list_columns(self) -> str:
+    def choice_of(self, column: Column) -> str | int:
+        """Return how a caller chooses the column: by its name, or else by its position."""
+        if column.name in self.file_positions:
+            return self.file_positions[column.name]
+        namesakes = [other for other in self.columns if other.name == column.name]
+        if column.name and len(namesakes) <= 1:
+            return column.name
+        position = self.columns.index(column)
+        return position if self.has_implicit_index else position + 1
+
+    def list_columns(self) -> str:
         """Return the columns' names, or else their positions, for a message."""
         titles = []
         for position, column in enumerate(self.columns, start=1):

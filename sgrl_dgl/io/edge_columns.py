@@ -1,0 +1,268 @@
+"""Decides which columns of an edge list are the two ends, and which one has the weights."""
+
+import itertools
+import re
+from typing import TypeAlias
+
+import numpy as np
+
+from sgrl_dgl.io import names
+from sgrl_dgl.io.decisions import Reading, decide
+from sgrl_dgl.io.numbers import is_numeric, parse_floats
+from sgrl_dgl.io.table import Column, ColumnChoice, Table
+from sgrl_dgl.messages import arg
+
+Ends: TypeAlias = tuple[Column, Column]
+
+SAMPLE_VALUES = 1000  # So many of a column's values are checked for their form.
+OVERLAP_SAMPLE_VALUES = 100_000  # So many of a column's values are compared with another's.
+MAX_CANDIDATES = 6  # The ends are looked for among so many columns.
+MIN_ROWS_FOR_OVERLAP = 5  # In fewer rows, shared values say nothing.
+# Two columns rival the first two if they share more than this part of their values, and this many
+# times as much as the first two do.
+MIN_RIVAL_OVERLAP = 0.3
+MIN_RIVAL_RATIO = 1.5
+MAX_SCALE_VALUES = 11  # A rating, such as 0 to 10 stars, has no more values than this.
+MIN_MATRIX_COLUMNS = 4
+TIME_RANGES = (3e8, 4.3e9), (3e11, 4.3e12)  # Unix times from 1979 on, in seconds and milliseconds.
+
+_SHORT_SOURCE_NAME = "[ui]|0"  # As in "u,v", "i,j" and pandas' "0,1".
+_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}([ T].*)?|\d{1,2}:\d\d(:\d\d)?")
+_YEAR_OR_DAY = re.compile(r"(19|20)\d\d((0\d|1[0-2])[0-3]\d)?")  # As in 2024 and 20240131.
+_FRACTION = re.compile(r"[-+]?\d*[.,]\d*[1-9]\d*([eE][-+]?\d+)?")
+
+
+def choose_ends(
+    table: Table, source_choice: ColumnChoice, target_choice: ColumnChoice, taken: list[Column]
+) -> Ends:
+    """Return the columns of the sources and the targets. Those in `taken` have other uses."""
+    source = None if source_choice is None else table.find(source_choice, "source_column")
+    target = None if target_choice is None else table.find(target_choice, "target_column")
+    chosen = _reading(table, (source, target)) if source and target else None
+
+    free = [column for column in table.columns if column not in [*taken, source, target]]
+    num_needed = [source, target].count(None)
+    if len(free) > num_needed:
+        free = [column for column in free if not column.is_called(names.UNNAMED)]
+    if len(free) < num_needed:
+        raise table.ambiguity_error("are the ends of the edges", "source_column", "target_column")
+
+    named_source = source or _named_end(free, names.SOURCE, num_needed)
+    named_target = target or _named_end(free, names.TARGET, num_needed)
+    declared = None
+    if named_source and named_target:
+        declared = _reading(table, (named_source, named_target)).because("the header says so")
+
+    def evidence() -> list[Reading[Ends]]:
+        if source:
+            return _other_end_readings(table, [(source, column) for column in free])
+        if target:
+            return _other_end_readings(table, [(column, target) for column in free])
+        if len(free) == 2:
+            is_reversed = named_source is free[1] or named_target is free[0]
+            ends = (free[1], free[0]) if is_reversed else (free[0], free[1])
+            return [_reading(table, ends).because("no other column could be an end")]
+        if table.has_names and not free[0].is_called(_SHORT_SOURCE_NAME):
+            return _readings_of_named_columns(table, free)
+        return _readings_of_unnamed_columns(table, free)
+
+    ends = decide(
+        table.path, "the edges' ends", chosen=chosen, declared=declared, evidence=evidence
+    )
+    if ends[0] is ends[1]:
+        problem = f"{table.describe(ends[0])} is both source and target"
+        raise table.error(None, f"{problem}; name two columns")
+    return ends
+
+
+def _reading(table: Table, ends: Ends) -> Reading[Ends]:
+    source, target = ends
+    text = f"edges from {table.describe(source)} to {table.describe(target)}"
+    arguments = {"source_column": table.choice_of(source), "target_column": table.choice_of(target)}
+    return Reading(ends, text, arguments=arguments)
+
+
+def _named_end(columns: list[Column], pattern: str, num_needed: int) -> Column | None:
+    """Return the first column that is named as an end is, or None.
+
+    Beside other columns, "from" and "start" may be times, which are no ends.
+    """
+    for column in columns:
+        if column.is_called(pattern) and (len(columns) == num_needed or _may_hold_ids(column)):
+            return column
+    return None
+
+
+def _other_end_readings(table: Table, pairs: list[Ends]) -> list[Reading[Ends]]:
+    """Return the possible pairs, where the caller has chosen one of the two ends."""
+    if len(pairs) == 1:
+        return [_reading(table, pairs[0]).because("no other column could be an end")]
+    pairs = pairs[:MAX_CANDIDATES]
+    overlapping = [pair for pair in pairs if _overlap(pair) > MIN_RIVAL_OVERLAP]
+    if len(overlapping) == 1:
+        return [_reading(table, overlapping[0]).because("only these two share their ids")]
+    return [_reading(table, pair) for pair in overlapping or pairs]
+
+
+def _readings_of_named_columns(table: Table, columns: list[Column]) -> list[Reading[Ends]]:
+    """Return the possible ends among three or more columns, whose names don't declare them."""
+    first_two = columns[0], columns[1]
+    usual = _reading(table, first_two)
+    if _are_named_as_pair(columns):
+        return [usual.because("they are named as a pair")]
+    overlaps = _overlaps(columns)
+    overlapping = [pair for pair, overlap in overlaps.items() if overlap > MIN_RIVAL_OVERLAP]
+    if overlapping == [first_two] and not _is_matrix_like(columns):
+        return [usual.because("only these two share their ids")]
+
+    readings = [usual]
+    readings += [_reading(table, pair) for pair in overlapping[:2] if pair != first_two]
+    if _is_matrix_like(columns):
+        edit = "save a row for each of its edges, as pandas' stack() makes them"
+        return [usual, Reading(first_two, "a matrix", edit=edit)]
+    flags = f"{arg('source_column')} and {arg('target_column')}"
+    edit = f"set {flags} to two of {table.list_columns()}"
+    return [*readings, Reading(first_two, "other ends", edit=edit)]
+
+
+def _are_named_as_pair(columns: list[Column]) -> bool:
+    """Return whether the first two names are like "gene1" and "gene2", or are the only ids."""
+    first, second, *others = (column.name or "" for column in columns)
+    are_ids = names.has_id_suffix(first) and names.has_id_suffix(second)
+    if are_ids and not any(re.search("(?i)id$", name) for name in others):
+        return True
+    return first.rstrip("1aA") == second.rstrip("2bB") and not _is_matrix_like(columns)
+
+
+def _is_matrix_like(columns: list[Column]) -> bool:
+    """Return whether there are many columns of numbers, each of them with zeros."""
+    entries = columns[1:]
+    if len(entries) < MIN_MATRIX_COLUMNS:
+        return False
+    return all(is_numeric(column) and 0 in parse_floats(column.values) for column in entries)
+
+
+def _readings_of_unnamed_columns(table: Table, columns: list[Column]) -> list[Reading[Ends]]:
+    """Return the possible ends among three or more columns. Nearly all files put them first."""
+    first, second, *others = columns
+    usual = _reading(table, (first, second))
+    overlaps = _overlaps(columns)
+    usual_overlap = overlaps.get((first, second), 0)
+    has_enough_rows = len(table) >= MIN_ROWS_FOR_OVERLAP
+    has_row_per_id = has_enough_rows and len(first.values) == len(table)
+
+    if has_row_per_id and len(columns) > 3:
+        ids = set(first.values)
+        if all(ids.issuperset(column.values) for column in columns):
+            edit = "give the file the extension .adjlist"
+            return [Reading((first, second), "an adjacency list", edit=edit), usual]
+
+    rivals = []
+    for pair, overlap in overlaps.items():
+        is_text = not is_numeric(pair[1])
+        if is_text and usual_overlap == 0 and pair[0] is first:
+            min_overlap = 0.0  # In "head, relation, tail", one shared name is no coincidence.
+        else:
+            min_overlap = max(MIN_RIVAL_OVERLAP, MIN_RIVAL_RATIO * usual_overlap)
+        # Two later columns, such as each end's city, rival only an edge's number.
+        may_be_ends = pair[0] is first or has_row_per_id
+        is_telling = is_text or (has_enough_rows and not _is_scale(pair[1], second))
+        if overlap > min_overlap and may_be_ends and is_telling:
+            rivals.append(pair)
+
+    reason = "they share their ids"
+    if len(rivals) == 1 and usual_overlap == 0 and not is_numeric(rivals[0][1]):
+        return [_reading(table, rivals[0]).because(reason)]
+    if rivals:
+        return [_reading(table, pair).because(reason) for pair in rivals[:2]] + [usual]
+
+    later = [column for column in others if _may_hold_ids(column) and not _is_scale(column, second)]
+    if later and has_row_per_id and usual_overlap == 0 and len(later[0].values) > 2:
+        reason = f"{table.describe(first)} may number the edges"
+        return [_reading(table, (second, later[0])).because(reason), usual]
+    is_relation = len(second.values) <= MAX_SCALE_VALUES and not is_numeric(second)
+    if later and has_enough_rows and usual_overlap == 0 and is_relation:
+        if len(later[0].values) > len(second.values) and not is_numeric(later[0]):
+            reason = f"{table.describe(second)} may name a relation"
+            return [_reading(table, (first, later[0])).because(reason), usual]
+    return [usual.because("they come first, and no other columns are more like ends")]
+
+
+def _is_scale(column: Column, end: Column) -> bool:
+    """Return whether the column has a few numbers, as ratings do, and no more than the end has."""
+    num_values = len(column.values)
+    is_few = num_values <= MAX_SCALE_VALUES and num_values < len(end.values)
+    return is_few and is_numeric(column)
+
+
+def _overlaps(columns: list[Column]) -> dict[Ends, float]:
+    """Return the overlap of each two columns that may hold ids."""
+    candidates = filter(_may_hold_ids, columns[:MAX_CANDIDATES])
+    return {pair: _overlap(pair) for pair in itertools.combinations(candidates, 2)}
+
+
+def _overlap(pair: Ends) -> float:
+    """Return the share of the larger column's values that the other one has too."""
+    first, second = (set(column.values[:OVERLAP_SAMPLE_VALUES]) for column in pair)
+    return len(first & second) / max(len(first), len(second))
+
+
+def _may_hold_ids(column: Column) -> bool:
+    """Return whether the column has something other than fractions, dates or Unix times."""
+    if column.distinct.ndim > 1:
+        return False
+    sample = [value for value in column.take(slice(SAMPLE_VALUES)).values if value]
+    if all(map(_DATE.fullmatch, sample)) or _are_unix_times(sample):
+        return False
+    return np.mean([_FRACTION.fullmatch(value) is not None for value in sample]) < 0.5
+
+
+def _are_unix_times(values: list[str]) -> bool:
+    numbers = parse_floats(np.array(values, object))
+    return any(((low < numbers) & (numbers < high)).all() for low, high in TIME_RANGES)
+
+
+def named_weight_column(table: Table, choice: ColumnChoice) -> Column | None:
+    """Return the column of weights that the caller or the header names, or None."""
+    if choice == "none":
+        return None
+    if choice is not None:
+        return table.find(choice, "weight_column")
+    return next((column for column in table.columns if column.is_called(names.WEIGHT)), None)
+
+
+def choose_weights(table: Table, choice: ColumnChoice, unused: list[Column]) -> Column | None:
+    """Return the column of weights, or None. `unused` are those that are no end and no time."""
+    unweighted: Reading[Column | None] = Reading(None, "none", arguments={"weight_column": "none"})
+
+    def weighted_by(column: Column) -> Reading[Column | None]:
+        arguments = {"weight_column": table.choice_of(column)}
+        return Reading(column, f"weights in {table.describe(column)}", arguments=arguments)
+
+    def evidence() -> list[Reading[Column | None]]:
+        if table.has_names and not table.named_by_comment:
+            return [unweighted.because("no column is named 'weight'")]
+        if len(unused) != 1 or not is_numeric(unused[0]):
+            return [unweighted.because("the ends don't stand beside a single column of numbers")]
+        column = unused[0]
+        sample = list(column.take(slice(SAMPLE_VALUES)).values)
+        if _are_unix_times(sample):
+            return [unweighted.because(f"{table.describe(column)} holds Unix times")]
+        doubt = ""
+        if len(sample) > 1 and all(map(_YEAR_OR_DAY.fullmatch, sample)):
+            doubt = "the numbers look like dates"
+        elif "0" in column.values and all(map(str.isdecimal, sample)):
+            doubt = "a 0 may be a class, and as a weight it would remove its edge"
+        if doubt:
+            ignored = Reading[Column | None](None, "no weights", doubt, unweighted.arguments)
+            return [ignored, weighted_by(column)]
+        return [weighted_by(column).because("it is the only other column, and holds numbers")]
+
+    column = named_weight_column(table, choice)
+    chosen = None
+    declared = None
+    if choice is not None:
+        chosen = weighted_by(column) if column else unweighted
+    elif column in unused and column is not None:
+        declared = weighted_by(column).because("the header says so")
+    return decide(table.path, "the weights", chosen=chosen, declared=declared, evidence=evidence)
