@@ -230,6 +230,11 @@ def _nodes_alone(batch: Batch) -> EncoderInput:
 MAX_SINGULAR_CATEGORIES = 50
 
 
+def num_ranks(run_record: storage.State) -> int:
+    """Return how many ranks a run began with. Format 1 knew only one, and did not record it."""
+    return run_record.get("ranks", 1)
+
+
 def column_rule(run_record: storage.State) -> ColumnRule | None:
     """Return the rule by which a run encoded its columns, or None if that is today's."""
     if "column names" in run_record["inputs"]:

@@ -72,7 +72,7 @@ def split_labels(
     if not isinstance(splits, Sequence):
         return _draw_splits(y, train_fraction, labels_per_class, splits, seed)
     if train_fraction is not None or labels_per_class is not None:
-        raise InputError("given splits leave no room for train_fraction or labels_per_class")
+        raise InputError("with given splits, leave out train_fraction and labels_per_class")
     return _use_given_splits(y, splits, seed)
 
 

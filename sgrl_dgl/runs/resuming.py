@@ -38,7 +38,7 @@ class EarlierChoices:
         except (LookupError, TypeError, ValueError, AttributeError):
             return cls()
         fell_back = bool(record.get("in_batches_by_itself"))
-        was_chosen_for_it = fell_back or record.get("ranks", 1) != 1
+        was_chosen_for_it = fell_back or compat.num_ranks(record) != 1
         return cls(
             batch_size=settings.batch_size if was_chosen_for_it else None,
             fell_back_to_batches=fell_back,

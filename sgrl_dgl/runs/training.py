@@ -324,7 +324,8 @@ class TrainingRun:
 
     def _read_same_run(self, path: Path) -> State:
         stored = resuming.read_same_run(path, self.identity)
-        machine = {name: stored.get(name, 1) for name in self.machine}
+        machine = {name: stored.get(name) for name in self.machine}
+        machine["ranks"] = compat.num_ranks(stored)
         if machine != self.machine:
             log.warning("it was started with %s, so its last digits may differ", _as_list(machine))
         return stored

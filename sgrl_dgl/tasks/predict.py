@@ -114,7 +114,7 @@ class Classifier:
         if model_id != self.model_id:
             raise InputError(
                 f"the classifier was fitted on the embeddings of model {self.model_id}, but this "
-                f"is model {model_id}, whose space is another; fit a classifier again"
+                f"is model {model_id}, whose embeddings mean something else; fit a classifier again"
             )
 
     def predict(self, chunks: Iterable[np.ndarray]) -> pd.DataFrame:

@@ -155,6 +155,15 @@ def test_a_new_node_without_edges_is_placed_by_its_features():
     assert np.mean((far[300:] @ centres.T).argmax(axis=1) == data.labels[:30]) > 0.9
 
 
+def test_a_chain_of_new_nodes_is_placed_beside_the_known_node_that_it_hangs_on():
+    model = SGRL(hidden_dim=WIDTH, epochs=0).fit(DATA.adjacency)
+    n = DATA.num_nodes
+    chain = graphs.undirected(n + 3, np.array([0, n, n + 1]), np.array([n, n + 1, n + 2]))
+    grown = sp.block_diag([DATA.adjacency, sp.csr_array((3, 3))], format="csr") + chain
+    far = blocks(model._model, model.transform(grown))["far"]
+    assert far[-1] @ far[0] > 0.9 * (far[0] @ far[0])
+
+
 def test_the_role_is_centred_and_sees_the_neighbours_degrees():
     hub_and_pair = graphs.undirected(22, np.array([0] * 19 + [20]), np.array([*range(1, 20), 21]))
     many = sp.block_diag([hub_and_pair] * 5 + [DATA.adjacency], format="csr")

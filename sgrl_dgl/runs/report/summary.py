@@ -46,7 +46,7 @@ def _label_summary(metrics: Metrics) -> Summary:
     """Return the label scores of the model and of its controls."""
     row_titles = {
         "trained": method_name(metrics),
-        "start": "its start, no steps",
+        "start": "fast, before training",
         "untrained": "untrained encoder",
         "boosting": "gradient boosting",
     }
