@@ -22,6 +22,8 @@ def make_parser() -> argparse.ArgumentParser:
 
 def embed(own_args: argparse.Namespace) -> None:
     """Load the model, read the graph, and write its embeddings."""
+    from sgrl_dgl import pipeline
+    from sgrl_dgl.commands import dry_run
     from sgrl_dgl.commands.job import start_job
     from sgrl_dgl.devices import choose_device
     from sgrl_dgl.model_files import load_model
@@ -35,6 +37,10 @@ def embed(own_args: argparse.Namespace) -> None:
         if args.task is None and args.labels and model.classifier is not None:
             args.task = model.classifier.task
         data = job.read_input(in_batches=batch_size is not None, model=model)
+        if args.dry_run:
+            graph = pipeline.plan_embedding(model, data, batch_size)
+            dry_run.print_expected_memory(model.settings, graph, training=False)
+            return
         embed_into(
             RunFolder(args.out, flags.input_files(args)),
             model,

@@ -14,7 +14,7 @@ COLUMN_FLAGS = {
     "target_column": "the column of the edges' targets",
     "weight_column": "the column of the edges' weights, or `none` to ignore them",
     "time_column": "the column of the edges' times; --eval-links then holds out the latest",
-    "id_column": "the column of node ids in --features and --labels",
+    "id_column": "the column of node ids in --features and --labels, or `none` for rows in order",
     "label_column": "the column of labels; with --task multilabel, also several, as A,B,C",
     "label_id_column": "the column of node ids in --labels, where it differs",
 }
@@ -126,12 +126,17 @@ def add_input_flags(parser: argparse.ArgumentParser, required: bool = False) -> 
         "--kinds",
         nargs=2,
         metavar=("SOURCE", "TARGET"),
-        help="the two ends are different kinds of node, such as user and movie",
+        help="the kinds of node at the two ends, such as user movie; the same name twice for one kind",
     )
     group.add_argument(
         "--ids", metavar="FILE", help="the id of each row of a bare --features matrix, one a line"
     )
     add_data_dir_flag(group)
+    group.add_argument(
+        "--dry-run",
+        action="store_true",
+        help="print how the input is read, and why, and the expected memory; write nothing",
+    )
 
     columns = parser.add_argument_group("columns", "C is a name, or a position from 1.")
     for name, meaning in COLUMN_FLAGS.items():

@@ -6,9 +6,9 @@ import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 
-from sgrl_dgl.commands import console, flags
+from sgrl_dgl.commands import console, dry_run, flags
 from sgrl_dgl.data.chunked import load_in_chunks
-from sgrl_dgl.data.datasets import load_dataset
+from sgrl_dgl.data.datasets import load_dataset, needs_download
 from sgrl_dgl.data.graph_data import GraphData
 from sgrl_dgl.data.load import read_sources
 from sgrl_dgl.data.scatter import scatter_graph
@@ -18,6 +18,7 @@ from sgrl_dgl.distributed.launch import join_ranks
 from sgrl_dgl.errors import InputError, NeedsWholeRead
 from sgrl_dgl.features.raw import ColumnRule, FeatureTables
 from sgrl_dgl.features.table_encoder import TableEncoder
+from sgrl_dgl.io.decisions import collect_decisions
 from sgrl_dgl.messages import arg, collect_notes
 from sgrl_dgl.model import Model
 
@@ -43,20 +44,32 @@ class Job:
         with `column_rule` if there is one. For work `in_batches`, .npy features stay on disk, and
         large files are read in chunks where their form allows.
         """
+        with collect_decisions() as decisions:
+            data = self._read(in_batches, model, column_rule, reason_to_read_whole)
+        print(data.describe(), flush=True)
+        console.print_notes(data.notes)
+        if self.args.dry_run:
+            dry_run.print_decisions(decisions)
+        return data
+
+    def _read(
+        self,
+        in_batches: bool,
+        model: Model | None,
+        column_rule: ColumnRule | None,
+        reason_to_read_whole: str,
+    ) -> GraphData:
+        """Return the encoded graph, read in chunks or else whole."""
         group = self.group
         sources = self._sources(mmap=in_batches)
         data = None
         if sources is not None and (in_batches or group.world_size > 1):
             data = self._read_in_chunks(sources, model, reason_to_read_whole)
         if data is not None:
-            data = _encode(data, model, None)
-        else:
-            if group.is_main:
-                data = _encode(self._read_whole(sources), model, column_rule)
-            data = scatter_graph(data, group)
-        print(data.describe(), flush=True)
-        console.print_notes(data.notes)
-        return data
+            return _encode(data, model, None)
+        if group.is_main:
+            data = _encode(self._read_whole(sources), model, column_rule)
+        return scatter_graph(data, group)
 
     def _sources(self, mmap: bool) -> Sources | None:
         """Return `load_graph`'s arguments, or None if the input is a data set's name."""
@@ -99,6 +112,10 @@ class Job:
     def _read_whole(self, sources: Sources | None) -> GraphData:
         if sources is None:
             name = "demo" if self.args.dataset is None else self.args.dataset
+            if self.args.dry_run and needs_download(name, self.args.data_dir):
+                raise InputError(
+                    f"--dry-run downloads nothing, and {name} is not here yet; leave it out"
+                )
             return load_dataset(name, self.args.data_dir)
         with collect_notes() as notes:
             data = read_sources(sources)

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from sgrl_dgl import runs
-from sgrl_dgl.commands import console, flags
+from sgrl_dgl.commands import console, dry_run, flags
 from sgrl_dgl.commands.job import Job
 from sgrl_dgl.data.graph_data import GraphData, Split
 from sgrl_dgl.data.targets import is_known
@@ -28,6 +28,9 @@ def run_training(job: Job) -> None:
     """Read the input, train, and print the results."""
     args = job.args
     run = make_run(job)
+    if args.dry_run:
+        dry_run.print_expected_memory(run.settings, run.graph, training=run.settings.epochs > 0)
+        return
     out = args.out or Path(job.group.on_main(lambda: str(new_folder_under_runs(run.data.name))))
     print(f"output: {out}", flush=True)
     try:

@@ -127,6 +127,14 @@ def load_dataset(name: str, data_dir: str | os.PathLike[str] | None = None) -> G
     return dataclasses.replace(load_graph(path, weight_column="none"), name=key, reading_notes=[])
 
 
+def needs_download(name: str, data_dir: str | os.PathLike[str] | None = None) -> bool:
+    """Return whether `load_dataset` would download a file."""
+    remote = FILES.get(name.lower())
+    if remote is None or data_dir or os.environ.get("SGRL_DATA_DIR"):
+        return False
+    return not (pooch.os_cache("sgrl_dgl") / remote.name).is_file()
+
+
 def fetch(remote: RemoteFile, data_dir: str | os.PathLike[str] | None = None) -> Path:
     """Return the path of the verified file. It is downloaded only if no folder is given."""
     data_dir = data_dir or os.environ.get("SGRL_DATA_DIR")

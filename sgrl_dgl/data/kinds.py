@@ -32,7 +32,8 @@ def check_kind(kind: str | None, what: str, kinds: Collection[str]) -> str:
     if name in kinds:
         return name
     if NO_KIND in kinds:
-        raise InputError(f"{what} is for the kind {kind!r}, but {arg('kinds')} is missing")
+        problem = f"{what} is for the kind {kind!r}, but the graph has only one kind"
+        raise InputError(f"{problem}; name both with {arg('kinds')}")
     is_in_python = arg("kinds") == "kinds"
     form = "{kind: table}" if is_in_python else "KIND=FILE"
     raise InputError(

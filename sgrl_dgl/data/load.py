@@ -77,7 +77,8 @@ def load_graph(
         The column of the edges' weights, or "none" to ignore them. By default, one named "weight",
         or a numeric third column in a file without a header.
     id_column, label_id_column : str or int, optional
-        The column of node ids in `features` and `labels`, and in `labels` where it differs.
+        The column of node ids in `features` and `labels`, and in `labels` where it differs. With
+        "none", the rows stand for the nodes 0 to N-1, or 1 to N.
     label_column : str or int, optional
         The column of labels. For several labels a node, also columns of 0 and 1, as "A,B,C".
     header : bool, optional
@@ -86,6 +87,7 @@ def load_graph(
         Leave features in an .npy file on disk. The nodes then keep the order of its rows.
     kinds : (str, str), optional
         The two ends are different kinds of node, such as ("user", "movie"). Ids become "user:1".
+        The same name twice, such as ("node", "node"), declares one kind, with plain ids.
     encoding : str, optional
         Of text files. By default UTF-8, UTF-16, UTF-32 or Windows-1252.
     use_columns, drop_columns : list of str or int, optional
@@ -105,7 +107,8 @@ def load_graph(
     Raises
     ------
     InputError
-        If a file can't be read as given. The message names the line and the cure.
+        If a file can't be read as given. The message names the line and the cure. If it can be read
+        in several ways, the message has the argument for each.
 
     Examples
     --------

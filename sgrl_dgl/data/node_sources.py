@@ -57,7 +57,7 @@ class _LabelColumn(NamedTuple):
     """Where labels were read from."""
 
     table: Table
-    position: int
+    position: int  # From the right, since a table without ids gains a column at the left.
 
 
 class NodeSources:
@@ -109,7 +109,7 @@ class NodeSources:
             ):
                 columns = find_label_columns(table, ids, self.sources.label_column, task)
                 for column in columns:
-                    position = table.columns.index(column)
+                    position = table.columns.index(column) - len(table.columns)
                     self._label_columns.append(_LabelColumn(whole_table, position))
                 is_indexed = is_frame and ids is table.columns[0]
                 labels[kind] = KindLabels(table, read_labels(table, ids, columns, task), is_indexed)

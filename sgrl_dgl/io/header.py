@@ -206,6 +206,11 @@ class _FirstRow:
         filled = sample[~missing.IN_NUMBERS.mask(sample)]
         return len(filled) > 0 and np.isnan(parse_floats(filled)).mean() < 0.5
 
+    def _is_word_above_digits(self, column: Column) -> bool:
+        """Return whether the column's first cell has no digit, and all the cells below have."""
+        below = column.take(self.is_body).values[:SAMPLE_VALUES]
+        return not _DIGITS.search(column[0]) and all(map(_DIGITS.search, below))
+
     def _readings_by_shape(self) -> list[Reading[bool]]:
         """Compare the first two cells with the ids below.
 
@@ -221,6 +226,6 @@ class _FirstRow:
             return [_HEADER.because("its cells are spelled unlike all ids below")]
         if any("0" in shape for shape in shapes):
             return [_DATA.because("it has digits, as ids do")]
-        if all("0" in shape for shape in shapes_below):
+        if any(map(self._is_word_above_digits, self.table.columns)):
             return [_HEADER.because("it has words above ids with digits")]
         return [_HEADER, _DATA]

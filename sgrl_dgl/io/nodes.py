@@ -68,8 +68,13 @@ def _decide_on_ids(
         ids = columns[0]
         if may_lack_ids and _may_go_by_order(table, ids, node_ids):
             reason = "there is a row for each node, and no column of their ids"
-            is_plausible = _match_counter(node_ids)(ids) > MIN_KEY_DISTINCT_SHARE * len(node_ids)
-            if is_plausible and len(table.columns) > 1:
+            num_matches = _match_counter(node_ids)(ids)
+            may_be_ids = num_matches > MIN_KEY_DISTINCT_SHARE * len(node_ids)
+            # Rows past the last node could be isolated nodes, or a sign of another layout.
+            has_spare_rows = {str(len(table) - 1), str(len(table))}.isdisjoint(node_ids)
+            if has_spare_rows and num_matches >= MIN_MATCHING_SHARE * len(node_ids):
+                return [readings[0].because("most nodes are in it")]
+            if len(table.columns) > 1 and (may_be_ids or has_spare_rows):
                 return [*readings, by_order]
             return [by_order.because(reason)]
         if ids.is_called(names.ID):
@@ -89,7 +94,7 @@ def _decide_on_ids(
 
 def _may_go_by_order(table: Table, ids: Column, node_ids: pd.Index) -> bool:
     """Return whether `ids` is no key of the nodes, while the row numbers would be one."""
-    if len(table) < MIN_ROWS_WITHOUT_IDS or table.has_implicit_index:
+    if len(table) < MIN_ROWS_WITHOUT_IDS or table.has_implicit_index or len(node_ids) == 0:
         return False
     if names.is_named_as_id(ids.name) or ids.is_called(names.UNNAMED):
         return False
@@ -98,16 +103,16 @@ def _may_go_by_order(table: Table, ids: Column, node_ids: pd.Index) -> bool:
         return False
     if is_unique and not is_numeric(ids):  # More likely they are ids of another spelling.
         return False
-    first_id = _first_row_number(len(table), node_ids)
-    return first_id is not None and str(first_id + len(table) - 1) in node_ids
+    return _first_row_number(len(table), node_ids) is not None
 
 
 def _first_row_number(num_rows: int, node_ids: pd.Index) -> int | None:
     """Return 0 or 1, if just one of these numberings of the rows takes in every node."""
     if len(node_ids) > num_rows:
         return None
-    numbers = pd.Index(numbered_ids(num_rows + 1))
-    if (find(numbers, node_ids) < 0).any():
+    if not all(
+        id_.isdecimal() and id_ == str(int(id_)) and int(id_) <= num_rows for id_ in node_ids
+    ):
         return None
     has_zero = "0" in node_ids
     if has_zero == (str(num_rows) in node_ids):

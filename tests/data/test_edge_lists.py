@@ -36,6 +36,19 @@ def lines(form, head=""):
         (lines("{u},{v}", "paper,cites\n"), {}),
         (lines("{u},{v},5", "from_user,to_user,stars\n"), {"source_column": 1, "target_column": 2}),
         (lines("{a} x,{b} x"), {"header": False}),
+        (lines("e{i}\t{a}\t{b}"), {}),
+        (lines("{a}\trel{i}\t{b}"), {}),
+        (lines("7{i}\t{a}\t|\t{b}", "ARCS\trefs\nPLAIN\n"), {}),
+        (lines("{u} {v} 16000000{i:02}"), {}),
+        (lines("{u}::{v}::x::y"), {}),
+        (lines("std::{a},std::{b}", "from,to\n"), {}),
+        (lines("{u},{v}", "from,to\n") + "# 1 Fan,3\n# 2,3\n", {}),
+        (lines("{a},{b}", "from,to\n") + "# ash,cob\n", {}),
+        (lines("{a},{b}", "0,1\n"), {}),
+        (lines("u{u},u{v}", "person1,knows\n"), {}),
+        (lines("{a},{b},web", "gene1,gene2,source\n"), {}),
+        (lines("{u},{v},2020-01-1{u},2021-01-1{v}", "u,v,start,end\n"), {}),
+        (lines("{a},{b},x{i}", "worker,chief,badge\n"), {}),
         (lines("{a}\tr{i}\t{b}"), {"source_column": 1, "target_column": 3}),
     ],
 )
@@ -52,8 +65,6 @@ def test_without_a_header_there_is_no_title(read):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (lines("e{i}\t{a}\t{b}"), "set source_column"),
-        (lines("{a}\trel{i}\t{b}"), "set source_column"),
         (lines("({u}, {v})"), "brackets"),
         (
             "".join(f"{i}\t{(i + 1) % 9},{(i + 4) % 9}\n" for i in range(9)),
@@ -76,25 +87,11 @@ def test_what_is_no_edge_list_is_named(read, text, cause):
 @pytest.mark.parametrize(
     ("text", "doubt", "weights"),
     [
-        (lines("{u} {v} 16000000{i:02}"), "looks like times, and is not used", {1}),
-        (
-            lines("{u} {v} 199{u}"),
-            "looks like times, and is taken as weights",
-            set(range(1990, 1999)),
-        ),
-        (lines("{u},{v}", "from,to\n") + "# 1 Fan,3\n", "line 20.*skipped as a comment", {1}),
         (lines("{u},{v},0", "from,to,weight\n"), "no edge is left: the weights are 0", set()),
         ("1,1\n2,2\n", "no edge is left", set()),
-        ("4 3\n1 2\n2 3\n3 4\n", "line 1 is read as an edge; if it counts", {1}),
-        (
-            lines("9{i:02} {u} {v}").replace(" 0\n", " 9\n").replace("900 ", "1 "),
-            "first two columns are taken",
-            set(range(1, 10)),
-        ),
-        (lines("{u},{v}", "user_id,item_id\n"), r"share 9 id.*kinds=\('user', 'item'\)", {1}),
     ],
 )
-def test_a_doubtful_reading_is_a_warning_and_a_note(read, text, doubt, weights):
+def test_a_graph_without_edges_is_a_warning_and_a_note(read, text, doubt, weights):
     with pytest.warns(UserWarning, match=doubt):
         data = read("e.txt", text)
     assert set(edges_of(data).values()) == weights

@@ -78,12 +78,11 @@ def test_neo4js_nodes(read):
     [
         ({"kinds": KINDS, "features": ("u.csv", USERS)}, "one of the kinds user and movie"),
         ({"kinds": KINDS, "features": {"film": pd.DataFrame({"a": [1]})}}, "one of the kinds"),
-        ({"features": {"movie": pd.DataFrame({"a": [1]})}}, "kinds is missing"),
-        ({"kinds": ("user", "user")}, "two different names"),
-        ({"kinds": "um"}, "two different names"),
+        ({"kinds": ("a", "a"), "features": {"movie": pd.DataFrame({"a": [1]})}}, "only one kind"),
+        ({"kinds": ("user", "a:b")}, "two names"),
+        ({"kinds": "um"}, "two names"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*set kinds")
 def test_mistakes(read, options, cause):
     with pytest.raises(InputError, match=cause):
         read("r.csv", RATINGS, **options)
@@ -93,7 +92,7 @@ def test_the_commands(read, capsys):
     read("r.csv", RATINGS, kinds=KINDS)
     Path("movies.csv").write_text(MOVIES), Path("a=b.csv").write_text(USERS)
     small = ["--edges", "r.csv", "--hidden-dim", "4", "--epochs", "1", "--no-eval", "--out"]
-    assert train.main([*small, "mixed", "--features", "a=b.csv"]) == 0
+    assert train.main([*small, "mixed", "--features", "a=b.csv"]) == 2
     printed = capsys.readouterr()
     assert (printed.out + printed.err).count("set --kinds user movie") == 1
 

@@ -292,9 +292,8 @@ def zipped(name, content):
         ({"edges": "1,2\n2,3\n3,\n"}, "line 3: column 2 is empty"),
         ({"edges": "1,2\n2,3\n3,4,5\n4,5\n"}, "line 3: expected 2 fields, found 3"),
         ({"edges": '1,2\n2,3\n3,"4\n4,5\n'}, "line 3: a quote is never closed"),
-        ({"edges": "a b\nc d\n"}, "line 1: can't tell.*header=True"),
+        ({"edges": "a b\nc d\n"}, "can't tell.*first row.*header=True"),
         ({"edges": "n,x,y\n1,2,3\n"}, "set source_column"),
-        ({"edges": "a,likes,b\nb,likes,c\n"}, "set source_column"),
         (
             {"edges": gzip.compress(EDGES.encode())[:-9]},
             "damaged, or is not a whole compressed file",

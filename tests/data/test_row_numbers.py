@@ -66,7 +66,7 @@ def test_the_estimator_joins_a_frame_by_its_ids_too():
 
 def test_where_both_could_be_the_ids_the_caller_chooses():
     books = BOOKS.rename(columns={"book_id": "book"})
-    with pytest.raises(InputError, match=r"the ids may be in column 'book' or .*id_column"):
+    with pytest.raises(InputError, match=r"set id_column='book'.*set id_column=1"):
         load_graph(EDGES, books)
     assert_each_book_has_its_price(load_graph(EDGES, books, id_column="book"))
 
