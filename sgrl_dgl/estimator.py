@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from sgrl_dgl import _dgl, pipeline, storage
-from sgrl_dgl.data.convert import FeaturesLike, GraphLike, as_graph_data
+from sgrl_dgl.data.convert import FeaturesLike, GraphLike, as_graph_data, carried_labels
 from sgrl_dgl.data.frames import join_labels_by_index
 from sgrl_dgl.data.graph_data import GraphData
 from sgrl_dgl.devices import choose_device
@@ -246,7 +246,8 @@ class SGRL(BaseEstimator):
             As for `transform`.
         labels : array, list or Series, optional
             One for each node; a Series is joined by its index. None, NaN and the class -1 stand
-            for no label. A `GraphData` brings its own.
+            for no label. A `GraphData` brings its own. So does a PyG or DGL graph, whose
+            `train_mask` then says which of them are used.
         task : {"classification", "regression", "multilabel"}, optional
             By default that of the `GraphData`, or else classification.
 
@@ -263,6 +264,8 @@ class SGRL(BaseEstimator):
         model = self._fitted_model()
         data = self._as_graph_data(graph, features)
         class_names = None
+        if labels is None:
+            labels = carried_labels(graph)
         if labels is None:
             labels, class_names, task = data.labels, data.class_names, data.resolve_task(task)
         labels = join_labels_by_index(labels, data.index, data.num_nodes, task)

@@ -95,7 +95,10 @@ def _sparse_to_matrix(sparse: sp.sparray | sp.spmatrix) -> sp.csr_array:
     """Return A for a sparse matrix of any format."""
     matrix = to_valid_csr(sparse, "the adjacency matrix")
     if matrix.shape[0] != matrix.shape[1]:
-        raise InputError(f"an adjacency matrix must be square, got shape {matrix.shape}")
+        raise InputError(
+            f"an adjacency matrix must be square, got shape {matrix.shape}; if its rows and its "
+            "columns are two kinds of node, pass load_graph(matrix)"
+        )
     if _is_undirected(matrix):
         indices, indptr = sp.safely_cast_index_arrays(matrix)  # To int32.
         return sp.csr_array((matrix.data, indices, indptr), matrix.shape)

@@ -202,11 +202,42 @@ def _warn_of_node_attributes(graph: "nx.Graph") -> None:
 
 
 def _pyg_weights(graph: PygData) -> ArrayLike | None:
-    weights = getattr(graph, "edge_weight", None)
-    unused = [name for name in ("edge_attr", "weight") if getattr(graph, name, None) is not None]
-    if weights is None and unused:
-        warnings.warn(f"{unused[0]} is not used; weights go into edge_weight", stacklevel=5)
-    return weights
+    """Return its `edge_weight`, or the `weight` that PyG's `from_networkx` stores, or None."""
+    for name in "edge_weight", "weight":
+        weights = getattr(graph, name, None)
+        if weights is not None:
+            return weights
+    if getattr(graph, "edge_attr", None) is not None:
+        warnings.warn("edge_attr is not used; weights go into edge_weight", stacklevel=5)
+    return None
+
+
+def carried_labels(graph: GraphLike) -> np.ndarray | None:
+    """Return the labels of a PyG or DGL graph, or None. Any `train_mask` hides all other labels."""
+    if _dgl.is_graph(graph):
+        labels = graphs.node_data(graph, ("label", "labels", "y"))
+        train_mask = graphs.node_data(graph, ("train_mask",))
+    elif isinstance(graph, PygData):
+        labels = getattr(graph, "y", None)
+        train_mask = getattr(graph, "train_mask", None)
+    else:
+        return None
+    if labels is None:
+        return None
+    values = np.asarray(from_torch(labels))
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if train_mask is None:
+        return values
+
+    is_training = np.asarray(from_torch(train_mask), bool)
+    if is_training.shape != (len(values),):
+        raise InputError(
+            "the graph's train_mask has several splits; keep one of its columns, or pass labels"
+        )
+    values = values.astype(object)
+    values[~is_training] = None
+    return values
 
 
 def _from_edge_index(

@@ -41,12 +41,16 @@ def with_feature_frame(data: GraphData, frame: pd.DataFrame) -> GraphData:
     return dataclasses.replace(data, index=index, raw_features=tables, reading_notes=None)
 
 
-def index_by_id_column(frame: pd.DataFrame, node_ids: pd.Index) -> pd.DataFrame:
+def index_by_id_column(
+    frame: pd.DataFrame, node_ids: pd.Index, role: Path = FEATURES
+) -> pd.DataFrame:
     """Return the frame indexed by its column of ids, if its own index only numbers the rows."""
     if frame.index.name is not None or frame.index.dtype.kind not in "iu" or frame.shape[1] < 2:
         return frame
+    if frame.isin([0, 1]).all(axis=None):  # A column of flags matches the ids 0 and 1 by chance.
+        return frame
     row_numbers = Column.of(frame.index, "index")
-    table = Table.from_frame(FEATURES, frame)
+    table = Table.from_frame(role, frame)
     table = dataclasses.replace(table, columns=[row_numbers, *table.columns])
     readings = []
     for column in ids_beside_row_numbers(table, row_numbers, node_ids.unique()):
@@ -56,7 +60,7 @@ def index_by_id_column(frame: pd.DataFrame, node_ids: pd.Index) -> pd.DataFrame:
             edit = f"call set_index({column.name!r})"
             reading = Reading(column, f"ids in {table.describe(column)}", edit=edit)
         readings.append(reading.because("they match the graph's"))
-    ids = decide(FEATURES, "the ids", evidence=readings.copy)
+    ids = decide(role, "the ids", evidence=readings.copy)
     if ids is row_numbers:
         return frame
     return frame.set_index(frame.columns[table.columns.index(ids) - 1])
@@ -87,6 +91,10 @@ def join_labels_by_index(
 def _join_labels(
     labels: pd.Series | pd.DataFrame, ids: pd.Index | None, num_nodes: int, task: str | None
 ) -> np.ndarray | pd.DataFrame:
+    if isinstance(labels, pd.DataFrame) and ids is None:
+        labels = _index_by_node_numbers(labels)
+    elif isinstance(labels, pd.DataFrame) and ids is not None:
+        labels = index_by_id_column(labels, as_text(ids), Path("labels"))
     if isinstance(labels, pd.DataFrame) and labels.shape[1] == 1:
         labels = labels.iloc[:, 0]
     if task == MULTILABEL and isinstance(labels, pd.Series) and labels.index.has_duplicates:

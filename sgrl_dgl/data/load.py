@@ -183,7 +183,7 @@ def read_sources(sources: Sources) -> GraphData:
     if labels_by_kind:
         node_labels = join_labels(labels_by_kind, nodes, sources.task)
     elif carried.labels is not None:
-        node_labels = _encode_labels(carried.labels, sources.task)
+        node_labels = encode_label_array(carried.labels, sources.task)
     return GraphData(
         name=sources.name,
         edges=edge_set,
@@ -290,6 +290,20 @@ def join_labels(
     node_labels = _encode_labels(values, task)
     _note_labels(node_labels)
     return node_labels
+
+
+def encode_label_array(labels: np.ndarray, task: str | None) -> NodeLabels:
+    """Encode the labels that a graph carries: one a node, or a row of marks for each node."""
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 2:
+        return _encode_labels(labels, task)
+    is_marked = labels != 0
+    if task == targets.MULTILABEL or (task is None and is_marked.sum(axis=1).max() > 1):
+        return _encode_labels(is_marked.astype(np.int8), targets.MULTILABEL)
+    if is_marked.sum(axis=1).max() > 1:
+        raise InputError(f"some nodes have several labels; set {arg('task', targets.MULTILABEL)}")
+    return _encode_labels(np.where(is_marked.any(axis=1), is_marked.argmax(axis=1), -1), task)
 
 
 def _encode_labels(values: np.ndarray, task: str | None) -> NodeLabels:

@@ -174,7 +174,7 @@ class NodeSources:
         path = path_of(source, role)
         contents = self._read_once(source, role)
         if isinstance(contents, Network):
-            return contents.nodes
+            return contents.without_drawing(self.sources.columns_to_use)
         if isinstance(contents, Table):
             return contents
         if role == "labels" or isinstance(contents, MatrixGraph | Edges):

@@ -232,8 +232,8 @@ def _edges_of_contents(
             sources.time_column,
             ids_are_declared=True,
         )
-        has_attributes = len(contents.nodes.columns) > 1
-        return edges, NodeData(table=contents.nodes if has_attributes else None)
+        nodes = contents.without_drawing(sources.columns_to_use)
+        return edges, NodeData(table=nodes if len(nodes.columns) > 1 else None)
 
     if chose_ends or sources.time_column is not None or sources.weight_column not in (None, "none"):
         raise InputError(f"{path} is not a table, so it has no columns to choose")

@@ -1,5 +1,6 @@
-"""Adjacency lists: each line has a node, and then its neighbours."""
+"""Adjacency lists and Cytoscape's SIF: each line has a node, and then its neighbours."""
 
+import dataclasses
 import re
 
 import numpy as np
@@ -32,7 +33,28 @@ def read_adjacency_list(file: File) -> Edges:
         rows = rows[1:]
     if _spaces_separate_ids(file, rows):
         rows = [" ".join(row).split() for row in rows]
+    return _edges_of_rows(file, rows)
 
+
+def read_sif(file: File) -> Edges:
+    """Return the edges of lines of a node, a relation and its targets. The relations are dropped."""
+    separator = "\t" if "\t" in file.text else None  # Without tabs, spaces separate.
+    rows = []
+    for line in _data_lines(file):
+        node, *others = (cell for cell in line.split(separator) if cell.strip())
+        if len(others) == 1:
+            raise InputError(
+                f"{file.path}: in SIF, a line has a node, a relation and targets, but not "
+                f"{line[:60]!r}; give a plain edge list the extension .txt"
+            )
+        rows.append([node, *others[1:]])
+    if len(rows) > 1 and names.is_name(rows[0][0], names.SOURCE) and _has_header(file, rows):
+        rows = rows[1:]
+    return dataclasses.replace(_edges_of_rows(file, rows), has_one_kind=True)
+
+
+def _edges_of_rows(file: File, rows: list[list[str]]) -> Edges:
+    """Return the edges from each row's first id to its others."""
     neighbours = [node for row in rows for node in row[1:]]
     if not neighbours:
         raise InputError(f"{file.path} has no edges")

@@ -9,6 +9,7 @@ import numpy as np
 from sgrl_dgl.disk import OnDisk
 from sgrl_dgl.errors import NeedsWholeRead
 from sgrl_dgl.io.formats import require
+from sgrl_dgl.io.parquet import refuse_versioned_table
 from sgrl_dgl.io.table import Table
 
 if TYPE_CHECKING:
@@ -57,6 +58,7 @@ class ParquetChunks:
 
     def __init__(self, path: Path) -> None:
         arrow_dataset = require("pyarrow.dataset", "Parquet files and folders")
+        refuse_versioned_table(path)
         self.path = path
         self.dataset = arrow_dataset.dataset(path, format="parquet", partitioning="hive")
         self.files = [Path(file) for file in self.dataset.files]

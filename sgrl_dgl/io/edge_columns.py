@@ -16,13 +16,14 @@ Ends: TypeAlias = tuple[Column, Column]
 
 SAMPLE_VALUES = 1000  # So many of a column's values are checked for their form.
 OVERLAP_SAMPLE_VALUES = 100_000  # So many of a column's values are compared with another's.
-MAX_CANDIDATES = 6  # The ends are looked for among so many columns.
+MAX_CANDIDATES = 12  # The ends are looked for among so many columns.
 MIN_ROWS_FOR_OVERLAP = 5  # In fewer rows, shared values say nothing.
 # Two columns rival the first two if they share more than this part of their values, and this many
 # times as much as the first two do.
 MIN_RIVAL_OVERLAP = 0.3
 MIN_RIVAL_RATIO = 1.5
 MAX_SCALE_VALUES = 11  # A rating, such as 0 to 10 stars, has no more values than this.
+MAX_FLAG_VALUES = 5  # Two columns with so few values, such as yes and no, share them by chance.
 MIN_MATRIX_COLUMNS = 4
 TIME_RANGES = (3e8, 4.3e9), (3e11, 4.3e12)  # Unix times from 1979 on, in seconds and milliseconds.
 
@@ -110,13 +111,14 @@ def _readings_of_named_columns(table: Table, columns: list[Column]) -> list[Read
     usual = _reading(table, first_two)
     if _are_named_as_pair(columns):
         return [usual.because("they are named as a pair")]
-    overlaps = _overlaps(columns)
-    overlapping = [pair for pair, overlap in overlaps.items() if overlap > MIN_RIVAL_OVERLAP]
+    overlapping = []
+    for pair, overlap in _overlaps(columns).items():
+        if overlap > MIN_RIVAL_OVERLAP and (pair == first_two or not _have_few_values(pair)):
+            overlapping.append(pair)
     if overlapping == [first_two] and not _is_matrix_like(columns):
         return [usual.because("only these two share their ids")]
 
-    readings = [usual]
-    readings += [_reading(table, pair) for pair in overlapping[:2] if pair != first_two]
+    readings = [_reading(table, pair) for pair in overlapping[:2]] or [usual]
     if _is_matrix_like(columns):
         edit = "save a row for each of its edges, as pandas' stack() makes them"
         return [usual, Reading(first_two, "a matrix", edit=edit)]
@@ -146,46 +148,71 @@ def _readings_of_unnamed_columns(table: Table, columns: list[Column]) -> list[Re
     """Return the possible ends among three or more columns. Nearly all files put them first."""
     first, second, *others = columns
     usual = _reading(table, (first, second))
-    overlaps = _overlaps(columns)
-    usual_overlap = overlaps.get((first, second), 0)
     has_enough_rows = len(table) >= MIN_ROWS_FOR_OVERLAP
     has_row_per_id = has_enough_rows and len(first.values) == len(table)
-
     if has_row_per_id and len(columns) > 3:
         ids = set(first.values)
         if all(ids.issuperset(column.values) for column in columns):
             edit = "give the file the extension .adjlist"
             return [Reading((first, second), "an adjacency list", edit=edit), usual]
 
-    rivals = []
-    for pair, overlap in overlaps.items():
-        is_text = not is_numeric(pair[1])
-        if is_text and usual_overlap == 0 and pair[0] is first:
-            min_overlap = 0.0  # In "head, relation, tail", one shared name is no coincidence.
-        else:
-            min_overlap = max(MIN_RIVAL_OVERLAP, MIN_RIVAL_RATIO * usual_overlap)
-        # Two later columns, such as each end's city, rival only an edge's number.
-        may_be_ends = pair[0] is first or has_row_per_id
-        is_telling = is_text or (has_enough_rows and not _is_scale(pair[1], second))
-        if overlap > min_overlap and may_be_ends and is_telling:
-            rivals.append(pair)
-
-    reason = "they share their ids"
+    usual_overlap = _overlap((first, second))
+    rivals = _rival_pairs(table, columns, usual_overlap)
+    readings = [_reading(table, pair).because("they share their ids") for pair in rivals[:2]]
     if len(rivals) == 1 and usual_overlap == 0 and not is_numeric(rivals[0][1]):
-        return [_reading(table, rivals[0]).because(reason)]
+        # With an edge's number or a relation, the first two are no second reading.
+        if has_row_per_id or rivals[0][0] is first:
+            return readings
     if rivals:
-        return [_reading(table, pair).because(reason) for pair in rivals[:2]] + [usual]
+        return [*readings, usual]
 
+    # The ends may be two kinds of node, which share no ids. Then only the columns' forms tell.
     later = [column for column in others if _may_hold_ids(column) and not _is_scale(column, second)]
-    if later and has_row_per_id and usual_overlap == 0 and len(later[0].values) > 2:
-        reason = f"{table.describe(first)} may number the edges"
-        return [_reading(table, (second, later[0])).because(reason), usual]
-    is_relation = len(second.values) <= MAX_SCALE_VALUES and not is_numeric(second)
-    if later and has_enough_rows and usual_overlap == 0 and is_relation:
-        if len(later[0].values) > len(second.values) and not is_numeric(later[0]):
-            reason = f"{table.describe(second)} may name a relation"
-            return [_reading(table, (first, later[0])).because(reason), usual]
+    later = [column for column in later if len(column.values) > 2]
+    if later and usual_overlap < MIN_RIVAL_OVERLAP:
+        pairs = (first, later[0]), (second, later[0])
+        for suspect, pair in zip((second, first), pairs, strict=True):
+            doubt = _why_no_end(table, suspect, suspect is first, later[0])
+            if doubt:
+                return [_reading(table, pair).because(f"{table.describe(suspect)} {doubt}"), usual]
     return [usual.because("they come first, and no other columns are more like ends")]
+
+
+def _rival_pairs(table: Table, columns: list[Column], usual_overlap: float) -> list[Ends]:
+    """Return the pairs of columns that share clearly more ids than the first two do."""
+    first, second = columns[:2]
+    has_enough_rows = len(table) >= MIN_ROWS_FOR_OVERLAP
+    rivals = []
+    for pair, overlap in _overlaps(columns).items():
+        is_text = not is_numeric(pair[1])
+        min_overlap = max(MIN_RIVAL_OVERLAP, MIN_RIVAL_RATIO * usual_overlap)
+        if is_text and usual_overlap == 0 and pair[0] is first:
+            min_overlap = 0  # In "head, relation, tail", one shared name is no coincidence.
+        # Ratings share numbers with ids, and flags with each other, by chance.
+        is_by_chance = not is_text and (not has_enough_rows or _is_scale(pair[1], second))
+        if pair[0] not in (first, second) and _have_few_values(pair):
+            is_by_chance = True
+        if overlap > min_overlap and not is_by_chance:
+            rivals.append(pair)
+    return rivals
+
+
+def _why_no_end(table: Table, column: Column, is_first: bool, rival: Column) -> str:
+    """Return why one of the first two columns may be something other than an end, or ""."""
+    if not _may_hold_ids(column):
+        return "holds times or fractions"
+    if len(table) < MIN_ROWS_FOR_OVERLAP:
+        return ""
+    if is_first and len(column.values) == len(table):
+        return "may number the edges"
+    has_few_words = len(column.values) <= MAX_SCALE_VALUES and not is_numeric(column)
+    if has_few_words and len(rival.values) > len(column.values) and not is_numeric(rival):
+        return "may name a relation"
+    return ""
+
+
+def _have_few_values(pair: Ends) -> bool:
+    return all(len(column.values) <= MAX_FLAG_VALUES for column in pair)
 
 
 def _is_scale(column: Column, end: Column) -> bool:
@@ -214,7 +241,8 @@ def _may_hold_ids(column: Column) -> bool:
     sample = [value for value in column.take(slice(SAMPLE_VALUES)).values if value]
     if all(map(_DATE.fullmatch, sample)) or _are_unix_times(sample):
         return False
-    return np.mean([_FRACTION.fullmatch(value) is not None for value in sample]) < 0.5
+    num_fractions = sum(_FRACTION.fullmatch(value) is not None for value in sample)
+    return num_fractions < len(sample) / 2
 
 
 def _are_unix_times(values: list[str]) -> bool:
@@ -248,10 +276,15 @@ def choose_weights(table: Table, choice: ColumnChoice, unused: list[Column]) -> 
         sample = list(column.take(slice(SAMPLE_VALUES)).values)
         if _are_unix_times(sample):
             return [unweighted.because(f"{table.describe(column)} holds Unix times")]
+        is_whole = all(map(str.isdecimal, sample))
+        if column is table.columns[0] and is_whole and len(column.values) == len(table):
+            return [unweighted.because(f"{table.describe(column)} numbers the edges")]
         doubt = ""
-        if len(sample) > 1 and all(map(_YEAR_OR_DAY.fullmatch, sample)):
+        if column in table.columns[:2] and is_whole:
+            doubt = "weights usually follow the ends"
+        elif len(sample) > 1 and all(map(_YEAR_OR_DAY.fullmatch, sample)):
             doubt = "the numbers look like dates"
-        elif "0" in column.values and all(map(str.isdecimal, sample)):
+        elif "0" in column.values and is_whole:
             doubt = "a 0 may be a class, and as a weight it would remove its edge"
         if doubt:
             ignored = Reading[Column | None](None, "no weights", doubt, unweighted.arguments)

@@ -7,10 +7,11 @@ import zipfile
 import pandas as pd
 
 from sgrl_dgl.io.arrays import EXPECTED_BINARY
+from sgrl_dgl.io.decisions import Reading, decide
 from sgrl_dgl.io.delimited import parse_table
 from sgrl_dgl.io.files import File, check_unpacked_size, corrupt_file_errors, refuse_xml_entities
 from sgrl_dgl.io.table import Table
-from sgrl_dgl.messages import note, note_and_warn
+from sgrl_dgl.messages import note
 
 
 def read_workbook(file: File) -> Table:
@@ -42,18 +43,21 @@ def _check_archive(file: File) -> None:
 
 
 def _choose_sheet(file: File, sheets: dict[str, pd.DataFrame]) -> str:
-    """Return the name of the sheet to read, and tell the caller if there was a choice."""
+    """Return the name of the sheet to read: the one named for the file's role, or the only one."""
     role = file.options.role
     singular = role.removesuffix("s")
     synonyms = "link|relation" if role == "edges" else "node|vert"
     filled = [name for name, sheet in sheets.items() if not sheet.empty] or list(sheets)
     named_for_role = [name for name in filled if singular in name.lower()]
     named_by_synonym = [name for name in filled if re.search(synonyms, name, re.IGNORECASE)]
-    chosen = (named_for_role or named_by_synonym or filled)[0]
+    named_exactly = [name for name in filled if name.lower() == role]
+    readings = [
+        Reading(name, f"the sheet {name!r}", edit=f"rename it to {role!r}")
+        for name in named_exactly or named_for_role or named_by_synonym or filled
+    ]
+    if len(readings) == 1:
+        readings = [readings[0].because("it is the only one, or the only one so named")]
+    sheet = decide(file.path, f"the {role}", evidence=readings.copy)
     if len(filled) > 1:
-        message = f"{file.path.name}: {role} from the sheet {chosen!r} of {filled}"
-        if named_for_role or named_by_synonym:
-            note(message)
-        else:
-            note_and_warn(message)
-    return chosen
+        note(f"{file.path.name}: {role} from the sheet {sheet!r} of {filled}")
+    return sheet

@@ -31,6 +31,7 @@ from sgrl_dgl.io import (
     networks,
     pajek,
     parquet,
+    xml_graphs,
 )
 from sgrl_dgl.io.decisions import Reading, record
 from sgrl_dgl.io.edge_list import Edges
@@ -158,7 +159,7 @@ def _is_xml(file: File) -> bool:
     """Recognise XML by its bytes, since it declares its own encoding."""
     start = file.content[:200].lstrip(b"\xef\xbb\xbf\xff\xfe")  # Without any byte order mark.
     start = start.replace(b"\0", b"")  # So UTF-16 reads as ASCII.
-    return re.match(rb"\s*<(\?xml|graphml|gexf|!)", start) is not None
+    return re.match(rb"\s*<(\?xml|graph|gexf|!)", start) is not None
 
 
 def _is_json(file: File) -> bool:
@@ -173,6 +174,11 @@ def _is_adjacency_list(file: File) -> bool:
     if file.suffix == ".adjlist":
         return True
     return re.match(r"#.*\n# GMT ", _head(file)) is not None and _is_ragged(file)
+
+
+def _is_lgl(file: File) -> bool:
+    """Recognise LGL by its extension, or by lines like "# node" that each have others below."""
+    return file.suffix == ".lgl" or re.match(r"(# \S+\n([^#\n]+\n)+){3}", _head(file)) is not None
 
 
 def _refused(name: str, matches: Recognizer, explanation: str) -> FileFormat:
@@ -231,7 +237,7 @@ FORMATS = (
     FileFormat("Excel", _zip_member(r"xl/workbook\.xml"), excel.read_workbook, _OPENPYXL),
     _refused("torch.save", _zip_member(r".*/data\.pkl"), _PICKLE),
     FileFormat(".npz", _signature(ZIP_SIGNATURE), matrix_graphs.read_npz),
-    FileFormat("GraphML or GEXF", _is_xml, networks.read_xml),
+    FileFormat("GraphML or GEXF", _is_xml, xml_graphs.read_xml),
     # From here on, the file is decoded.
     _refused_graph(
         "Graphviz's DOT", _text_start(r"((//|#).*\n)*\s*(strict )?(di)?graph(\s+\S+)?\s*\{")
@@ -242,9 +248,25 @@ FORMATS = (
     _refused_graph("DIMACS", _text_start(r"(c( .*)?\n)*p (edge|col|sp|tw) +\d+ +\d+")),
     _refused_graph("METIS", _ragged_with_suffix(".graph", ".metis")),
     _refused_graph("TGF", _ragged_with_suffix(".tgf")),
+    _refused_graph("LGL", _is_lgl),
+    _refused(
+        "CX",
+        _text_start(r'\[\s*\{\s*"(numberVerification|CXVersion)"'),
+        "in Cytoscape's format CX; export it from there as GraphML",
+    ),
+    _refused(
+        "Neo4j's JSON",
+        _text_start(r'\[?\s*\{\s*"type"\s*:\s*"(node|relationship)"\s*,\s*"id"'),
+        "Neo4j's JSON export; use apoc.export.graphml.all instead",
+    ),
+    FileFormat("SIF", lambda file: file.suffix == ".sif", adjacency_lists.read_sif),
     FileFormat("Matrix Market", _text_start(r"%+ ?MatrixMarket"), matrix_graphs.read_matrix_market),
-    FileFormat("Pajek", _text_start(r"(%.*\n|\s)*\*(vertices|network)\b"), pajek.read_pajek),
-    FileFormat("GML", _text_start(r"((#|creator |version ).*\n|\s)*graph\s*\["), networks.read_gml),
+    FileFormat(
+        "Pajek", _text_start(r"(%.*\n|\s)*\*network\b|(.*\n)*? *\*vertices\s+\d"), pajek.read_pajek
+    ),
+    FileFormat(
+        "GML", _text_start(r"((#|creator\s|version\s).*\n|\s)*graph\s*\["), networks.read_gml
+    ),
     FileFormat("JSON", _is_json, json_files.read_json),
     FileFormat("adjacency list", _is_adjacency_list, adjacency_lists.read_adjacency_list),
     FileFormat("NetworkX's edge list", _text_start(_NETWORKX_EDGE), networks.read_edge_list),

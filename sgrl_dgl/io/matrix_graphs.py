@@ -42,6 +42,7 @@ _FEATURE_NAMES = (
     "feature",
     "x",
 )
+_WEIGHT_NAMES = ("edge_weight", "edge_weights", "weight", "weights")
 _LABEL_NAMES = ("node_labels", "labels", "label", "group", "gnd", "y")
 
 
@@ -51,7 +52,7 @@ class MatrixGraph:
 
     edges: Edges
     features: FeatureMatrix | None = None
-    labels: np.ndarray | None = None
+    labels: np.ndarray | None = None  # [N], or [N, labels] with a mark for each that a node has.
 
     def __post_init__(self) -> None:
         if self.features is not None:
@@ -93,7 +94,12 @@ def _graph_of_npz(archive: NpzArchive) -> MatrixGraph:
     num_nodes = max([pairs.max() + 1, *row_counts])
     if pairs.shape[1] != 2 or pairs.dtype.kind not in "iu" or pairs.min() < 0:
         raise InputError(f"`{key}` must be pairs of node numbers, from 0")
-    edges = _numbered_edges(archive.path, num_nodes, pairs[:, 0], pairs[:, 1])
+    weight = archive.first_of(_WEIGHT_NAMES)
+    if weight is not None:
+        weight = weight.ravel()
+        if len(weight) != len(pairs) or weight.dtype.kind not in "buif":
+            raise InputError(f"it has {len(pairs):,} edges, but not as many numbers as weights")
+    edges = _numbered_edges(archive.path, num_nodes, pairs[:, 0], pairs[:, 1], weight)
     return MatrixGraph(edges, features, labels)
 
 
@@ -113,7 +119,7 @@ def _numbered_edges(
     """Return edges between the nodes 0 to N-1."""
     arrays.check_shape(path, (num_nodes,))
     ids = np.array(numbered_ids(num_nodes), object)
-    return Edges(Column(source, ids), Column(target, ids), weight)
+    return Edges(Column(source, ids), Column(target, ids), weight, has_one_kind=True)
 
 
 def read_matrix_market(file: File) -> MatrixGraph:
@@ -142,8 +148,8 @@ def read_mat(file: File) -> MatrixGraph:
         if variables:
             message += f"; not used: {join_names(list(variables))}"
         note(message)
-        if labels is not None and labels.ndim == 2:
-            labels = _classes_of_one_hot(file.path, labels)
+        if labels is not None and not isinstance(labels, np.ndarray):
+            labels = labels.toarray()
         return MatrixGraph(edges, features, labels)
 
 
@@ -183,18 +189,6 @@ def _pop_first(variables: dict[str, Array], names: tuple[str, ...]) -> Array | N
         if name in variables:
             return variables.pop(name)
     return None
-
-
-def _classes_of_one_hot(path: Path, labels: Array) -> np.ndarray | None:
-    """Return each row's marked column, or -1. If any row has several, return None."""
-    if not isinstance(labels, np.ndarray):
-        labels = labels.toarray()
-    is_marked = labels != 0
-    classes = np.where(is_marked.any(axis=1), is_marked.argmax(axis=1), -1)
-    if is_marked.sum(axis=1).max() > 1:
-        note(f"{path.name}: its labels are not used, since nodes have several", repair=True)
-        return None
-    return classes
 
 
 def read_dgl(file: File) -> MatrixGraph:

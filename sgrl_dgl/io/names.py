@@ -54,6 +54,9 @@ def id_space(name: str | None) -> str | None:
 
 def stem(name: str) -> str:
     """Return what a column is named for: "movie" for "movieId", "gene" for "Gene 2"."""
+    typed = _NEO4J.fullmatch(name)
+    if typed and typed["name"]:
+        name = typed["name"]
     words = _WORD.findall(_WORD_BREAK.sub(" ", name).casefold())
     nouns = [word for word in words if not _FILLER_WORD.fullmatch(word)]
     return "".join(nouns).removesuffix("id").removesuffix("s")

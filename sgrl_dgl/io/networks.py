@@ -3,9 +3,9 @@
 Each reader imports NetworkX itself, since that takes a tenth of a second that a table doesn't need.
 """
 
-import io
 import re
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeGuard
@@ -14,16 +14,23 @@ import numpy as np
 import pandas as pd
 
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.io.files import File, corrupt_file_errors, refuse_xml_entities
+from sgrl_dgl.io.decisions import Reading, record
+from sgrl_dgl.io.files import File, corrupt_file_errors
 from sgrl_dgl.io.frames import frame_of_records
 from sgrl_dgl.io.table import Column, Table
+from sgrl_dgl.messages import note
 
 if TYPE_CHECKING:
     import networkx
 
 _DRAWING_ATTRIBUTES = ("viz", "graphics", "LabelGraphics")
-_XML_DECLARATION = re.compile(r"^\s*<\?xml.*?\?>")
-_XML_GRAPH = re.compile(rb"<graph[\s>]")
+# Gephi, yEd and igraph store a drawing as plain attributes. One of these sets shows that they have.
+_SIGNS_OF_DRAWING = {"r", "g", "b"}, {"x", "y", "color"}, {"x", "y", "shape_type"}
+_DRAWING_COLUMNS = "r", "g", "b", "x", "y", "z", "size", "color", "shape", "shape_type"
+_CYTOSCAPE_BOOKKEEPING = {"SUID", "selected", "shared_name", "id_original", "value", "key"}
+_GML_STRING_OR_EXPONENT = re.compile(
+    r'"[^"]*"|(?<=\s)(?P<digits>[-+]?\d+)(?P<exponent>[eE][-+]?\d+)\b'
+)
 _GML_GRAPH = re.compile(r"(?im)^\s*graph\s*\[")
 _EDGE_WITH_ATTRIBUTES = re.compile(r".+[\s,].+[\s,]\{.*\}\s*")
 _NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")  # As NumPy 2 prints one: np.float64(0.5).
@@ -35,6 +42,20 @@ class Network:
 
     edges: Table  # The sources and the targets, then the attributes.
     nodes: Table  # The ids, then the attributes.
+
+    def without_drawing(self, columns_to_use: Collection[str | int]) -> Table:
+        """Return the table of nodes without their places and colours, unless those are asked for."""
+        column_names = {column.name for column in self.nodes.columns}
+        if not any(column_names >= signs for signs in _SIGNS_OF_DRAWING):
+            return self.nodes
+        left_out = [
+            name for name in _DRAWING_COLUMNS if name in column_names and name not in columns_to_use
+        ]
+        path = self.nodes.path
+        note(f"{path.name}: not used: the drawing, in {', '.join(left_out)}")
+        reason = "drawing programs write these together"
+        record(path, ", ".join(left_out), Reading(None, "a drawing, and no features", reason))
+        return self.nodes.with_columns([c for c in self.nodes.columns if c.name not in left_out])
 
 
 def is_networkx(value: object) -> "TypeGuard[networkx.Graph]":
@@ -81,33 +102,12 @@ def _without_keys(record: dict, keys: set[str | None]) -> dict:
     return {key: value for key, value in record.items() if key not in keys}
 
 
-def _drop_redundant_labels(graph: "networkx.Graph") -> None:
+def drop_redundant_labels(graph: "networkx.Graph") -> None:
     """Remove the attribute "label" if it only repeats each node's id."""
     nodes = graph.nodes(data=True)
     if all(str(attributes.get("label", node)) == str(node) for node, attributes in nodes):
         for _, attributes in nodes:
             attributes.pop("label", None)
-
-
-def read_xml(file: File) -> Network:
-    """Return the graph of a GraphML or GEXF file."""
-    import networkx as nx
-
-    content = file.content.lstrip()
-    if file.options.encoding:  # It overrides the one that the file declares.
-        content = _XML_DECLARATION.sub("", file.text).encode()
-    refuse_xml_entities(file.path, content)
-    markup = content.replace(b"\0", b"")  # So UTF-16 reads as ASCII.
-    with corrupt_file_errors(file.path, "GraphML or GEXF"):
-        # yEd writes each group of nodes as a nested graph.
-        if len(_XML_GRAPH.findall(markup)) > 1 and b"yfiles" not in markup:
-            raise InputError("it holds several graphs; save one")
-        if b"<gexf" in markup[:4000]:
-            graph = nx.read_gexf(io.BytesIO(content))
-        else:
-            graph = nx.read_graphml(io.BytesIO(content), force_multigraph=True)
-        _drop_redundant_labels(graph)
-        return network_of_graph(file.path, graph)
 
 
 def read_gml(file: File) -> Network:
@@ -117,14 +117,22 @@ def read_gml(file: File) -> Network:
     with corrupt_file_errors(file.path, "GML"):
         # Published files repeat edges without saying so.
         text = _GML_GRAPH.sub("graph [ multigraph 1 ", file.text, count=1)
+        text = _GML_STRING_OR_EXPONENT.sub(_with_decimal_point, text)
         graph = nx.parse_gml(text, label="id")
         labels = {
             node: str(label) for node, label in graph.nodes(data="label") if label is not None
         }
         if len(set(labels.values())) == len(graph):
             graph = nx.relabel_nodes(graph, labels)
-        _drop_redundant_labels(graph)
+        drop_redundant_labels(graph)
         return network_of_graph(file.path, graph)
+
+
+def _with_decimal_point(match: re.Match[str]) -> str:
+    """Return 1e-05 as 1.0e-05. NetworkX would read the former as 1."""
+    if match["digits"] is None:
+        return match.group()
+    return f"{match['digits']}.0{match['exponent']}"
 
 
 def read_node_link(path: Path, content: dict[str, Any]) -> Network:
@@ -133,13 +141,41 @@ def read_node_link(path: Path, content: dict[str, Any]) -> Network:
 
     with corrupt_file_errors(path, "a graph in node-link JSON"):
         if "elements" in content:
-            defaults = {"data": {}, "directed": True}
-            graph = nx.cytoscape_graph(defaults | content | {"multigraph": False})
+            graph = _cytoscape_graph(content["elements"])
         elif "adjacency" in content:
             graph = nx.adjacency_graph(content)
         else:
             graph = _node_link_graph(content)
         return network_of_graph(path, graph)
+
+
+def _cytoscape_graph(elements: Any) -> "networkx.Graph":
+    """Return the graph of Cytoscape's elements, in one list or in a list each for nodes and edges.
+
+    The desktop program's ids are its own counters, so there the nodes go by their names.
+    """
+    import networkx as nx
+
+    if isinstance(elements, dict):
+        elements = elements.get("nodes", []) + elements.get("edges", [])
+    records = [element["data"] for element in elements]
+    edges = [data for data in records if "source" in data and "target" in data]
+    nodes = [data for data in records if "source" not in data or "target" not in data]
+    nodes = [{"id": data.get("value")} | data for data in nodes]  # NetworkX's may have only that.
+    has_distinct_names = len({data.get("name") for data in nodes} - {None}) == len(nodes)
+    is_from_desktop = all("SUID" in data for data in nodes)
+    id_key = "name" if is_from_desktop and has_distinct_names else "id"
+    id_of = {str(data["id"]): str(data[id_key]) for data in nodes}
+
+    left_out: set[str | None] = {*_CYTOSCAPE_BOOKKEEPING}
+    if all(str(data.get("name")) == str(data[id_key]) for data in nodes):
+        left_out.add("name")
+    graph = nx.MultiDiGraph()
+    graph.add_nodes_from((str(data[id_key]), _without_keys(data, left_out)) for data in nodes)
+    graph.add_edges_from(
+        (id_of[str(data["source"])], id_of[str(data["target"])], None, data) for data in edges
+    )
+    return graph
 
 
 def _node_link_graph(content: dict[str, Any]) -> "networkx.Graph":

@@ -151,21 +151,21 @@ def _how_unlike_chance(source: np.ndarray, target: np.ndarray) -> str:
     out_degree = np.bincount(source, minlength=size).astype(np.float64)
     in_degree = np.bincount(target, minlength=size).astype(np.float64)
 
-    num_loops = np.count_nonzero(source == target)
-    chance_loops = out_degree @ in_degree / len(pairs)
+    num_loops = int(np.count_nonzero(source == target))
+    chance_loops = float(out_degree @ in_degree) / len(pairs)
     if _is_far_above(chance_loops, num_loops):
         return f"{num_loops:,} rows have one number twice, where chance gives {chance_loops:,.0f}"
 
-    num_mutual = np.isin(target * size + source, pairs).sum() - num_loops
+    num_mutual = int(np.isin(target * size + source, pairs).sum()) - num_loops
     chance_mutual = chance_loops**2
     if _is_far_above(num_mutual, max(1, chance_mutual)):
         return f"{num_mutual:,} rows reverse another, where chance gives {chance_mutual:,.0f}"
 
     # Where new nodes point to older ones, as papers do, nearly all rows run the same way.
-    chance_up = out_degree @ (len(pairs) - in_degree.cumsum()) / len(pairs)
+    chance_up = float(out_degree @ (len(pairs) - in_degree.cumsum())) / len(pairs)
     chance_down = len(pairs) - chance_up - chance_loops
-    num_up = np.count_nonzero(source < target)
-    num_down = np.count_nonzero(source > target)
+    num_up = int(np.count_nonzero(source < target))
+    num_down = int(np.count_nonzero(source > target))
     if _is_far_above(chance_up, num_up) or _is_far_above(chance_down, num_down):
         return "nearly all rows have their smaller number at the same end"
     return ""

@@ -39,7 +39,7 @@ def read_pajek(file: File) -> Network:
 
         edge_lines = []
         for section in edge_sections:
-            edge_lines += _edge_lines(file.path, section, is_two_mode=bool(first_side))
+            edge_lines += _edge_lines(file.path, section, first_column=sum(first_side))
         for line in edge_lines:
             ends = line.split()[:2]
             if len(ends) < 2 or not all(end in labels for end in ends):
@@ -73,8 +73,11 @@ def _vertex_labels(path: Path, num_nodes: int, lines: list[str]) -> dict[str, st
     return labels
 
 
-def _edge_lines(path: Path, section: _Section, is_two_mode: bool) -> list[str]:
-    """Return a section's edges as lines of a source, a target and any weight."""
+def _edge_lines(path: Path, section: _Section, first_column: int) -> list[str]:
+    """Return a section's edges as lines of a source, a target and any weight.
+
+    The columns of a two-mode matrix are the second side, which starts after `first_column` nodes.
+    """
     if re.match("(?i)(arcs|edges)list", section.title):
         pairs = []
         for line in section.lines:
@@ -83,8 +86,8 @@ def _edge_lines(path: Path, section: _Section, is_two_mode: bool) -> list[str]:
         return pairs
     if re.match("(?i)arcs|edges", section.title):
         return section.lines
-    if re.match("(?i)matrix", section.title) and not is_two_mode:
+    if re.match("(?i)matrix", section.title):
         entries = np.array([line.split() for line in section.lines], float)
-        return [f"{i + 1} {j + 1} {entries[i, j]}" for i, j in np.argwhere(entries)]
+        return [f"{i + 1} {first_column + j + 1} {entries[i, j]}" for i, j in np.argwhere(entries)]
     note(f"{path.name}: not used: the {len(section.lines):,} line(s) under *{section.title}")
     return []

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sgrl_dgl import memory
+from sgrl_dgl.errors import InputError
 from sgrl_dgl.io.files import File, corrupt_file_errors
 from sgrl_dgl.io.table import Column, Table
 from sgrl_dgl.messages import note
@@ -19,6 +20,11 @@ if TYPE_CHECKING:
     from pyarrow.dataset import ParquetFileFragment
 
 BYTES_PER_CELL = 40
+_VERSIONED_TABLES = {
+    "Delta Lake": "_delta_log",
+    "Hudi": ".hoodie",
+    "Iceberg": "metadata/*.metadata.json",
+}
 _UNNAMED_INDEX = re.compile(r"^__index_level_.*")  # The column in which pandas stores one.
 
 
@@ -29,7 +35,18 @@ def read_parquet_file(file: File) -> Table:
 
 def read_parquet_folder(path: Path, role: str) -> Table:
     """Return one table of all the Parquet files in a folder."""
+    refuse_versioned_table(path)
     return _read_table(path, path, role)
+
+
+def refuse_versioned_table(folder: Path) -> None:
+    """Raise if the folder keeps parts that have been deleted from its table."""
+    for name, pattern in _VERSIONED_TABLES.items():
+        if any(folder.glob(pattern)):
+            raise InputError(
+                f"{folder} is a table of {name}, whose folder keeps deleted rows too; "
+                "export it as plain Parquet"
+            )
 
 
 def _read_table(path: Path, source: Path | io.BytesIO, role: str) -> Table:

@@ -269,7 +269,7 @@ class Table:
 
     def choice_of(self, column: Column) -> str | int:
         """Return how a caller chooses the column: by its name, or else by its position."""
-        if column.name in self.file_positions:
+        if column.name and column.name in self.file_positions:
             return self.file_positions[column.name]
         namesakes = [other for other in self.columns if other.name == column.name]
         if column.name and len(namesakes) <= 1:

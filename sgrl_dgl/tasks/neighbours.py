@@ -201,10 +201,11 @@ def _query_rows(ids: pd.Index, nodes: Hashable | Iterable[Hashable] | None) -> n
     queries = pd.Index([nodes] if is_single else from_torch(nodes), tupleize_cols=False)
     rows = ids.get_indexer(queries)
     if (rows < 0).any():
-        raise InputError(
-            f"there is no node {queries[rows < 0].tolist()[0]!r}; nodes are row numbers, or the "
-            "index's labels if the embeddings are a DataFrame"
-        )
+        unknown = queries[rows < 0].tolist()[0]
+        advice = "nodes are row numbers, or the index's labels if the embeddings are a DataFrame"
+        if str(unknown) in ids:
+            advice = f"the ids are text, so ask for {str(unknown)!r}"
+        raise InputError(f"there is no node {unknown!r}; {advice}")
     return rows
 
 

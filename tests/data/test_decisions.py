@@ -40,6 +40,8 @@ def ratings(seed, users=60, items=150, rows=900):
         (lines("{i},{u},{v}"), NUMBERS, {1}),
         ("".join(f"{u} {u * v % 2} {v}\n" for u, v in PAIRS), NUMBERS, {1}),
         (lines("{u} {v} 199{u}"), NUMBERS, {1}),
+        ("".join(f"{100 + i // 3} {u} {v}\n" for i, (u, v) in enumerate(PAIRS)), NUMBERS, {1}),
+        (lines("u{u},2020-01-1{v},p{v}"), as_pairs([(f"u{u}", f"p{v}") for u, v in PAIRS]), {1}),
         (lines("{u} {v} {u}"), NUMBERS, {1}),
         (lines("{a},{b}", "liker,liked\n"), NAMES, {1}),
         (lines("{u},{v}", "drug,partner\n"), NUMBERS, {1}),

@@ -37,6 +37,7 @@ def lines(form, head=""):
         (lines("{u},{v},5", "from_user,to_user,stars\n"), {"source_column": 1, "target_column": 2}),
         (lines("{a} x,{b} x"), {"header": False}),
         (lines("e{i}\t{a}\t{b}"), {}),
+        (lines("9{i:02}\t{a}\t{b}"), {}),
         (lines("{a}\trel{i}\t{b}"), {}),
         (lines("7{i}\t{a}\t|\t{b}", "ARCS\trefs\nPLAIN\n"), {}),
         (lines("{u} {v} 16000000{i:02}"), {}),

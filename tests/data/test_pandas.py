@@ -123,7 +123,6 @@ def test_what_is_not_used_is_pointed_out():
             Data(edge_index=index, edge_attr=torch.ones(index.shape[1]), num_nodes=120),
             "edge_attr is not",
         ),
-        (Data(edge_index=index, weight=torch.ones(index.shape[1]), num_nodes=120), "weight is not"),
     ):
         with pytest.warns(UserWarning, match=said):
             quick().fit(graph)
