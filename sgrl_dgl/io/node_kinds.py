@@ -53,9 +53,9 @@ class EndRanges(NamedTuple):
             and self.longer_max - self.shorter_max >= MIN_SHARE_PAST_RANGE * self.longer_max
         )
         are_small = self.shorter_max <= MAX_NUMBER_PER_ROW * self.num_rows
-        # Trees, and edges that are stored with their smaller end first, run only one way.
-        run_both_ways = self.num_rows_up > 0 and self.num_rows_down > 0
-        return are_apart and are_small and run_both_ways
+        # A tree is like this, and so is a list with the smaller end of each edge first.
+        is_ordered = self.num_rows in (self.num_rows_up, self.num_rows_down)
+        return are_apart and are_small and not is_ordered
 
 
 def with_kinds(edges: Edges, path: Path, choice: tuple[str, str] | None) -> Edges:
@@ -160,14 +160,6 @@ def _how_unlike_chance(source: np.ndarray, target: np.ndarray) -> str:
     chance_mutual = chance_loops**2
     if _is_far_above(num_mutual, max(1, chance_mutual)):
         return f"{num_mutual:,} rows reverse another, where chance gives {chance_mutual:,.0f}"
-
-    # Where new nodes point to older ones, as papers do, nearly all rows run the same way.
-    chance_up = float(out_degree @ (len(pairs) - in_degree.cumsum())) / len(pairs)
-    chance_down = len(pairs) - chance_up - chance_loops
-    num_up = int(np.count_nonzero(source < target))
-    num_down = int(np.count_nonzero(source > target))
-    if _is_far_above(chance_up, num_up) or _is_far_above(chance_down, num_down):
-        return "nearly all rows have their smaller number at the same end"
     return ""
 
 

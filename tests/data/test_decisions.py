@@ -94,6 +94,13 @@ def test_users_and_items_that_share_numbers_are_refused_until_named(read, seed, 
     assert pairs_of(read(name, content, kinds=("node", "node"))) == as_pairs(rows)
 
 
+def test_numbers_in_the_order_of_first_appearance_are_refused_too():
+    papers = np.arange(200)
+    venues = pd.factorize(np.random.default_rng(0).integers(9, size=200))[0]
+    with pytest.raises(InputError, match="kinds="):
+        load_graph(pd.DataFrame(np.c_[papers, venues]))
+
+
 def one_kind(shape):
     rng = np.random.default_rng(0)
     if shape == "random":
@@ -101,7 +108,7 @@ def one_kind(shape):
     if shape == "tree":
         return np.array([(i // 3, i) for i in range(1, 300)])
     if shape == "citations":
-        rows = np.array([(i, rng.integers(i // 2 + 1)) for i in range(2, 300) for _ in range(4)])
+        rows = np.array([(i, rng.integers(i)) for i in range(2, 300) for _ in range(4)])
         return np.r_[rows, [[7, 7], [3, 90]]]
     crawl = ratings(0, rows=2000)  # The first 60 nodes were visited.
     if shape == "crawl":
