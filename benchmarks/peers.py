@@ -23,17 +23,17 @@ def with_autograd(forward):
 
 
 def fused(a, device):
-    adj = ops.Adjacency(graphs.normalised(a)).to(device)
+    adj = ops.Adjacency(graphs.normalised_adjacency(a)).to(device)
     return with_autograd(functools.partial(ops.tcm_scatter, adj))
 
 
 def halves(a, device):
-    adj = ops.Adjacency(graphs.normalised(a)).to(device)
+    adj = ops.Adjacency(graphs.normalised_adjacency(a)).to(device)
     return with_autograd(lambda h, t, hops: (ops.tcm(adj, h, hops), ops.scattering_loss(t)))
 
 
 def csr(a, device):
-    return reference.csr_tensor(graphs.normalised(a)).to(device)
+    return reference.csr_tensor(graphs.normalised_adjacency(a)).to(device)
 
 
 def torch_csr(a, device):
@@ -141,7 +141,7 @@ def torch_reduce(a, device):
 
 
 def mkl_optimised(a, device):
-    return with_product(mkl.Matrix(graphs.normalised(a)).times)
+    return with_product(mkl.Matrix(graphs.normalised_adjacency(a)).times)
 
 
 def fused_in_16_bits(a, device):

@@ -18,7 +18,7 @@ def measure():
 
 
 def render(results, table):
-    float32 = markdown.grouped(table["results"])["photo"]["paper"][0]
+    float32 = markdown.group_runs(table["results"])["photo"]["paper"][0]
     rows = [
         [name, *(markdown.mean_and_deviation([run], f"accuracy_{p}") for p in (10, 20))]
         for name, run in {"float32": float32, "bfloat16": results["photo"]}.items()

@@ -16,7 +16,7 @@ def make_epoch(a, features, device, width=1024):
         device
     )
     edges = torch.from_numpy(np.stack(a.nonzero())).long().to(device)
-    a_hat = reference.csr_tensor(graphs.normalised(a)).to(device)
+    a_hat = reference.csr_tensor(graphs.normalised_adjacency(a)).to(device)
     online, target = (
         nn.ModuleList([GCNConv(x.shape[1], width, cached=True), nn.PReLU()]).to(device)
         for _ in range(2)

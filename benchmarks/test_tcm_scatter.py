@@ -70,7 +70,7 @@ def test_tcm(benchmark, median_seconds, record, device, graph, side):
     benchmark.group = f"tcm on {workloads.label(graph)}"
     a = workloads.inputs(graph)[0]
     h = peers.operands(a.shape[0], 1024, device)[0]
-    adj, a_hat = ops.Adjacency(graphs.normalised(a)).to(device), peers.csr(a, device)
+    adj, a_hat = ops.Adjacency(graphs.normalised_adjacency(a)).to(device), peers.csr(a, device)
     calls = {"ops.tcm": lambda: ops.tcm(adj, h), "torch.addmm": lambda: torch.addmm(h, a_hat, h)}
     peers.assert_agree([calls["ops.tcm"]()], [calls["torch.addmm"]()])
     record(

@@ -46,4 +46,6 @@ def power_law_graph(nodes, edges):
     to exploit."""
     rng = np.random.default_rng(0)
     weights = rng.permutation((np.arange(nodes) + 5.0) ** (-2 / 3))
-    return graphs.undirected(nodes, *rng.choice(nodes, (2, edges), p=weights / weights.sum()))
+    return graphs.undirected_adjacency(
+        nodes, *rng.choice(nodes, (2, edges), p=weights / weights.sum())
+    )

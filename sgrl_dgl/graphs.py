@@ -22,7 +22,7 @@ FEATURE_NAMES = ("feat", "features", "x")  # The usual keys of features in `grap
 # From edges to A.
 
 
-def undirected(
+def undirected_adjacency(
     num_nodes: int, source: np.ndarray, target: np.ndarray, weight: np.ndarray | None = None
 ) -> sp.csr_array:
     """Return A for these edges.
@@ -88,7 +88,7 @@ def to_matrix(graph: "DGLGraph | sp.sparray | sp.spmatrix") -> sp.csr_array:
     if matrix is not None:
         return matrix
     source, target, weight = edge_arrays(graph)
-    return undirected(graph.num_nodes(), source, target, weight)
+    return undirected_adjacency(graph.num_nodes(), source, target, weight)
 
 
 def _sparse_to_matrix(sparse: sp.sparray | sp.spmatrix) -> sp.csr_array:
@@ -103,7 +103,7 @@ def _sparse_to_matrix(sparse: sp.sparray | sp.spmatrix) -> sp.csr_array:
         indices, indptr = sp.safely_cast_index_arrays(matrix)  # To int32.
         return sp.csr_array((matrix.data, indices, indptr), matrix.shape)
     matrix = matrix.tocoo()
-    return undirected(matrix.shape[0], matrix.row, matrix.col, matrix.data)
+    return undirected_adjacency(matrix.shape[0], matrix.row, matrix.col, matrix.data)
 
 
 # From and to DGL.
@@ -243,7 +243,7 @@ def scale_rows_and_columns(
     return sp.csr_array((matrix.data * factors, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
-def normalised(matrix: sp.csr_array) -> sp.csr_array:
+def normalised_adjacency(matrix: sp.csr_array) -> sp.csr_array:
     """Return Â = D^-1/2 (A + I) D^-1/2."""
     looped, scale = with_loops(matrix)
     return scale_rows_and_columns(looped, scale, scale)

@@ -35,7 +35,7 @@ def small_graph(nodes=120, width=30, seed=0, density=0.2):
     source = rng.integers(nodes, size=3 * nodes)
     target = (source + 3 * rng.integers(nodes // 3, size=3 * nodes)) % nodes
     rates = density * np.where(np.arange(width) % 3 == labels[:, None], 2, 0.5)
-    graph = graphs.undirected(nodes, source, target)
+    graph = graphs.undirected_adjacency(nodes, source, target)
     features = sp.csr_array(rng.poisson(rates).astype(np.float32))
     return GraphData.from_arrays("small", graph, features, labels, [f"n{i}" for i in range(nodes)])
 

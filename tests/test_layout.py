@@ -101,7 +101,7 @@ def test_a_run_prepares_its_graph_once(monkeypatch, tmp_path, recipe):
 
     calls = []
     counted(graphs, "with_loops", lambda a: "normalised")
-    counted(graphs, "undirected", lambda *_: "converted")
+    counted(graphs, "undirected_adjacency", lambda *_: "converted")
     counted(graphs, "to_graph", lambda a: "DGL graph")
     counted(principal, "_leading_directions", lambda *_: "directions")
     counted(

@@ -126,7 +126,7 @@ def add_input_flags(parser: argparse.ArgumentParser, required: bool = False) -> 
         "--kinds",
         nargs=2,
         metavar=("SOURCE", "TARGET"),
-        help="the kinds of node at the two ends, such as user movie; the same name twice for one kind",
+        help="the kinds of node at the two ends, such as user movie; or one name twice",
     )
     group.add_argument(
         "--ids", metavar="FILE", help="the id of each row of a bare --features matrix, one a line"

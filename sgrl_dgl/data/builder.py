@@ -139,7 +139,7 @@ def _in_out_degrees(counts: _EdgeCounts, partition: Partition) -> NodeRows | Non
 def _merge_edges(edges: EdgeChunk, partition: Partition) -> sp.csr_array:
     """Return the local rows of A."""
     if partition.group.world_size == 1:
-        return graphs.undirected(partition.num_rows, *edges)
+        return graphs.undirected_adjacency(partition.num_rows, *edges)
     # `undirected` finds the other direction by transposing. Here each edge goes to both its ends.
     source, target, weight = graphs.without_loops(*edges)
     weights = [] if weight is None else [weight]

@@ -1,7 +1,6 @@
 """Decides whether an input can be read in chunks, and which of its columns to read."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import TypedDict
 
 import numpy as np
@@ -53,7 +52,7 @@ def inspect(sources: Sources, reads_as_numbers: Callable[[str], bool] | None) ->
 
 
 def _edge_columns(sources: Sources) -> list[str]:
-    path = Path(sources.edges)
+    path = sources.edges_path
     chosen = sources.source_column, sources.target_column, sources.weight_column
     if arrays.is_npy(path) and chosen in ((None, None, None), (None, None, "none")):
         note(f"{path.name}: {NpyEdgeChunks(path).num_rows:,} edges")
@@ -85,7 +84,7 @@ def _inspect_features(
     sources: Sources, reads_as_numbers: Callable[[str], bool] | None, layout: ChunkLayout
 ) -> None:
     """Fill in the layout's entries for the features."""
-    path = Path(sources.features) if is_path(sources.features) else None
+    path = sources.features_path if is_path(sources.features) else None
     if path is not None and arrays.is_npy(path):
         x = np.load(path, mmap_mode="r")
         if x.ndim != 2 or x.size == 0 or x.dtype.kind not in "buif":

@@ -48,16 +48,16 @@ def load_in_chunks(
         )
         ids = None  # Sorted. The features have a row for every node, so they tell if there are any.
         if layout["id_column"] is not None:
-            ids = _read_feature_ids(Path(sources.features), layout["id_column"], group)
+            ids = _read_feature_ids(sources.features_path, layout["id_column"], group)
         elif sources.features is not None:
             ids = np.arange(layout["num_feature_rows"])
         edges, ids = _read_edges(sources, layout["edge_columns"], ids, group)
 
         features = None
         if layout["id_column"] is not None:
-            features = _read_feature_table(Path(sources.features), layout, ids, edges.partition)
+            features = _read_feature_table(sources.features_path, layout, ids, edges.partition)
         elif sources.features is not None:
-            features = _map_feature_array(Path(sources.features), edges.partition)
+            features = _map_feature_array(sources.features_path, edges.partition)
         labels, class_names = NodeLabels()
         if sources.labels is not None:
             labels, class_names = reading.read_on_main(
@@ -79,7 +79,7 @@ def _read_edges(
     sources: Sources, columns: list[str], ids: np.ndarray | None, group: Group
 ) -> tuple[EdgeSet, np.ndarray]:
     """Return the edges and the nodes' ids. Without `ids`, the nodes are those in the edges."""
-    path = reading.local_input(group, "edges", Path(sources.edges))
+    path = reading.local_input(group, "edges", sources.edges_path)
     file = NpyEdgeChunks(path) if arrays.is_npy(path) else ParquetChunks(path)
     reading.check_same_files(group, file.files, "edges")
     rows = Partition.even(group, file.num_rows)

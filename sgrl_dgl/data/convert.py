@@ -3,6 +3,7 @@
 import dataclasses
 import warnings
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
@@ -18,8 +19,11 @@ from sgrl_dgl.data.load import read_sources
 from sgrl_dgl.data.sources import Sources
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.raw import FeatureArray
+from sgrl_dgl.io.decisions import AmbiguousInput
+from sgrl_dgl.io.edge_list import Edges
 from sgrl_dgl.io.networks import is_networkx
-from sgrl_dgl.io.table import as_text, join_names
+from sgrl_dgl.io.node_kinds import with_kinds
+from sgrl_dgl.io.table import Column, as_text, join_names
 from sgrl_dgl.matrices import as_features, from_torch
 
 if TYPE_CHECKING:
@@ -61,8 +65,13 @@ def as_graph_data(
         if isinstance(features, pd.DataFrame):
             ends = pd.Index(graph.iloc[:, :2].stack().unique())
             features = frames.index_by_id_column(features, as_text(ends))
-        if not _is_edge_index(graph, features, numbers_are_ids):
-            return _from_edge_frame(graph, features)
+        try:
+            if not _is_edge_index(graph, features, numbers_are_ids):
+                return _from_edge_frame(graph, features)
+            if features is None and graph.shape[1] == 2:
+                _refuse_two_kinds(graph)
+        except AmbiguousInput as error:
+            raise InputError(f"{error} Set that in load_graph, and pass its result.") from error
 
     if isinstance(features, pd.Series):
         features = features.to_frame()
@@ -141,6 +150,12 @@ def _is_edge_index(edges: pd.DataFrame, features: FeaturesLike, numbers_are_ids:
             stacklevel=4,
         )
     return True
+
+
+def _refuse_two_kinds(frame: pd.DataFrame) -> None:
+    """Raise if two columns of numbers may count different things, such as users and items."""
+    source, target = (Column.of(frame.iloc[:, i], str(frame.columns[i])) for i in range(2))
+    with_kinds(Edges(source, target), Path("edges"), None)
 
 
 def _from_edge_frame(edges: pd.DataFrame, features: FeaturesLike) -> GraphData:

@@ -175,7 +175,7 @@ def read_wikics(path: Path) -> GraphData:
     num_nodes = len(neighbours)
     source = np.repeat(np.arange(num_nodes), [len(targets) for targets in neighbours])
     target = np.fromiter(itertools.chain.from_iterable(neighbours), np.int64)
-    a = graphs.undirected(num_nodes, source, target)
+    a = graphs.undirected_adjacency(num_nodes, source, target)
     x = np.array(content["features"], np.float32)
     y = np.array(content["labels"], np.int64)
 

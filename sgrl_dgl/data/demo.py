@@ -34,4 +34,6 @@ def make_demo() -> GraphData:
     links = draw_pairs(LINKS_PER_NODE, NODES, SHARE_OF_LINKS_ON_TOPIC)
     nodes, words = draw_pairs(WORDS_PER_NODE, WORDS, SHARE_OF_WORDS_ON_TOPIC)
     x = sp.csr_array((np.ones(len(words), np.float32), (nodes, words)), shape=(NODES, WORDS))
-    return GraphData.from_arrays("demo (synthetic)", graphs.undirected(NODES, *links), x, topics)
+    return GraphData.from_arrays(
+        "demo (synthetic)", graphs.undirected_adjacency(NODES, *links), x, topics
+    )

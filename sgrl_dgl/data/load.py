@@ -16,7 +16,7 @@ from sgrl_dgl.data.sources import Sources, read_graph
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.raw import FeatureArray, FeatureTables, KindFeatures
 from sgrl_dgl.io.edge_list import Edges
-from sgrl_dgl.io.ids import find, note_lookalikes, sorted_ids, union
+from sgrl_dgl.io.ids import note_lookalikes, positions_in, sorted_ids, union
 from sgrl_dgl.io.node_features import NodeFeatures, NodeMatrix
 from sgrl_dgl.io.table import ColumnChoice
 from sgrl_dgl.messages import arg, collect_notes, note
@@ -138,7 +138,9 @@ class NodeNumbers:
 
     def numbers(self, kind: str, ids: np.ndarray) -> np.ndarray:
         """Return the number of each of these nodes."""
-        return (self.first_of_kind[kind] + find(self.ids_by_kind[kind], ids)).astype(np.int32)
+        return (self.first_of_kind[kind] + positions_in(self.ids_by_kind[kind], ids)).astype(
+            np.int32
+        )
 
     def index(self) -> pd.Index:
         """Return the ids of all nodes, each after the name of its kind if it has one."""
@@ -215,7 +217,7 @@ def _ids_of_kind(sources: Sources, in_edges: pd.Index, features: NodeFeatures | 
     if features is None:
         return pd.Index(sorted_ids(in_edges.to_numpy()), dtype=object)
     in_features = pd.Index(features.ids, dtype=object)
-    without_row = in_edges[find(in_features, in_edges) < 0]
+    without_row = in_edges[positions_in(in_features, in_edges) < 0]
     if len(without_row) and isinstance(features, NodeMatrix) and features.numbered:
         raise InputError(
             f"{sources.name} has the node {without_row[0]!r}, but the features' rows stand for the "
@@ -273,7 +275,7 @@ def join_labels(
     values = np.full(nodes.count, None, object)
     for kind, (table, by_id, ids_are_index) in labels_by_kind.items():
         ids = nodes.ids_by_kind[kind]
-        positions = find(ids, by_id.index)
+        positions = positions_in(ids, by_id.index)
         is_node = positions >= 0
         unknown_ids = by_id.index[~is_node]
         cure = f"whose ids are like {ids[0]!r}; match them, or set {arg('label_id_column')}"

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeGuard
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -46,8 +46,8 @@ _KIND_NAME = re.compile(r"[^:=]+")  # Ids are written as KIND:ID, and flags as K
 class Sources:
     """The arguments of `load_graph`, which describes each of them."""
 
-    edges: Any  # A `Source`, or a list of them.
-    features: Any = None  # A `NodeSource`.
+    edges: "Source | Sequence[Source]"
+    features: NodeSource = None
     labels: NodeSource = None
     ids: FilePath | None = None
     source_column: ColumnChoice = None
@@ -80,6 +80,16 @@ class Sources:
         if isinstance(self.edges, list | tuple) and len(self.edges) > 0:
             return list(self.edges)
         return [self.edges]
+
+    @property
+    def edges_path(self) -> Path:
+        """The path of the edges, where those are one file."""
+        return path_of(self.edges, "edges")
+
+    @property
+    def features_path(self) -> Path:
+        """The path of the features, where those are one file."""
+        return path_of(self.features, "features")
 
     @property
     def kind_names(self) -> tuple[str, str] | None:

@@ -37,7 +37,7 @@ def read_adjacency_list(file: File) -> Edges:
 
 
 def read_sif(file: File) -> Edges:
-    """Return the edges of lines of a node, a relation and its targets. The relations are dropped."""
+    """Return the edges of lines of a node, a relation and its targets, without the relations."""
     separator = "\t" if "\t" in file.text else None  # Without tabs, spaces separate.
     rows = []
     for line in _data_lines(file):

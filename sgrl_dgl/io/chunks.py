@@ -8,7 +8,7 @@ import numpy as np
 
 from sgrl_dgl.disk import OnDisk
 from sgrl_dgl.errors import NeedsWholeRead
-from sgrl_dgl.io.formats import require
+from sgrl_dgl.io.formats import import_extra
 from sgrl_dgl.io.parquet import refuse_versioned_table
 from sgrl_dgl.io.table import Table
 
@@ -57,7 +57,7 @@ class ParquetChunks:
     """One Parquet file, or a folder of parts."""
 
     def __init__(self, path: Path) -> None:
-        arrow_dataset = require("pyarrow.dataset", "Parquet files and folders")
+        arrow_dataset = import_extra("pyarrow.dataset", "Parquet files and folders")
         refuse_versioned_table(path)
         self.path = path
         self.dataset = arrow_dataset.dataset(path, format="parquet", partitioning="hive")

@@ -141,9 +141,9 @@ def _even_out(text: str, options: ReadOptions) -> str | None:
         return None
     separator, _ = guess_separator([row.group() for row in _sample_rows(text)])
     rows = [split_line(line, separator) for line in text.rstrip().split("\n")]
-    if len({len(cells) for cells in rows[:-1] if any(cells)}) == 1:
-        if len(rows[-1]) < max(map(len, rows)):  # Only the last row is short: the file was cut off.
-            return None
+    widths_above = {len(cells) for cells in rows[:-1] if any(cells)}
+    if len(widths_above) == 1 and len(rows[-1]) < min(widths_above):  # The file was cut off.
+        return None
 
     evened = io.StringIO()
     writer = csv.writer(evened, lineterminator="\n")

@@ -159,10 +159,10 @@ def _readings_of_unnamed_columns(table: Table, columns: list[Column]) -> list[Re
     usual_overlap = _overlap((first, second))
     rivals = _rival_pairs(table, columns, usual_overlap)
     readings = [_reading(table, pair).because("they share their ids") for pair in rivals[:2]]
-    if len(rivals) == 1 and usual_overlap == 0 and not is_numeric(rivals[0][1]):
-        # With an edge's number or a relation, the first two are no second reading.
-        if has_row_per_id or rivals[0][0] is first:
-            return readings
+    is_clear = len(rivals) == 1 and usual_overlap == 0 and not is_numeric(rivals[0][1])
+    # With an edge's number or a relation among them, the first two are no second reading.
+    if is_clear and (has_row_per_id or rivals[0][0] is first):
+        return readings
     if rivals:
         return [*readings, usual]
 

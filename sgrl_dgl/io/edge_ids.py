@@ -18,7 +18,7 @@ _GAP_MARKS = ["\\N", "NULL", "(null)", "NaN", "NaT", "<NA>", "N/A", "n/a", "#N/A
 _GAP_WORDS = ["NA", "null", "nan", "None", "none", "undefined", "-", "?"]
 _NUMBER = re.compile(r"\d+(\.0)?")
 _BETWEEN_IDS = re.compile(r"\s*[,;| ]\s*")
-_LIST_MARK = re.compile(r"[,;|]")
+_LIST_MARK = re.compile(r"[;|]|,\S|\d,")  # "Paris, Texas" has none.
 _DIGITS = re.compile(r"\d+")
 
 

@@ -91,17 +91,17 @@ def _read_contents(source: object, options: ReadOptions) -> Contents:
 
     path = Path(source)
     if path.is_dir():
-        require(*_PYARROW)
+        import_extra(*_PYARROW)
         return parquet.read_parquet_folder(path, options.role)
     file = read_file(path, options)
     file_format = next(entry for entry in FORMATS if entry.matches(file))
     record(path, "the format", Reading(None, file_format.name, "its content or extension says so"))
     if file_format.extra:
-        require(*file_format.extra)
+        import_extra(*file_format.extra)
     return file_format.read(file)
 
 
-def require(module: str, needed_by: str) -> ModuleType:
+def import_extra(module: str, needed_by: str) -> ModuleType:
     """Import an optional module, or raise an error that says how to install it."""
     try:
         return importlib.import_module(module)

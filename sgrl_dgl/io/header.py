@@ -136,9 +136,9 @@ class _FirstRow:
             return [_DATA.because("it has only numbers")]
         if any(self._is_mostly_numbers(columns[i]) for i in np.flatnonzero(are_words)):
             return [_HEADER.because("it has a word above numbers")]
-        if len(cells) > 2 and cells[1:] == numbered_ids(len(cells) - 1):
-            if len(cells) > 3 or not self._recurs(cells[2], columns[2:]):
-                return [_HEADER.because("it numbers the columns, as pandas does")]
+        has_default_names = len(cells) > 2 and cells[1:] == numbered_ids(len(cells) - 1)
+        if has_default_names and (len(cells) > 3 or not self._recurs(cells[2], columns[2:])):
+            return [_HEADER.because("it numbers the columns, as pandas does")]
         if not are_words.all() or any(self._recurs(column[0], [column]) for column in columns):
             return [_DATA.because("it has a number, or a cell that occurs again in its column")]
 
@@ -152,7 +152,7 @@ class _FirstRow:
         return self._readings_by_shape()
 
     def _names_the_ends(self) -> bool:
-        """Return whether the row starts like "from,to" or "user_id,item_id", and those are no ids."""
+        """Return whether the row starts like "from,to" or "user_id,item_id", as no other does."""
         source, target = self.cells[:2]
         are_roles = is_name(source, names.SOURCE) and is_name(target, names.TARGET)
         if not are_roles and not (names.has_id_suffix(source) and names.has_id_suffix(target)):

@@ -79,7 +79,7 @@ def union(id_lists: Iterable[np.ndarray | pd.Index]) -> pd.Index:
     return pd.Index(pd.unique(np.concatenate([first, *others])), dtype=object)
 
 
-def find(known: pd.Index, ids: np.ndarray | pd.Index) -> np.ndarray:
+def positions_in(known: pd.Index, ids: np.ndarray | pd.Index) -> np.ndarray:
     """Return the position of each id in `known`, or -1."""
     index = pd.Index(ids, dtype=object, copy=False)
     # Files often list their ids in the same order, which needs no hashing.

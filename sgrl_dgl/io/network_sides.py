@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from sgrl_dgl.io.ids import find, union
+from sgrl_dgl.io.ids import positions_in, union
 from sgrl_dgl.io.networks import Network
 from sgrl_dgl.io.table import Column
 from sgrl_dgl.messages import arg
@@ -18,8 +18,8 @@ def split_into_kinds(network: Network, kinds: tuple[str, str]) -> Network:
     ids, *attributes = network.nodes.columns
     source, target, *edge_attributes = network.edges.columns
     known = union([ids.values])
-    source_nodes = find(known, source.values)[source.codes]
-    target_nodes = find(known, target.values)[target.codes]
+    source_nodes = positions_in(known, source.values)[source.codes]
+    target_nodes = positions_in(known, target.values)[target.codes]
     is_second = _second_side(network, source_nodes, target_nodes)
 
     is_within_side = is_second[source_nodes] == is_second[target_nodes]

@@ -44,7 +44,7 @@ class Network:
     nodes: Table  # The ids, then the attributes.
 
     def without_drawing(self, columns_to_use: Collection[str | int]) -> Table:
-        """Return the table of nodes without their places and colours, unless those are asked for."""
+        """Return the table of nodes without a drawing's columns, but for those asked for."""
         column_names = {column.name for column in self.nodes.columns}
         if not any(column_names >= signs for signs in _SIGNS_OF_DRAWING):
             return self.nodes

@@ -12,7 +12,7 @@ from sgrl_dgl.errors import InputError
 from sgrl_dgl.io import formats, missing, nodes
 from sgrl_dgl.io.files import ReadOptions
 from sgrl_dgl.io.header import with_header
-from sgrl_dgl.io.ids import find, union
+from sgrl_dgl.io.ids import positions_in, union
 from sgrl_dgl.io.names import is_name, stem
 from sgrl_dgl.io.table import Column, ColumnChoice, Table
 from sgrl_dgl.messages import arg, note
@@ -163,9 +163,9 @@ def _read_joined(
     table = with_header(table, header, accepted_ids, [id_column, name_column])
     ids = nodes.find_id_column(table, id_column, "id_column", accepted_ids)
     respelled = nodes.respell_ids(table, ids, accepted_ids)
-    if kinds and (find(graph_ids, respelled.values) < 0).all():
+    if kinds and (positions_in(graph_ids, respelled.values) < 0).all():
         respelled = _add_kind(table, respelled, graph_ids, kinds)
-    return _JoinedTable(table, ids, find(graph_ids, respelled.values)[respelled.codes])
+    return _JoinedTable(table, ids, positions_in(graph_ids, respelled.values)[respelled.codes])
 
 
 def _add_kind(table: Table, ids: Column, graph_ids: pd.Index, kinds: Sequence[str]) -> Column:
@@ -181,7 +181,7 @@ def _add_kind(table: Table, ids: Column, graph_ids: pd.Index, kinds: Sequence[st
     candidates = [kind for kind in kinds if stem(kind) in stems]
     if not candidates:
         candidates = [
-            kind for kind in kinds if (find(graph_ids, add_prefix(kind).values) >= 0).all()
+            kind for kind in kinds if (positions_in(graph_ids, add_prefix(kind).values) >= 0).all()
         ]
     if len(candidates) != 1:
         advice = f"call its column of ids {' or '.join(kinds)}"

@@ -10,7 +10,7 @@ import pandas as pd
 
 from sgrl_dgl.io import names
 from sgrl_dgl.io.decisions import Reading, decide
-from sgrl_dgl.io.ids import find, numbered_ids
+from sgrl_dgl.io.ids import numbered_ids, positions_in
 from sgrl_dgl.io.numbers import is_numeric, parse_floats
 from sgrl_dgl.io.table import Column, ColumnChoice, Table
 from sgrl_dgl.messages import note
@@ -187,7 +187,7 @@ def _match_counter(node_ids: pd.Index) -> Callable[[Column], int]:
         numbers = column.numbers
         if numbers is not None and (numbers.ndim > 1 or (numbers % 1 > 0).any()):
             return 0  # Vectors and fractions are no ids, and are slow to turn into text.
-        return int((find(node_ids, column.values) >= 0).sum())
+        return int((positions_in(node_ids, column.values) >= 0).sum())
 
     return count_matches
 
@@ -220,7 +220,7 @@ def respell_ids(table: Table, ids: Column, node_ids: pd.Index) -> Column:
     Our own tables put a ' before an id that a spreadsheet would run, and before any other '. pandas
     may add ".0", and macOS spells accents apart from their letters.
     """
-    is_node = find(node_ids, ids.values) >= 0
+    is_node = positions_in(node_ids, ids.values) >= 0
     if is_node.all():
         return ids
     first_names = [column.name for column in table.columns[:2]]
@@ -228,7 +228,7 @@ def respell_ids(table: Table, ids: Column, node_ids: pd.Index) -> Column:
     for respell in (lambda id_: id_.removeprefix("'")), (lambda id_: id_.removesuffix(".0")):
         respelled = ids.map_values(respell)
         stay_distinct = len(respelled.values) == len(ids.values)
-        match_more = (find(node_ids, respelled.values) >= 0).sum() > is_node.sum()
+        match_more = (positions_in(node_ids, respelled.values) >= 0).sum() > is_node.sum()
         if stay_distinct and (match_more or is_our_csv):
             return respelled
 

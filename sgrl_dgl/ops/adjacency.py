@@ -105,7 +105,7 @@ class Adjacency:
         adjacency = cls.__new__(cls)
         symmetric = True  # The graph is undirected.
         if graphs.is_weighted(matrix):
-            adjacency._make_plans(graphs.normalised(matrix), None, symmetric)
+            adjacency._make_plans(graphs.normalised_adjacency(matrix), None, symmetric)
         else:
             loops = sp.eye_array(matrix.shape[0], dtype=bool, format="csr")
             with_loops = graphs.sparsity_pattern(matrix) + loops

@@ -27,7 +27,7 @@ def embed_into(
     """Write the graph's embeddings, and the answers of any classifier and communities."""
     node_tables.check_format(table_format)
     graph = pipeline.plan_embedding(model, data, batch_size)
-    with folder.claimed_if(graph.group.is_main):
+    with folder.claim_if(graph.group.is_main):
         graph.once(lambda: _make_room(folder, model, table_format, overwrite))
         writer = VectorWriter(folder, graph)
         with collect_notes() as notes:

@@ -10,7 +10,7 @@
 
 These rules protect a user's files:
 
-1. Only one command writes to a folder at a time (`claimed`).
+1. Only one command writes to a folder at a time (`claim`).
 2. The work folder is used only if it is empty or ours, and holds no input (`_check_work_folder`).
    Only files with our names are deleted from it (`discard_progress`).
 3. A result is replaced or deleted only if it is as we wrote it (`our_results`), and is not an input
@@ -93,7 +93,7 @@ class RunFolder:
     # Claiming the folder.
 
     @contextlib.contextmanager
-    def claimed(self) -> Iterator[None]:
+    def claim(self) -> Iterator[None]:
         """Within the block, keep other commands from writing here.
 
         A run without progress leaves no trace, unless it was stopped: `--resume` needs its ledger.
@@ -120,10 +120,10 @@ class RunFolder:
                 if not (was_stopped or self.has_progress() or self._journal.exists()):
                     self._remove_traces(removable_folders)
 
-    def claimed_if(self, is_main: bool) -> contextlib.AbstractContextManager[None]:
+    def claim_if(self, is_main: bool) -> contextlib.AbstractContextManager[None]:
         """Claim the folder in a job's main process, and do nothing in the others."""
         if is_main:
-            return self.claimed()
+            return self.claim()
         return contextlib.nullcontext()
 
     def _check_work_folder(self) -> None:
@@ -239,7 +239,7 @@ class RunFolder:
 
     def delete_run(self) -> None:
         """Delete our results and any progress, and leave all other files."""
-        with self.claimed():
+        with self.claim():
             self.discard_progress()
             for name in self.our_results():
                 (self.path / name).unlink()

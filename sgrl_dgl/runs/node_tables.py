@@ -10,7 +10,7 @@ import pandas as pd
 from sgrl_dgl import runs, storage
 from sgrl_dgl.data.graph_data import GraphData, Split
 from sgrl_dgl.data.targets import CLASSIFICATION, MULTILABEL, REGRESSION, task_of
-from sgrl_dgl.io.formats import require
+from sgrl_dgl.io.formats import import_extra
 from sgrl_dgl.io.ids import are_ascii
 from sgrl_dgl.matrices import NodeRows
 from sgrl_dgl.runs import csv_files
@@ -27,7 +27,7 @@ MakeColumns = Callable[[np.ndarray, slice], pd.DataFrame]
 def check_format(table_format: str) -> None:
     """Raise now, rather than after training, if that format can't be written."""
     if table_format == "parquet":
-        require("pyarrow.parquet", "Parquet files")
+        import_extra("pyarrow.parquet", "Parquet files")
 
 
 def write_embeddings(folder: Path, z: NodeRows, graph: DeviceGraph, table_format: str) -> None:
@@ -136,8 +136,8 @@ def _embedding_columns(rows: np.ndarray, nodes: slice) -> pd.DataFrame:
 
 
 def _write_parquet(path: Path, frames: Iterator[pd.DataFrame]) -> None:
-    arrow = require("pyarrow", "Parquet files")
-    parquet = require("pyarrow.parquet", "Parquet files")
+    arrow = import_extra("pyarrow", "Parquet files")
+    parquet = import_extra("pyarrow.parquet", "Parquet files")
     tables = (arrow.Table.from_pandas(frame, preserve_index=False) for frame in frames)
     first = next(tables)
     with (

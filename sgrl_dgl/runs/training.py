@@ -148,7 +148,7 @@ class TrainingRun:
     def execute(self, folder: RunFolder, resume: bool = False, overwrite: bool = False) -> State:
         """Run, or go on from where an earlier command stopped. Return what metrics.json holds."""
         once = self.graph.once
-        with folder.claimed_if(self.graph.group.is_main):
+        with folder.claim_if(self.graph.group.is_main):
             writer = VectorWriter(folder, self.graph)
             ledger = once(lambda: self._open_ledger(folder, resume, overwrite))
             if ledger is None:

@@ -16,7 +16,7 @@ def table(header: Sequence[object], rows: Sequence[Sequence[object]]) -> str:
     return format_table(header, rows, markdown=True)
 
 
-def grouped(results: list[Result]) -> dict[str, dict[str, list[Result]]]:
+def group_runs(results: list[Result]) -> dict[str, dict[str, list[Result]]]:
     """Return the runs by data set, and within that by variant."""
     groups: dict[str, dict[str, list[Result]]] = {}
     for result in results:
@@ -61,7 +61,7 @@ def leading_columns(runs: list[Result]) -> list[str]:
 def caption(results: list[Result]) -> str:
     """Return the sentence that says how many runs and splits a table's accuracies are of."""
     datasets_by_runs: dict[str, list[str]] = {}
-    for dataset, variants in grouped(results).items():
+    for dataset, variants in group_runs(results).items():
         counts = [len(runs) for runs in variants.values()]
         datasets_by_runs.setdefault(_describe_run_counts(counts), []).append(dataset)
 

@@ -148,7 +148,7 @@ def make_table(results: list[Result]) -> str:
     header = [*markdown.LEADING_HEADER, "untrained", "published", "centre distance", "uniformity"]
     rows = []
     notes = [markdown.caption(results)]
-    for dataset, variants in markdown.grouped(results).items():
+    for dataset, variants in markdown.group_runs(results).items():
         for variant, runs in variants.items():
             row = markdown.leading_columns(runs)
             row.append(markdown.mean_and_deviation(runs, "untrained"))
@@ -185,7 +185,7 @@ def _start_and_end(runs: list[Result], key: str) -> str:
 
 def make_figure(results: list[Result]) -> Figure:
     """Return a plot of the first runs: for each data set, a row of curves above a row of maps."""
-    groups = markdown.grouped(results)
+    groups = markdown.group_runs(results)
     figure, panels = plots.grid(2 * len(groups), len(METHODS), width=2.7)
     for number, (dataset, variants) in enumerate(groups.items()):
         first_runs = {variant: runs[0] for variant, runs in variants.items()}

@@ -36,7 +36,7 @@ def measure(cell: Cell) -> Result:
 
 def make_table(results: list[Result]) -> str:
     """Return the Markdown table of the measured and the published figures."""
-    groups = markdown.grouped(results)
+    groups = markdown.group_runs(results)
     rows = []
     for dataset, variants in groups.items():
         rows += [_variant_row(runs) for runs in variants.values()]
@@ -109,7 +109,7 @@ def _published_row(dataset: str, title: str) -> list[str]:
 
 def make_figure(results: list[Result]) -> Figure:
     """Return a plot of the accuracies: a column for each data set, with 10% of labels above 20%."""
-    groups = markdown.grouped(results)
+    groups = markdown.group_runs(results)
     figure, panels = plots.grid(2, len(groups), height=1.9)
     for column, (dataset, variants) in zip(panels.T, groups.items(), strict=True):
         for panel, percent in zip(column, (10, 20), strict=True):

@@ -37,7 +37,7 @@ def make_table(results: list[Result]) -> str:
     """Return the Markdown table, with a row for each variant on each data set."""
     header = [*markdown.LEADING_HEADER, "published", "centre distance", "effective rank"]
     rows = []
-    for dataset, variants in markdown.grouped(results).items():
+    for dataset, variants in markdown.group_runs(results).items():
         for variant, runs in variants.items():
             row = markdown.leading_columns(runs)
             row.append(published.accuracy(variant, dataset))
@@ -49,7 +49,7 @@ def make_table(results: list[Result]) -> str:
 
 def make_figure(results: list[Result]) -> Figure:
     """Return a plot of the variants' accuracies, with a panel for each data set."""
-    groups = markdown.grouped(results)
+    groups = markdown.group_runs(results)
     figure, panels = plots.grid(1, len(groups), width=4, height=2.2)
     for panel, (dataset, variants) in zip(panels.flat, groups.items(), strict=True):
         samples = {

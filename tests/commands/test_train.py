@@ -102,7 +102,7 @@ def test_mistakes_are_reported_before_training(tmp_path, capsys, flags, message)
 
 
 def test_a_folder_in_use_or_not_ours_is_refused(tmp_path, capsys):
-    with RunFolder(tmp_path).claimed():
+    with RunFolder(tmp_path).claim():
         assert main(tmp_path, "--overwrite") == 2
     assert "another run" in capsys.readouterr().err
     (tmp_path / "checkpoint").mkdir()

@@ -7,7 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sgrl_dgl import InputError, load_graph
+from sgrl_dgl import SGRL, InputError, load_graph
+from sgrl_dgl.data.chunked import load_in_chunks
+from sgrl_dgl.data.sources import Sources
+from sgrl_dgl.distributed import Group
+from sgrl_dgl.errors import NeedsWholeRead
 from sgrl_dgl.io.decisions import AmbiguousInput, collect_decisions
 from sgrl_dgl.matrices import to_dense
 from tests.data.test_edge_lists import PAIRS, WORDS, lines
@@ -56,14 +60,17 @@ def test_each_offered_argument_works_and_one_gives_the_graph(read, text, right, 
         try:
             data = read("e.txt", text, **arguments)
         except AmbiguousInput as error:
-            for reading in error.readings:
-                assert reading.cure in str(error)
-                if reading.arguments:
-                    assert not reading.arguments.items() <= arguments.items()
-                    follow(arguments | dict(reading.arguments))
+            follow_each_reading(error, arguments)
         else:
             assert arguments, "it was read without a question"
             results.append((pairs_of(data), set(edges_of(data).values())))
+
+    def follow_each_reading(error, arguments):
+        for reading in error.readings:
+            assert reading.cure in str(error)
+            if reading.arguments:
+                assert not reading.arguments.items() <= arguments.items()
+                follow(arguments | dict(reading.arguments))
 
     follow({})
     assert (right, weights) in results
@@ -99,6 +106,24 @@ def test_numbers_in_the_order_of_first_appearance_are_refused_too():
     venues = pd.factorize(np.random.default_rng(0).integers(9, size=200))[0]
     with pytest.raises(InputError, match="kinds="):
         load_graph(pd.DataFrame(np.c_[papers, venues]))
+
+
+def test_a_frame_of_ratings_is_refused_by_fit_too():
+    with pytest.raises(InputError, match=r"kinds=.*in load_graph"):
+        SGRL().fit(pd.DataFrame(ratings(0)))
+
+
+def test_chunks_are_not_read_where_the_ends_may_be_two_kinds(tmp_path):
+    np.save(tmp_path / "e.npy", ratings(0))
+    with pytest.raises(NeedsWholeRead, match="two kinds"):
+        load_in_chunks(Sources(tmp_path / "e.npy"), Group())
+    data = load_in_chunks(Sources(tmp_path / "e.npy", kinds=("node", "node")), Group())
+    assert pairs_of(data) == as_pairs(ratings(0))
+
+
+def test_a_name_with_a_comma_is_one_id(read):
+    text = 'from,to\nParis,"Paris, Texas"\nTexas,Austin\nAustin,Waco\nWaco,Paris\n'
+    assert "Paris, Texas" in read("e.csv", text).node_ids
 
 
 def one_kind(shape):
@@ -164,7 +189,7 @@ def test_a_graph_file_takes_kinds(declares_sides):
     ],
 )
 def test_a_gap_is_no_node(read, text):
-    with pytest.raises(InputError, match="line 20.*marks a missing id"):
+    with pytest.raises(InputError, match=r"line 20.*marks a missing id"):
         read("e.csv", text)
     gap = text.rpartition(",")[2].strip()
     features = pd.Series([1.5], [gap], name="size")
@@ -197,7 +222,7 @@ def test_the_advice_to_save_an_adjacency_list_gives_its_graph(read, text, right)
 
 def test_a_row_that_looks_like_a_comment_is_refused_until_quoted(read):
     text = lines("{a},{b}", "from,to\n")
-    with pytest.raises(InputError, match="line 20.*quotes round its first cell"):
+    with pytest.raises(InputError, match=r"line 20.*quotes round its first cell"):
         read("e.csv", text + "# 1 Fan,ash\n")
     assert pairs_of(read("e.csv", text + '"# 1 Fan",ash\n')) == NAMES | as_pairs(
         [("# 1 Fan", "ash")]

@@ -28,7 +28,7 @@ def test_planted_communities_are_found(planted, asked):
     target[500:] += y[source[500:]] - y[target[500:]]
     z = np.eye(planted)[y] + rng.normal(0, 0.03, (1200, planted))
     found = Communities.fit(
-        z, HostGraph(graphs.undirected(1200, source, target)), asked, 0, ""
+        z, HostGraph(graphs.undirected_adjacency(1200, source, target)), asked, 0, ""
     ).assign([z])
     assert adjusted_rand_score(y, found) == 1
 

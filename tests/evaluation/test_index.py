@@ -11,7 +11,7 @@ RNG = np.random.default_rng(0)
 Z = RNG.normal(size=(N // 30, 24)).repeat(30, axis=0) + 0.7 * RNG.normal(size=(N, 24))
 SOURCE = np.concatenate([RNG.integers(N, size=3 * N), np.zeros(N // 2, int)])  # Node 0 is a hub.
 IN_SAME_CLUSTER = SOURCE[: 3 * N] // 30 * 30 + RNG.integers(30, size=3 * N)
-A = graphs.undirected(N, SOURCE, np.concatenate([IN_SAME_CLUSTER, np.arange(0, N, 2)]))
+A = graphs.undirected_adjacency(N, SOURCE, np.concatenate([IN_SAME_CLUSTER, np.arange(0, N, 2)]))
 QUERIES = {
     "similar": lambda **options: most_similar(Z, **options),
     "links": lambda **options: suggest_links(Z, A, **options),

@@ -32,7 +32,7 @@ def batch(request):
 
 def gcn(encoder, graph, x):
     layer = encoder.layers[0]
-    a_hat = torch.from_numpy(graphs.normalised(graph.matrix).toarray())
+    a_hat = torch.from_numpy(graphs.normalised_adjacency(graph.matrix).toarray())
     return F.prelu(a_hat @ x.double() @ layer.weight + layer.bias, layer.slope)
 
 

@@ -28,7 +28,7 @@ def same_values_and_gradients(got, want, leaves):
 @needs_dgl
 def test_encoders_equal_dgls_own_layers(monkeypatch, kind, sparse, on_dgl):
     monkeypatch.setattr(aggregation, "dgl_supports", lambda device: on_dgl)
-    a, x = graphs.undirected(30, *EDGES), matrix(30, 6)
+    a, x = graphs.undirected_adjacency(30, *EDGES), matrix(30, 6)
     encoder, graph = Encoder(6, 5, 3, kind).double(), graphs.to_graph(a)
     want = x
     for layer in encoder.layers:
@@ -51,7 +51,7 @@ def test_encoders_equal_dgls_own_layers(monkeypatch, kind, sparse, on_dgl):
 
 
 def test_edge_weights_count_in_the_degrees():
-    a = graphs.undirected(30, *EDGES, np.linspace(0.5, 3, 60))
+    a = graphs.undirected_adjacency(30, *EDGES, np.linspace(0.5, 3, 60))
     looped = torch.from_numpy(a.toarray() + np.eye(30))
     scale, h = looped.sum(1) ** -0.5, matrix(30, 4).requires_grad_()
     want = (scale[:, None] * looped * scale) @ h
@@ -60,7 +60,7 @@ def test_edge_weights_count_in_the_degrees():
 
 @needs_dgl
 def test_aggregation_over_a_block():
-    block, h = graphs.undirected(30, *EDGES)[:8], matrix(30, 4).requires_grad_()
+    block, h = graphs.undirected_adjacency(30, *EDGES)[:8], matrix(30, 4).requires_grad_()
     scales = np.linspace(1, 2, 8), np.linspace(1, 3, 30)
     want = torch.from_numpy(scales[0][:, None] * block.toarray() * scales[1]) @ h
     same_values_and_gradients(aggregation.DglAggregation(block, *scales, h)(h), want, h)

@@ -205,7 +205,9 @@ def test_bits_do_not_depend_on_threads(cpu_backend, threads, with_target):
 @pytest.fixture(scope="module")
 def large_case():
     n = 6400
-    a_hat = graphs.normalised(graphs.undirected(n, *np.array(cases.random_edges(n, 9000)).T))
+    a_hat = graphs.normalised_adjacency(
+        graphs.undirected_adjacency(n, *np.array(cases.random_edges(n, 9000)).T)
+    )
     inputs = [matrix(n, 1024), matrix(n, 1024, 1)]
     return a_hat, inputs, dense_results([reference.csr_tensor(a_hat, torch.float64)], inputs)
 
@@ -235,7 +237,7 @@ def test_rows_whose_squares_overflow(device, dtype, size):
 
 
 def test_one_entry_makes_a_matrix_asymmetric():
-    a = graphs.undirected(300, *np.array(cases.random_edges(300, 2000)).T)
+    a = graphs.undirected_adjacency(300, *np.array(cases.random_edges(300, 2000)).T)
     assert graphs.is_symmetric(a)
     for value in 2.0, np.nextafter(1, 2):
         a.data[7] = value

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from sgrl_dgl import disk, storage
+from sgrl_dgl import disk
 from sgrl_dgl.evaluation import boosting
 from sgrl_dgl.io import chunks
 from sgrl_dgl.runs import node_tables
@@ -39,7 +39,6 @@ def _prepare_rank_with_small_chunks():
     _prepare_rank()
     probe.ALL_POWERS = probe.FIRST_POWERS
     disk.CHUNK_BYTES = 2**13
-    storage.CHUNK_BYTES = 2**13
     chunks.VALUES_PER_CHUNK = 500
     node_tables.VALUES_PER_CHUNK = 5000
 

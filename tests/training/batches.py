@@ -25,7 +25,7 @@ from tests.support import begun
 DOUBLE = torch.empty(0, dtype=torch.float64)
 _rng = np.random.default_rng(0)
 _ends = np.hstack([_rng.integers(110, size=(2, 300)), [np.zeros(60, int), np.arange(60)]])
-A = graphs.undirected(120, *_ends, _rng.uniform(0.5, 2, 360))
+A = graphs.undirected_adjacency(120, *_ends, _rng.uniform(0.5, 2, 360))
 X = {
     "dense": _rng.normal(size=(120, 30)),
     "sparse": sp.random_array((120, 30), density=0.03, format="csr", rng=0),

@@ -51,7 +51,7 @@ def setup(request, device, monkeypatch):
     method = Model(SETTINGS, None, BinaryRows(20), GraphViewStack([]), device).method.double()
     method.load_state_dict({n: torch.tensor(as_ours(n, WANT[key])) for n, key in NAMES.items()})
     x = torch.tensor(WANT["features"], device=device)
-    graph = Neighbourhood(graphs.undirected(40, *WANT["edges"].T), x)
+    graph = Neighbourhood(graphs.undirected_adjacency(40, *WANT["edges"].T), x)
     features = Features(x, constant=True)
     if request.param != "dense":
         features = SparseFeatures(ops.Adjacency(sp.csr_array(WANT["features"])).to(device), x)

@@ -28,7 +28,7 @@ def unit(rows):
 
 
 def ring(nodes):
-    return graphs.undirected(nodes, np.arange(nodes), (np.arange(nodes) + 1) % nodes)
+    return graphs.undirected_adjacency(nodes, np.arange(nodes), (np.arange(nodes) + 1) % nodes)
 
 
 def blocks(model, z):
@@ -86,7 +86,7 @@ def test_features_weigh_little_if_noise_and_more_if_neighbours_differ():
     data = small_graph(600, density=1)
     source, target = np.random.default_rng(0).integers(600, size=(2, 3000))
     differ = data.labels[source] != data.labels[target]
-    unlike = graphs.undirected(600, source[differ], target[differ])
+    unlike = graphs.undirected_adjacency(600, source[differ], target[differ])
     usual, noise, heterophilous = (
         {name: np.linalg.norm(rows[0]) for name, rows in untrained_blocks(one).items()}
         for one in (
@@ -138,7 +138,7 @@ def test_no_axis_of_the_position_swamps_the_rest():
 
 def test_a_position_follows_a_new_edge_between_known_nodes():
     model = SGRL(hidden_dim=WIDTH, epochs=0).fit(ring(200))
-    shortcut = ring(200) + graphs.undirected(200, np.array([0]), np.array([100]))
+    shortcut = ring(200) + graphs.undirected_adjacency(200, np.array([0]), np.array([100]))
     before, after = (
         unit(blocks(model._model, model.transform(a))["near"]) for a in (ring(200), shortcut)
     )
@@ -158,14 +158,16 @@ def test_a_new_node_without_edges_is_placed_by_its_features():
 def test_a_chain_of_new_nodes_is_placed_beside_the_known_node_that_it_hangs_on():
     model = SGRL(hidden_dim=WIDTH, epochs=0).fit(DATA.adjacency)
     n = DATA.num_nodes
-    chain = graphs.undirected(n + 3, np.array([0, n, n + 1]), np.array([n, n + 1, n + 2]))
+    chain = graphs.undirected_adjacency(n + 3, np.array([0, n, n + 1]), np.array([n, n + 1, n + 2]))
     grown = sp.block_diag([DATA.adjacency, sp.csr_array((3, 3))], format="csr") + chain
     far = blocks(model._model, model.transform(grown))["far"]
     assert far[-1] @ far[0] > 0.9 * (far[0] @ far[0])
 
 
 def test_the_role_is_centred_and_sees_the_neighbours_degrees():
-    hub_and_pair = graphs.undirected(22, np.array([0] * 19 + [20]), np.array([*range(1, 20), 21]))
+    hub_and_pair = graphs.undirected_adjacency(
+        22, np.array([0] * 19 + [20]), np.array([*range(1, 20), 21])
+    )
     many = sp.block_diag([hub_and_pair] * 5 + [DATA.adjacency], format="csr")
     model, _, graph = begun(GraphData.from_arrays("roles", many), hidden_dim=WIDTH, epochs=0)
     (rows,) = model.graph_views.views[-1].transform(graph, None)
@@ -208,7 +210,7 @@ def test_what_the_encoders_read_in_a_step():
         getattr(model.method, name).register_forward_pre_hook(hook)
     trainer.train_step()
     s = model.preprocessor.transform(graph.features)
-    smoothed = graphs.normalised(DATA.adjacency) @ s
+    smoothed = graphs.normalised_adjacency(DATA.adjacency) @ s
     np.testing.assert_allclose(read["target"][1].tensor, smoothed, atol=1e-5)
     assert float((read["own"][0] == 0).float().mean()) == pytest.approx(0.3, abs=0.03)
 
@@ -242,7 +244,7 @@ def test_a_sampled_batch_serves_eight_steps():
 
 
 def test_a_walk_follows_the_weights():
-    a = graphs.undirected(4, np.array([0, 0]), np.array([1, 2]), np.array([1.0, 3.0]))
+    a = graphs.undirected_adjacency(4, np.array([0, 0]), np.array([1, 2]), np.array([1.0, 3.0]))
     graph = Neighbourhood(a, torch.empty(0))
     ends = graph.random_neighbours(np.zeros(1000, int), np.arange(1000) / 1000)
     assert np.bincount(ends).tolist() == [0, 250, 750]

@@ -27,7 +27,7 @@ def normal(*shape, seed=0):
 def graph(edges=1500, step=0):
     """Each edge joins a class to the one `step` further on."""
     source, target = np.random.default_rng(1).integers(N, size=(2, edges))
-    return graphs.undirected(N, source, target - target % 3 + (source + step) % 3)
+    return graphs.undirected_adjacency(N, source, target - target % 3 + (source + step) % 3)
 
 
 def accuracy(g, x, y=Y, splits=3, **settings):
@@ -101,14 +101,14 @@ def test_what_can_not_be_left_out(x, settings, message):
 
 def test_a_table_of_noise_does_little_harm():
     source, target = np.random.default_rng(3).integers(N, size=(2, 500))
-    blurred = graph() + graphs.undirected(N, source, target)
+    blurred = graph() + graphs.undirected_adjacency(N, source, target)
     assert accuracy(blurred, normal(N, 20), epochs=50) > accuracy(blurred, None, epochs=50) - 0.03
 
 
 def test_the_role_tells_hubs_wherever_they_lie():
     chances = np.where(Y == 0, 3, 1) / (5 * N / 3)
     ends = np.random.default_rng(0).choice(N, size=(2, 6000), p=chances)
-    a, settings = graphs.undirected(N, *ends), {"hidden_dim": 128, "epochs": 5}
+    a, settings = graphs.undirected_adjacency(N, *ends), {"hidden_dim": 128, "epochs": 5}
     assert accuracy(a, None, Y == 0, **settings) > 0.95
     assert accuracy(a, None, Y == 0, **settings, without="role") < 0.9
 
@@ -119,7 +119,7 @@ def test_the_role_tells_senders_from_receivers():
     edges = np.where(sends[low], [low, high], [high, low])
     assert evaluate(model.fit_transform(edges), sends, splits=3).accuracy > 0.9
     with pytest.warns(UserWarning, match="fitted on edges with a direction"):
-        model.transform(graphs.undirected(N, *edges))
+        model.transform(graphs.undirected_adjacency(N, *edges))
 
 
 def test_how_undirected_edges_are_listed_changes_nothing():
@@ -133,13 +133,17 @@ def test_how_undirected_edges_are_listed_changes_nothing():
 
 
 def test_a_graph_that_is_unrelated_to_the_features_does_little_harm():
-    unrelated = graphs.undirected(N, *np.random.default_rng(0).integers(N, size=(2, 3000)))
+    unrelated = graphs.undirected_adjacency(
+        N, *np.random.default_rng(0).integers(N, size=(2, 3000))
+    )
     assert accuracy(unrelated, COUNTS) > evaluate(COUNTS, Y, splits=3).accuracy - 0.04
 
 
 def test_a_heterophilous_graph_does_no_harm():
     source, target = np.random.default_rng(0).integers(N, size=(2, 3000))
-    mixed = graphs.undirected(N, source[Y[source] != Y[target]], target[Y[source] != Y[target]])
+    mixed = graphs.undirected_adjacency(
+        N, source[Y[source] != Y[target]], target[Y[source] != Y[target]]
+    )
     assert accuracy(mixed, COUNTS) > evaluate(COUNTS, Y, splits=3).accuracy - 0.03
 
 
@@ -153,7 +157,7 @@ def test_fewer_nodes_or_directions_than_the_rank(x):
 
 def test_it_beats_the_untrained_encoder_on_demo_and_digits():
     demo, (pixels, digits) = load_dataset("demo"), load_digits(return_X_y=True)
-    near = graphs.undirected(len(digits), *kneighbors_graph(pixels, 10).nonzero())
+    near = graphs.undirected_adjacency(len(digits), *kneighbors_graph(pixels, 10).nonzero())
     for inputs in (demo.adjacency, demo.features, demo.labels), (near, pixels, digits):
         assert accuracy(*inputs, splits=10) > accuracy(*inputs, splits=10, recipe="paper", epochs=0)
 
@@ -215,7 +219,7 @@ def test_the_start_finds_the_principal_directions():
         PrincipalProjection.fit(x, HostGraph(a), 3, 0.0, 0).directions,
         x - x.mean(0),
     )
-    smoothed = graphs.normalised(a) @ x
+    smoothed = graphs.normalised_adjacency(a) @ x
     stacked = np.vstack([smoothed - smoothed.mean(0), UNSMOOTHED_WEIGHT * x])
     exact = np.linalg.svd(stacked, full_matrices=False)[2][:3]
     np.testing.assert_allclose(np.abs(exact @ found), np.eye(3), atol=0.02)

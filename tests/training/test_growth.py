@@ -31,7 +31,7 @@ def test_new_nodes_without_features_lie_among_their_neighbours(tmp_path, batch_s
 
 
 def test_only_the_surroundings_of_a_new_node_move():
-    ring = graphs.undirected(300, np.arange(300), (np.arange(300) + 1) % 300)
+    ring = graphs.undirected_adjacency(300, np.arange(300), (np.arange(300) + 1) % 300)
     before = (model := framed()).fit_transform(edges(ring))
     more = pd.DataFrame({"source": ["a", "b"], "target": ["n100", "a"]})  # They sort first.
     after = model.transform(pd.concat([edges(ring), more]))

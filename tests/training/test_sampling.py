@@ -86,7 +86,7 @@ def test_sampled_aggregation_is_unbiased():
         torch.testing.assert_close(block.gcn(h[inputs]), ops.propagate(block.a_hat, h[inputs]))
         draws.append(torch.cat([block.gcn(h[inputs]), block.mean(h[inputs])]).numpy())
     mean = (A @ h.numpy()) / np.maximum(A.sum(axis=1), 1e-9)[:, None]
-    want = np.vstack([(graphs.normalised(A) @ h.numpy())[NODES], mean[NODES]])
+    want = np.vstack([(graphs.normalised_adjacency(A) @ h.numpy())[NODES], mean[NODES]])
     errors = np.std(draws, axis=0) / np.sqrt(len(draws))
     assert (np.abs(np.mean(draws, axis=0) - want) < 4.5 * errors + 1e-9).all()
     assert 0.005 < np.median(errors) < 0.05
