@@ -111,7 +111,7 @@ def _normalize_label(label: object) -> object:
 
 
 def _encode_classes(values: np.ndarray) -> tuple[np.ndarray, Classes]:
-    """Return each label's class number, and the sorted classes. None, NaN and -1 give -1."""
+    """Return each label's class number, and the sorted classes. A gap gives -1."""
     if values.dtype.kind not in "iu":
         values = values.astype(object)
     try:
@@ -121,10 +121,16 @@ def _encode_classes(values: np.ndarray) -> tuple[np.ndarray, Classes]:
             f"a label is a list; for several, set {arg('task', MULTILABEL)}"
         ) from error
     normalized = pd.Series([_normalize_label(value) for value in distinct.tolist()], dtype=object)
-    normalized = normalized.mask(normalized.isin([-1]))
+    if not _is_minus_one_a_class(set(normalized.dropna())):
+        normalized = normalized.mask(normalized.isin([-1]))
     class_of_code, classes = pd.factorize(normalized, sort=True)
     class_of_code = np.append(class_of_code, -1)  # For the code -1, which a gap has.
     return class_of_code[codes], classes.tolist()
+
+
+def _is_minus_one_a_class(labels: set[object]) -> bool:
+    """Return whether -1 is a class, as beside 1 alone or beside -2. Otherwise it marks a gap."""
+    return labels == {-1, 1} or -2 in labels
 
 
 def _encode_numbers(values: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.columns import ColumnEncoder, Unused
+from sgrl_dgl.features.faults import ColumnFaults
 from sgrl_dgl.features.raw import FeatureTables, KindFeatures
 from sgrl_dgl.io.node_features import NodeMatrix, NodeTable
 from sgrl_dgl.io.table import join_names
@@ -34,18 +35,25 @@ class _EncodedColumn(NamedTuple):
 def assemble(
     tables: FeatureTables,
     encoders: Mapping[str, ColumnEncoder],
+    faults: ColumnFaults,
     fill: Mapping[str, float] | None = None,
 ) -> NamedFeatures:
     """Encode every column, and fill its empty cells.
 
     `encoders` has an entry for each column's prefixed name. `fill` gives each feature's value for
-    an empty cell; without it, those values are learned from the tables.
+    an empty cell; without it, those values are learned from the tables. One error reports the
+    columns that can't be encoded, with any `faults` that were found before.
     """
+    columns_of_kinds = [_encode_columns(kind, encoders, faults) for kind in tables.kinds]
+    faults.raise_any()
+
     dense_blocks = []
     sparse_blocks = []
-    for kind in tables.kinds:
+    for kind, columns in zip(tables.kinds, columns_of_kinds, strict=True):
+        if isinstance(kind.source, NodeTable):
+            _note_treatments(kind.source, kind.prefix, encoders)
         num_empty = 0
-        for column in _encode_columns(kind, encoders):
+        for column in columns:
             if isinstance(column.values, np.ndarray):
                 dense_blocks.append(_place_dense(column, kind.nodes, tables.num_nodes, fill))
                 num_empty += int(np.isnan(column.values).sum())
@@ -65,7 +73,7 @@ def natural_order(name: str) -> tuple[str, str]:
 
 
 def _encode_columns(
-    kind: KindFeatures, encoders: Mapping[str, ColumnEncoder]
+    kind: KindFeatures, encoders: Mapping[str, ColumnEncoder], faults: ColumnFaults
 ) -> list[_EncodedColumn]:
     source = kind.source
     if isinstance(source, NodeMatrix):
@@ -74,12 +82,15 @@ def _encode_columns(
     encoded = []
     for column in source.table.columns:
         title = f"{kind.prefix}{column.name}"
+        if title not in encoders:  # It is among the faults already.
+            continue
         encoder = encoders[title]
         names = encoder.names(title)
-        if names:
+        if not names:
+            continue
+        with faults.catch(source.table, column):
             values = encoder.encode(source.table, column)
             encoded.append(_EncodedColumn(names, values, encoder.EMPTY_MAY_MEAN_ZERO))
-    _note_treatments(source, kind.prefix, encoders)
     return encoded
 
 

@@ -1,6 +1,6 @@
 """Tells what a column holds, and fits its encoder. docs/files.md gives the rules in words.
 
-Each `_fit_…` function returns None if the column is not of its type.
+A `_fit_…` function that may return None does so if the column is not of its type.
 """
 
 import itertools
@@ -9,6 +9,8 @@ from collections import Counter
 
 import numpy as np
 
+from sgrl_dgl.errors import InputError
+from sgrl_dgl.features import identifiers
 from sgrl_dgl.features.columns import (
     Categories,
     ColumnEncoder,
@@ -20,20 +22,26 @@ from sgrl_dgl.features.columns import (
     Vectors,
     make_tfidf,
 )
-from sgrl_dgl.io import dates, missing
+from sgrl_dgl.io import column_names, dates, missing
+from sgrl_dgl.io.amounts import parse_amount
+from sgrl_dgl.io.decisions import Reading, decide
 from sgrl_dgl.io.ids import note_lookalikes
 from sgrl_dgl.io.lists import NUMBER_SEPARATOR, is_bracketed, split_list
-from sgrl_dgl.io.numbers import is_numeric, is_word, parse_floats
+from sgrl_dgl.io.numbers import is_numeric, is_word, parse_floats, parse_numbers
 from sgrl_dgl.io.table import Column, Table
-from sgrl_dgl.messages import arg, note_and_warn
+from sgrl_dgl.messages import arg
 
 SAMPLE_VALUES = 500  # So many distinct values show whether a column holds dates or lists.
 MIN_DATES_SHARE = 0.8  # A column of dates has more than this share of them.
+MAX_SHARE_WITH_OWN_CODE = 0.5  # Of the rows, those whose code no other row has.
 
 # Tags
 MIN_JOINED_SHARE = 0.2  # Of the values, those with the separator.
 MAX_DISTINCT_TAGS_SHARE = 0.8  # Of all the tags' occurrences.
-FEW_PIPED_TAGS = 100  # Fewer tags than this need not recur if pipes join them.
+FEW_PIPED_TAGS = 100  # Fewer tags than this need not recur if pipes join them, or the name says so.
+MIN_MOVING_SHARE = 0.5  # Of the values with commas, those with a tag that changes its place.
+MIN_MOVING_SHARE_OF_PAIRS = 0.8  # Some first names are also last names.
+MIN_NUMBER_LISTS_SHARE = 0.1  # Of the values, the lists that can't be one number with groups.
 
 # Text
 MAX_RARE_CATEGORIES = 50  # With more values, most of them used once, it is names or prose.
@@ -41,56 +49,151 @@ MIN_PROSE_SPACES = 3  # In a value, on average.
 MAX_WORDS = 20_000
 MIN_SHARE_WITH_WORDS = 0.1  # Of the rows, those with a word that is kept.
 
-# Identifiers
-MIN_IDENTIFIER_ROWS = 4
-MIN_IDENTIFIER_DISTINCT_SHARE = 0.95
-MIN_ROWS_TO_JUDGE_SPREAD = 30
-MIN_LONG_NUMBER = 1e6
-MAX_EVEN_SPREAD = 4  # The largest of evenly spread numbers is below this many times their median.
-MIN_UNIX_TIME = 9e8  # In 1998.
-MAX_UNIX_TIME = 2e9  # In 2033.
+_WHOLE_NUMBER_LIST = re.compile(r"\d+(?P<separator>[, ]) *\d+((?P=separator) *\d+)*")
+_NUMPY_WHOLE_NUMBERS = re.compile(r"\[[\d\s]*\]")
+_POSTCODE = re.compile(r"0\d{4}|\d{5}-\d{4}")
 
-_ID_NAME = re.compile(
-    r"(^|[\W_])(u?u?id|key|no|nr|number|account|acct|phone|ssn|isbn|code|serial)\W*$"
-)
-_TIME_NAME = re.compile("time|date|created|updated")
-_CAMEL_CASE_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])")
+ColumnType = Reading[ColumnEncoder]
 
 
 def fit_encoder(table: Table, column: Column, is_requested: bool) -> ColumnEncoder:
-    """Return the fitted encoder of the first type that the column fits.
+    """Return the fitted encoder of the type that the column declares, or else that it shows.
 
-    A column that the caller `insisted` on is used, if only as categories.
+    A column that the caller has requested by name is used, even if it would be left out.
     """
+    # `table.describe` looks at every column, which would be slow in a table of thousands.
+    name = column.name or ""
+    topic = f"column {table.file_positions.get(name, name)!r}"
+    return decide(
+        table.path,
+        topic,
+        declared=_declared_type(table, column, is_requested),
+        evidence=lambda: [_evident_type(table, column, is_requested)],
+    )
+
+
+def _reading(encoder: ColumnEncoder, reason: str) -> ColumnType:
+    return Reading(encoder, str(encoder), reason)
+
+
+def _declared_type(table: Table, column: Column, is_requested: bool) -> ColumnType | None:
+    """Return the type that a header like RecBole's or Neo4j's declares, if that settles it.
+
+    "int" and "string" tell only how cells are stored: either may hold a code, for example.
+    """
+    declared = column_names.declared_type(column.name)
+    if declared is None or column.distinct.ndim > 1:
+        return None
+    filled = column.values[~missing.IN_CATEGORIES.mask(column.values)]
+    if not len(filled):
+        return None
+    encoder: ColumnEncoder | None = None
+    if declared in ("float", "double"):
+        encoder = _fit_numbers(table, column)
+    elif declared == "token" or (declared in ("string", "char") and is_numeric(column)):
+        encoder = _fit_codes(table, column, is_requested)
+    elif declared in ("float_seq", "float[]", "double[]"):
+        encoder = Vectors(len(split_list(filled[0], NUMBER_SEPARATOR)))
+    elif declared in ("token_seq", "string[]", "label"):
+        separator = " " if declared == "token_seq" else _array_separator(filled)
+        tags = sorted(_count_tags(filled, separator))
+        encoder = Tags(tags, separator) if len(tags) <= MAX_WORDS else _fit_text(column)
+    if encoder is None:
+        return None
+    return _reading(encoder, f"the header declares the type {declared!r}")
+
+
+def _array_separator(values: np.ndarray) -> str:
+    """Return what joins the items of Neo4j's arrays: a semicolon, unless only pipes occur."""
+    text = "".join(values[:SAMPLE_VALUES])
+    return "|" if "|" in text and ";" not in text else ";"
+
+
+def _evident_type(table: Table, column: Column, is_requested: bool) -> ColumnType:
+    """Return the first type that the column's cells fit."""
     if column.distinct.ndim > 1:
-        return Vectors(column.distinct.shape[1])
-    if column.numbers is not None or _are_all_numbers(column.values[column.values != ""]):
-        return _numbers_or_unused(column, is_requested)
-
+        return _reading(Vectors(column.distinct.shape[1]), "it is stored as lists of numbers")
+    if column.numbers is not None or _are_plain_numbers(column.values):
+        return _type_of_numbers(table, column, is_requested)
     filled = column.values[~missing.IN_NUMBERS.mask(column.values)]
-    encoder = _fit_dates(table, column, filled) or _fit_vectors(filled[:SAMPLE_VALUES])
-    if encoder is not None:
-        return encoder
+    sample = filled[:SAMPLE_VALUES]
+    if np.mean([dates.is_date(value) for value in sample]) > MIN_DATES_SHARE:
+        return _reading(Dates(dates.decide_day_first(table, column)), "its cells are dates")
+    list_separator = _whole_number_separator(sample)
     mostly_numbers = is_numeric(column)
+    if mostly_numbers and not list_separator and all(map(parse_amount, sample)):
+        return _type_of_formatted_numbers(table, column, is_requested)
+    vectors = _fit_vectors(sample)
+    if vectors is not None:
+        return _reading(vectors, "its cells are lists of numbers")
     # Between digits, a comma may be a number's own.
-    tags = _fit_tags(column, separators="|;" if mostly_numbers else "|;,")
+    separators = list_separator or ("|;" if mostly_numbers else "|;,")
+    tags = _fit_tags(column, separators)
     if tags is not None:
-        return tags
-    # A stray word among numbers is then an error when they are encoded.
-    if mostly_numbers and (not is_requested or _are_all_numbers(filled)):
-        return _numbers_or_unused(column, is_requested)
-    return _text_or_categories(table, column, filled, is_requested)
+        return _reading(tags, "its cells are lists whose items recur")
+    if mostly_numbers and not list_separator:
+        return _type_of_formatted_numbers(table, column, is_requested)
+    return _reading(_text_or_categories(table, column, filled, is_requested), "its cells are words")
 
 
-def _are_all_numbers(values: np.ndarray) -> bool:
-    return not np.isnan(parse_floats(values)).any()
+def _are_plain_numbers(values: np.ndarray) -> bool:
+    """Return whether each value is a number or a gap. The first few show most words at once."""
+    for some in values[:SAMPLE_VALUES], values[SAMPLE_VALUES:]:
+        if is_word(some, parse_floats(some)).any():
+            return False
+    return True
 
 
-def _numbers_or_unused(column: Column, is_requested: bool) -> Numbers | Unused:
-    """Return the encoder of a column of numbers, which is not used if they are identifiers."""
-    if not is_requested and _is_identifier(column):
+def _fit_numbers(table: Table, column: Column) -> Numbers:
+    _, style = parse_numbers(table, column)
+    return Numbers(*style)
+
+
+def _type_of_numbers(table: Table, column: Column, is_requested: bool) -> ColumnType:
+    """Return the type of a column of plain numbers: amounts, codes, or row numbers."""
+    numbers, style = parse_numbers(table, column)
+    amounts = Numbers(*style)
+    reason = identifiers.row_number_reason(table, column, numbers)
+    if reason and not is_requested:
+        return _reading(Unused(f"it only numbers the rows; {arg('use_columns')} keeps it"), reason)
+    reason = identifiers.code_reason(column, numbers[~np.isnan(numbers)])
+    if reason is None:
+        return _reading(amounts, "its cells are numbers")
+    if is_requested and identifiers.hardly_repeats(column):
+        return _reading(amounts, f"it is in {arg('use_columns')}")
+    return _reading(_fit_codes(table, column, is_requested), reason)
+
+
+def _type_of_formatted_numbers(table: Table, column: Column, is_requested: bool) -> ColumnType:
+    """Return the type of a column that mostly holds numbers, some with units, groups or letters.
+
+    Unless they are codes, a stray word among them is an error.
+    """
+    if column_names.suggests(column.name, column_names.CODE):
+        return _reading(_fit_codes(table, column, is_requested), "it is named as a code or a key")
+    if any(map(_POSTCODE.fullmatch, column.values[:SAMPLE_VALUES])):
+        return _reading(_fit_codes(table, column, is_requested), "it has cells like postcodes")
+    try:
+        return _reading(_fit_numbers(table, column), "its cells are amounts")
+    except InputError as error:
+        if type(error) is not InputError or (column.name or "") in table.file_positions:
+            raise
+        renamed = f"{column.name}:token"
+        raise InputError(f"{error}. If it holds categories, name it {renamed!r}") from None
+
+
+def _fit_codes(table: Table, column: Column, is_requested: bool) -> Categories | Unused:
+    """Return the encoder of values that name things. They tell nothing unless they recur."""
+    is_alone = np.bincount(column.codes)[column.codes] == 1  # For each row.
+    are_rare = _has_rare_values(table, column) and is_alone.mean() > MAX_SHARE_WITH_OWN_CODE
+    if not is_requested and (identifiers.hardly_repeats(column) or are_rare):
         return Unused(f"it looks like an identifier; {arg('use_columns')} keeps it")
-    return Numbers()
+    return Categories(sorted(column.values[~missing.IN_CATEGORIES.mask(column.values)]))
+
+
+def _has_rare_values(table: Table, column: Column) -> bool:
+    """Return whether there are too many values for categories, and most occur once."""
+    return len(column.distinct) > max(MAX_RARE_CATEGORIES, len(table) / 2)
 
 
 def _text_or_categories(
@@ -100,8 +203,7 @@ def _text_or_categories(
     mean_spaces = np.mean([value.count(" ") for value in filled])
     is_prose = mean_spaces >= MIN_PROSE_SPACES and len(filled) > len(table) / 2
     has_many_values = len(column.values) > MAX_RARE_CATEGORIES
-    mostly_distinct = len(column.values) > len(table) / 2
-    if is_prose or (has_many_values and mostly_distinct):
+    if is_prose or _has_rare_values(table, column):
         text = _fit_text(column)
         if text is not None:
             return text
@@ -111,49 +213,24 @@ def _text_or_categories(
     return Categories(sorted(column.values[~missing.IN_CATEGORIES.mask(column.values)]))
 
 
-def _is_identifier(column: Column) -> bool:
-    """Return whether whole numbers hardly repeat, and are named as ids or are spread like them."""
-    num_filled = int(np.sum(~column.is_empty()))
-    if num_filled < MIN_IDENTIFIER_ROWS:
-        return False
-    if len(column.distinct) < MIN_IDENTIFIER_DISTINCT_SHARE * num_filled:
-        return False
-    numbers = column.numbers
-    if numbers is None:
-        numbers = parse_floats(column.values)
-    numbers = numbers[np.isfinite(numbers)]
-    if not len(numbers) or (numbers % 1).any() or numbers.min() < 0:
-        return False
-
-    name = _CAMEL_CASE_BREAK.sub(" ", column.name or "").lower()
-    if _ID_NAME.search(name):
-        return True
-    are_unix_times = numbers.min() > MIN_UNIX_TIME and numbers.max() < MAX_UNIX_TIME
-    if num_filled < MIN_ROWS_TO_JUDGE_SPREAD or _TIME_NAME.search(name) or are_unix_times:
-        return False
-    are_long = numbers.max() > MIN_LONG_NUMBER
-    are_evenly_spread = numbers.max() < MAX_EVEN_SPREAD * np.median(numbers)
-    are_mostly_round = np.mean(numbers % 10 == 0) >= 0.5  # As prices are.
-    return bool(are_long and are_evenly_spread and not are_mostly_round)
-
-
-def _fit_dates(table: Table, column: Column, filled: np.ndarray) -> Dates | None:
-    """Fit an encoder if most values are dates, and they agree on the order of day and month."""
-    is_date = [dates.is_date(value) for value in filled[:SAMPLE_VALUES]]
-    if not is_date or np.mean(is_date) <= MIN_DATES_SHARE:
+def _whole_number_separator(values: np.ndarray) -> str | None:
+    """Return the comma or the space that joins whole numbers in lists like "3,17,250", or None."""
+    has_two_commas = any(value.count(",") > 1 for value in values)
+    lists = []
+    for value in values:
+        amount = parse_amount(value)
+        # Beside "1,200,300", the comma in "25,3" can't be a decimal one.
+        if amount is None or (has_two_commas and np.isnan(amount.with_point)):
+            lists.append(value)
+    if len(lists) < MIN_NUMBER_LISTS_SHARE * len(values):
         return None
-    order = dates.find_day_order(filled)
-    if order.day_first and order.month_first:
-        return None
-    if order.example is None or order.day_first or order.month_first:
-        return Dates(day_first=order.day_first)
-    if order.example["mark"] == ".":  # Points go with the day first everywhere.
-        return Dates(day_first=True)
-    note_and_warn(
-        f"{table.path.name}, {table.describe(column)}: {order.example.group()!r} is read with the "
-        "month first; write dates as 2024-12-31 to be sure"
-    )
-    return Dates(day_first=False)
+    separators = set()
+    for value in lists:
+        match = _WHOLE_NUMBER_LIST.fullmatch(value)
+        if match is None:
+            return None
+        separators.add(match["separator"])
+    return separators.pop() if len(separators) == 1 else None
 
 
 def _fit_vectors(values: np.ndarray) -> Vectors | None:
@@ -193,18 +270,45 @@ def _fit_tags(column: Column, separators: str) -> Tags | None:
     """Fit an encoder if the values are lists in brackets, or recurring tags with a separator."""
     values = column.values[~missing.IN_CATEGORIES.mask(column.values)]
     if all(map(is_bracketed, values[:SAMPLE_VALUES])):
-        counts = _count_tags(values, ",")
-        return Tags(sorted(counts), ",") if counts else None
+        is_from_numpy = all(map(_NUMPY_WHOLE_NUMBERS.fullmatch, values[:SAMPLE_VALUES]))
+        separator = " " if is_from_numpy else ","
+        counts = _count_tags(values, separator)
+        return Tags(sorted(counts), separator) if counts else None
 
     for separator in separators:
         if np.mean([separator in value for value in values]) < MIN_JOINED_SHARE:
             continue
+        if separator == "," and _commas_are_punctuation(column, values[:SAMPLE_VALUES]):
+            continue
         counts = _count_tags(values, separator)
         tags_recur = len(counts) <= MAX_DISTINCT_TAGS_SHARE * counts.total()
         are_few_with_pipes = separator == "|" and len(counts) < FEW_PIPED_TAGS
-        if counts and (tags_recur or are_few_with_pipes):
+        is_named = column_names.suggests(column.name, column_names.TAGS)
+        are_few_and_named = is_named and len(counts) < FEW_PIPED_TAGS
+        if counts and (tags_recur or are_few_with_pipes or are_few_and_named):
             return Tags(sorted(counts), separator)
     return None
+
+
+def _commas_are_punctuation(column: Column, values: np.ndarray) -> bool:
+    """Return whether the values are like titles, addresses or "Last, First", and not lists.
+
+    The parts of those keep their places, while a tag that is first in one list is later in another.
+    """
+    if column_names.suggests(column.name, column_names.TAGS):
+        return False
+    if column_names.suggests(column.name, column_names.PROSE):
+        return True
+    if not any(", " in value for value in values):
+        return False
+    lists = [split_list(value, ",") for value in values]
+    first_items = {items[0] for items in lists if items}
+    later_items = {item for items in lists for item in items[1:]}
+    moving_items = first_items & later_items
+    has_moving_item = [not moving_items.isdisjoint(items) for items in lists if len(items) > 1]
+    are_pairs = all(len(items) == 2 for items in lists)
+    min_share = MIN_MOVING_SHARE_OF_PAIRS if are_pairs else MIN_MOVING_SHARE
+    return sum(has_moving_item) < min_share * len(has_moving_item)
 
 
 def _count_tags(values: np.ndarray, separator: str) -> Counter[str]:

@@ -4,7 +4,6 @@
 """
 
 import abc
-import dataclasses
 import re
 import warnings
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ import scipy.sparse as sp
 
 from sgrl_dgl.io import dates, missing
 from sgrl_dgl.io.lists import NUMBER_SEPARATOR, split_list
-from sgrl_dgl.io.numbers import is_word, parse_floats, read_numbers
+from sgrl_dgl.io.numbers import NumberStyle, is_word, parse_floats, read_numbers
 from sgrl_dgl.io.table import Column, Table, join_names
 from sgrl_dgl.matrices import FeatureMatrix
 
@@ -32,6 +31,8 @@ class ColumnEncoder(abc.ABC):
     # These two are a file format: stored models hold the KIND and the keys.
     KIND: ClassVar[str]
     STORED_FIELDS: ClassVar[dict[str, str]] = {}  # Each stored key, and the field that it fills.
+    # Fields that are stored under their own names, and only if they are set.
+    OPTIONAL_FIELDS: ClassVar[tuple[str, ...]] = ()
     # Whether the gaps of a mostly empty column, as in a pivot table, are zeros.
     EMPTY_MAY_MEAN_ZERO: ClassVar[bool] = False
 
@@ -46,14 +47,16 @@ class ColumnEncoder(abc.ABC):
     def state_dict(self) -> dict[str, Any]:
         """Return its kind and its fitted values, as they are stored with a model."""
         fitted = {key: getattr(self, field) for key, field in self.STORED_FIELDS.items()}
-        return {"kind": self.KIND, **fitted}
+        optional = {key: getattr(self, key) for key in self.OPTIONAL_FIELDS if getattr(self, key)}
+        return {"kind": self.KIND, **fitted, **optional}
 
     @staticmethod
     def from_state_dict(state: dict[str, Any]) -> "ColumnEncoder":
         """Return the encoder whose `state_dict` this is."""
         encoder_class = _ENCODER_OF_KIND[state["kind"]]
         fields = {field: state[key] for key, field in encoder_class.STORED_FIELDS.items()}
-        return encoder_class(**fields)
+        optional = {key: state[key] for key in encoder_class.OPTIONAL_FIELDS if key in state}
+        return encoder_class(**fields, **optional)
 
 
 @dataclass(frozen=True)
@@ -80,9 +83,15 @@ class Numbers(ColumnEncoder):
     """Gives a number as one feature."""
 
     KIND = "Numbers"
+    OPTIONAL_FIELDS = "decimal_mark", "dash_is_zero"
     EMPTY_MAY_MEAN_ZERO = True
 
+    decimal_mark: str | None = None
+    dash_is_zero: bool = False
+
     def __str__(self) -> str:
+        if self.dash_is_zero:
+            return "numbers, with a dash for 0"
         return "numbers"
 
     def names(self, title: str) -> list[str]:
@@ -92,7 +101,8 @@ class Numbers(ColumnEncoder):
         if column.distinct.ndim > 1:
             problem = f"{table.describe(column)} holds lists; expected single numbers"
             raise table.error(None, problem)
-        return read_numbers(table, column)[:, None]
+        style = NumberStyle(self.decimal_mark, self.dash_is_zero)
+        return read_numbers(table, column, style)[:, None]
 
 
 @dataclass(frozen=True)
@@ -102,7 +112,7 @@ class Dates(ColumnEncoder):
     KIND = "Dates"
     STORED_FIELDS: ClassVar = {"day_first": "day_first"}
 
-    day_first: bool
+    day_first: bool | None  # None if the dates of training had no such order, as 2024-12-31.
 
     def __str__(self) -> str:
         if self.day_first:
@@ -113,10 +123,11 @@ class Dates(ColumnEncoder):
         return [title]
 
     def encode(self, table: Table, column: Column) -> FeatureMatrix:
+        day_first = dates.decide_day_first(table, column, self.day_first)
         is_date = np.array([dates.is_date(value) for value in column.values])
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Of time zones, which don't matter to a year.
-            times = dates.parse_dates(column.values[is_date], self.day_first)
+            times = dates.parse_dates(column.values[is_date], bool(day_first))
         days_into_year = times.day_of_year - 1 + times.hour / 24
         years = np.full(len(column.values), np.nan)
         years[is_date] = times.year + days_into_year / 366
@@ -145,8 +156,7 @@ class Vectors(ColumnEncoder):
     def encode(self, table: Table, column: Column) -> FeatureMatrix:
         if column.distinct.shape[1:] != (self.width,):
             column = Column(column.codes, self._parse_lists(table, column), column.name)
-        # Without a separator the table counts as not from text, so no thousands marks are sought.
-        return read_numbers(dataclasses.replace(table, separator=None), column)
+        return read_numbers(table, column)
 
     def _parse_lists(self, table: Table, column: Column) -> np.ndarray:
         """Return the vector of each distinct value, with NaN for a gap or an empty list."""

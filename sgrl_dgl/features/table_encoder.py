@@ -18,6 +18,7 @@ from sgrl_dgl.features.columns import (
     Vectors,
     warn_unseen,
 )
+from sgrl_dgl.features.faults import ColumnFaults
 from sgrl_dgl.features.raw import FeatureArray, FeatureTables
 from sgrl_dgl.io.ids import numbered_ids
 from sgrl_dgl.io.node_features import NodeTable
@@ -57,8 +58,9 @@ class TableEncoder:
             return raw
         if isinstance(raw, FeatureArray):
             return EncodedFeatures(cls._fit_array(raw), _canonical(raw.matrix))
-        columns = _fit_columns(raw)
-        features = assemble(raw, columns)
+        faults = ColumnFaults(may_drop=True)
+        columns = _fit_columns(raw, faults)
+        features = assemble(raw, columns, faults)
         if not features.names:
             note_and_warn("no column can be used as a feature, so the graph goes without features")
             return None
@@ -116,7 +118,7 @@ class TableEncoder:
             encoders[title] = encoder
 
         fill = dict(zip(self.feature_names, self.fill, strict=True))
-        features = assemble(tables, encoders, fill)
+        features = assemble(tables, encoders, ColumnFaults(may_drop=False), fill)
         if not features.names:
             raise self._nothing_matches(unseen or list(encoders))
         if unseen:
@@ -202,8 +204,8 @@ def _canonical(matrix: NodeRows) -> NodeRows:
     return as_features(matrix) if sp.issparse(matrix) else matrix
 
 
-def _fit_columns(tables: FeatureTables) -> dict[str, ColumnEncoder]:
-    """Choose and fit an encoder for each column."""
+def _fit_columns(tables: FeatureTables, faults: ColumnFaults) -> dict[str, ColumnEncoder]:
+    """Choose and fit an encoder for each column. Those that have none are added to `faults`."""
     encoders: dict[str, ColumnEncoder] = {}
     for kind in tables.kinds:
         source = kind.source
@@ -212,8 +214,9 @@ def _fit_columns(tables: FeatureTables) -> dict[str, ColumnEncoder]:
         for name, reason in source.left_out.items():
             encoders[kind.prefix + name] = Unused(reason)
         for column in source.table.columns:
-            encoder = tables.column_rule(source.table, column, source.is_requested)
-            encoders[f"{kind.prefix}{column.name}"] = encoder
+            with faults.catch(source.table, column):
+                encoder = tables.column_rule(source.table, column, source.is_requested)
+                encoders[f"{kind.prefix}{column.name}"] = encoder
     return encoders
 
 

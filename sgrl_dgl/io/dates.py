@@ -1,15 +1,15 @@
 """Dates in text: how they look, whether the day or the month comes first, and their values."""
 
 import re
-from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from sgrl_dgl.io import missing
+from sgrl_dgl.io.decisions import Reading, decide
 from sgrl_dgl.io.numbers import is_numeric, read_numbers
 from sgrl_dgl.io.table import Column, Table
+from sgrl_dgl.messages import arg
 
 MAX_MONTH = 12
 
@@ -26,18 +26,8 @@ _DATE = re.compile(rf"({_YEAR_FIRST}|{_YEAR_LAST}|{_IN_WORDS})({_TIME_OF_DAY})?"
 _STARTS_WITH_YEAR = re.compile(r"\d{4}")
 _NULL_DATE = re.compile("0000|NaT")  # As MySQL and pandas write a missing date.
 
-# A column of features may hold anything, so only whole dates show its order. A column of times is
-# known to hold dates, so the start of a cell is enough.
-_WHOLE_DAY_AND_MONTH = re.compile(_YEAR_LAST + r"\b")
-_LEADING_DAY_AND_MONTH = re.compile(r"(?P<first>\d\d?)[-/.](?P<second>\d\d?)[-/.]")
-
-
-class DayOrder(NamedTuple):
-    """What a column's dates in the form 01/02/2024 show about the order of day and month."""
-
-    example: re.Match[str] | None  # The first such date.
-    day_first: bool  # Some first number is too large for a month.
-    month_first: bool  # Some second number is.
+_DAY_AND_MONTH = re.compile(r"(?P<first>\d\d?)[-/.](?P<second>\d\d?)[-/.]")
+_ADVICE = "write it as 2024-12-31 23:59"
 
 
 def is_date(cell: str) -> bool:
@@ -50,16 +40,62 @@ def is_missing_date(cell: str) -> bool:
     return cell in missing.IN_NUMBERS or _NULL_DATE.match(cell) is not None
 
 
-def find_day_order(
-    cells: Iterable[str], pattern: re.Pattern[str] = _WHOLE_DAY_AND_MONTH
-) -> DayOrder:
-    """Return the evidence that the cells give on the order of day and month."""
-    matches = [match for match in map(pattern.match, cells) if match]
-    return DayOrder(
-        example=matches[0] if matches else None,
-        day_first=any(int(match["first"]) > MAX_MONTH for match in matches),
-        month_first=any(int(match["second"]) > MAX_MONTH for match in matches),
-    )
+def decide_day_first(table: Table, column: Column, trained: bool | None = None) -> bool | None:
+    """Return whether dates like 01/02/2024 start with the day, or None if the order is moot.
+
+    `trained` is the order that a model has stored. A date that contradicts the order is an error.
+    """
+    first, second = _leading_numbers(column.values).T
+    differ = first != second
+    if not differ.any():
+        return None
+    day_first = _order_reading(table, "dmy")
+    month_first = _order_reading(table, "mdy")
+    chosen = {"dmy": day_first, "mdy": month_first, None: None}[table.date_order]
+    if trained is not None:
+        stored = day_first if trained else month_first
+        if chosen not in (None, stored):
+            problem = f"the model reads {table.describe(column)} with {stored.text}"
+            advice = f"write its dates as 2024-12-31, or leave out {arg('date_order')}"
+            raise table.error(None, f"{problem}; {advice}")
+        chosen = stored.because("the model was trained so")
+
+    def evidence() -> list[Reading[bool]]:
+        for reading, days in (day_first, first), (month_first, second):
+            if (days > MAX_MONTH).any():
+                example = column.values[days.argmax()]
+                return [reading.because(f"{example!r} can't be read otherwise")]
+        return [day_first, month_first]
+
+    topic = f"the dates in {table.describe(column)}, such as {column.values[differ][0]!r}"
+    is_day_first = decide(table.path, topic, chosen=chosen, evidence=evidence)
+    months = second if is_day_first else first
+    order = day_first.text if is_day_first else month_first.text
+    problem = f"but the column is read with {order}; {_ADVICE}"
+    table.reject_values(column, months > MAX_MONTH, problem)
+    return is_day_first
+
+
+def _order_reading(table: Table, order: str) -> Reading[bool]:
+    """Return the reading of an order, "dmy" or "mdy". Its value says whether the day is first."""
+    is_day_first = order == "dmy"
+    text = "the day before the month" if is_day_first else "the month before the day"
+    if str(table.path) == "features" and table.date_order is None:  # `fit` has no such argument.
+        edit = (
+            f"convert the column with pd.to_datetime(..., dayfirst={is_day_first}), or give "
+            f"load_graph {arg('date_order', order)}"
+        )
+        return Reading(is_day_first, text, edit=edit)
+    return Reading(is_day_first, text, arguments={"date_order": order})
+
+
+def _leading_numbers(cells: np.ndarray) -> np.ndarray:
+    """Return the two numbers of each cell that starts like 01/02/, and zeros for others: [V, 2]."""
+    numbers = np.zeros((len(cells), 2), int)
+    for i, match in enumerate(map(_DAY_AND_MONTH.match, cells)):
+        if match:
+            numbers[i] = int(match["first"]), int(match["second"])
+    return numbers
 
 
 def parse_dates(cells: np.ndarray, day_first: bool) -> pd.DatetimeIndex:
@@ -80,7 +116,7 @@ def parse_dates(cells: np.ndarray, day_first: bool) -> pd.DatetimeIndex:
 def read_times(table: Table, column: Column) -> np.ndarray:
     """Return the edges' times as numbers that keep their order.
 
-    The column must hold numbers, or dates whose day can't be taken for the month.
+    The column must hold numbers, or dates whose order of day and month is shown or given.
     """
     table.reject_values(
         column, missing.IN_NUMBERS.mask(column.values), "but each edge needs a time"
@@ -88,18 +124,7 @@ def read_times(table: Table, column: Column) -> np.ndarray:
     if is_numeric(column):
         return read_numbers(table, column)
 
-    advice = "write it as 2024-12-31 23:59"
-    order = find_day_order(column.values, _LEADING_DAY_AND_MONTH)
-    if order.example and order.day_first == order.month_first:
-        ambiguous = [_has_day_or_month_first(value) for value in column.values]
-        problem = f"in which the day can't be told from the month; {advice}"
-        table.reject_values(column, ambiguous, problem)
-    times = parse_dates(column.values, order.day_first)
-    table.reject_values(column, times.isna(), f"which is no number and no date; {advice}")
+    day_first = decide_day_first(table, column)
+    times = parse_dates(column.values, bool(day_first))
+    table.reject_values(column, times.isna(), f"which is no number and no date; {_ADVICE}")
     return times.asi8[column.codes]
-
-
-def _has_day_or_month_first(cell: str) -> bool:
-    """Return whether the cell starts like 01/02/, other than with the two zeros of no date."""
-    match = _LEADING_DAY_AND_MONTH.match(cell)
-    return match is not None and any(int(number) for number in match.groups())

@@ -136,8 +136,6 @@ def test_a_cell_of_another_type_is_named(load, cells, cause):
 @pytest.mark.parametrize(
     ("text", "doubt"),
     [
-        ("id,day\nn00,01/02/2020\nn01,03/04/2020\n", "'01/02/2020' is read with the month first"),
-        ("id;income\nn00;1.200\nn01;950\n", "'1.200' is read as 1.2; if the point marks thousands"),
         ('id,title,x\nn00,"Hello,1\nn01,b,2\nn02,say",3\n', "line 2.*stray quote"),
     ],
 )
@@ -254,8 +252,6 @@ def test_there_is_nothing_to_learn(read, capsys, edges, cause):
 def test_grouped_digits_that_can_be_read_only_one_way(read, cell):
     data = read("e.csv", "source,target\nx,y\n", features=("n.csv", f"id;pay\nx;{cell}\ny;7\n"))
     assert data.features.ravel().tolist() == [1200.5, 7]
-    with pytest.raises(InputError, match="decimal or a thousands"):
-        read("e.csv", "source,target\nx,y\n", features=("n.csv", "id;pay\nx;1,200.5\ny;1,300\n"))
 
 
 def test_the_loader_fits_nothing_so_only_the_models_reading_of_a_column_counts():

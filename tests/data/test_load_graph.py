@@ -315,7 +315,7 @@ def zipped(name, content):
         ({"features": FEATURES + "7,2,0\n"}, "line 8: this row for node '7' conflicts with line 3"),
         ({"features": 'id,a,b\n7,"x\ny",1\nNA,z,inf\n'}, "line 4"),
         ({"features": 'id,a\n7,"1,234"\nNA,5\n'}, "line 2.*decimal or a thousands"),
-        ({"features": "id,a\n7,$5\nNA,$6\n"}, "line 2.*plain number"),
+        ({"features": "id,a\n7,$5\nNA,€6\n"}, "line 3.*plain number"),
         ({"features": "id,a,a\n7,1,2\n"}, "two columns are named 'a'"),
         ({"features": "id,a\nq,1\nr,2\n"}, "shares no id with"),
         ({"features": "node,feature,value\n7,a,1\n7,a,2\n"}, "line 3.*conflicts with line 2"),

@@ -111,7 +111,7 @@ def test_an_index_keeps_to_the_side(z, monkeypatch):
         (["2024-01-02", "2024-01-13 08:00", "2024-02-01T00:00:00Z"], None),
         (["02/01/2024", "13/01/2024", "01/02/2024"], None),
         (["01/02/2024", "01/13/2024", "02/01/2024"], None),
-        (["01/02/2024", "01/03/2024", "02/01/2024"], "can't be told from the month"),
+        (["01/02/2024", "01/03/2024", "02/01/2024"], "day before the month, set date_order"),
         (["1", "", "3"], "needs a time"),
         (["soon", "later", "never"], "no number and no date"),
     ],
