@@ -44,14 +44,14 @@ MODEL_ID_DIGITS = 16
 class Model:
     """A node's embedding is the output of `method`, followed by the columns of `graph_views`.
 
-        raw features → source → preprocessor → method (the networks) ─┐
+        features → feature_source → preprocessor → method (networks) ─┐
         the graph ───────────────────────────→ graph_views ───────────┴→ embedding
 
     Only the `fast` recipe has graph views. Only `method` is trained by gradient steps.
     """
 
     settings: Settings
-    source: FeatureSource
+    feature_source: FeatureSource
     preprocessor: Preprocessor
     graph_views: GraphViewStack
     device: torch.device
@@ -108,7 +108,7 @@ class Model:
 
         `settings` are of this model's method, or of one without graph views.
         """
-        source, preprocessor, graph_views = self.source, self.preprocessor, self.graph_views
+        source, preprocessor, graph_views = self.feature_source, self.preprocessor, self.graph_views
         if method_class(settings) is not type(self.method):
             features = self.input_features(graph)
             if isinstance(source, ViewFeatures):  # Without the views, it gets their rows as given.
@@ -122,8 +122,8 @@ class Model:
 
     def encode(self, data: GraphData) -> GraphData:
         """Return another graph with its features in this model's columns."""
-        if isinstance(self.source, TableEncoder):
-            return data.encode(self.source)
+        if isinstance(self.feature_source, TableEncoder):
+            return data.encode(self.feature_source)
         if isinstance(data.raw_features, FeatureTables):
             warnings.warn("the model was fitted without features, and ignores these", stacklevel=2)
         elif data.raw_features is not None:
@@ -132,11 +132,11 @@ class Model:
 
     def input_features(self, graph: DeviceGraph) -> NodeRows:
         """Return what the preprocessor reads: the graph's features, or their substitute."""
-        if isinstance(self.source, ViewFeatures):
-            return graph.from_local(self._view_rows(graph)[:, : self.source.width])
-        if isinstance(self.source, SpectralFeatures):
+        if isinstance(self.feature_source, ViewFeatures):
+            return graph.from_local(self._view_rows(graph)[:, : self.feature_source.width])
+        if isinstance(self.feature_source, SpectralFeatures):
             # A stored array is not divided among the processes as this graph is.
-            return graph.from_local(self.source.features[graph.local_nodes])
+            return graph.from_local(self.feature_source.features[graph.local_nodes])
         assert graph.features is not None
         return graph.features
 
@@ -229,7 +229,7 @@ class Model:
         """Return all that decides its embeddings, under the names of docs/formats.md."""
         state: storage.State = {"settings": self.settings.state_dict()}
         state |= storage.add_prefix("weights", weights_as_arrays(self.method))
-        state |= storage.nest("source", self.source.state_dict())
+        state |= storage.nest("source", self.feature_source.state_dict())
         state |= storage.nest("preprocessing", self.preprocessor.state_dict())
         if self.graph_views.width:
             state |= self.graph_views.state_dict()
@@ -258,7 +258,7 @@ def _fit_preprocessor(settings: Settings, features: NodeRows, graph: DeviceGraph
     else:
         fitted = fit(settings, features, graph, sample)
     # Other processors round differently, so all take the main process's result.
-    return type(fitted).from_state_dict(graph.once(fitted.state_dict))
+    return type(fitted).from_state_dict(graph.on_main(fitted.state_dict))
 
 
 def _feature_reader(preprocessor: Preprocessor, graph: DeviceGraph) -> FeatureReader | None:

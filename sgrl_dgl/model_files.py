@@ -80,9 +80,7 @@ def load_model(
 
 def save_companion(companion: Classifier | Communities, folder: Path) -> None:
     """Write a classifier or communities, which read a model's embeddings, beside that model."""
-    path = folder / (
-        storage.CLASSIFIER if isinstance(companion, Classifier) else storage.COMMUNITIES
-    )
+    path = folder / companion.FILE
     storage.write_arrays(path, path.stem, *storage.split_state(companion.state_dict()))
 
 

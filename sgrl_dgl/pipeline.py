@@ -87,8 +87,8 @@ def plan_embedding(model: Model, data: GraphData, batch_size: int | None) -> Dev
         if not supports_batches:
             raise InputError(f"this model's method or encoder takes no {arg('batch_size')}")
     graph = DeviceGraph(model.encode(data), model.device)
-    if isinstance(model.source, SpectralFeatures):
-        model.source.check_graph(graph)
+    if isinstance(model.feature_source, SpectralFeatures):
+        model.feature_source.check_graph(graph)
     if graph.is_sharded:
         if not supports_batches:
             method = model.settings.method

@@ -51,7 +51,13 @@ def _add_training_flags(parser: argparse.ArgumentParser) -> None:
         "own, position or role; or bgrl's batch-norm",
     )
     for flag in "--drop-edges", "--drop-features":
-        add(flag, type=float, nargs="+", metavar="P", help="in each view of grace and bgrl")
+        add(
+            flag,
+            type=float,
+            nargs="+",
+            metavar="P",
+            help="in each augmented graph of grace and bgrl",
+        )
     add("--temperature", type=float, metavar="T", help="of grace's InfoNCE")
 
     add = parser.add_argument_group("large graphs", "See docs/scaling.md.").add_argument

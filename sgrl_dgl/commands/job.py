@@ -97,8 +97,8 @@ class Job:
                 raise NeedsWholeRead(reason_against)
             if model is None:
                 return load_in_chunks(sources, self.group)
-            if isinstance(model.source, TableEncoder):
-                return load_in_chunks(sources, self.group, model.source.reads_as_numbers)
+            if isinstance(model.feature_source, TableEncoder):
+                return load_in_chunks(sources, self.group, model.feature_source.reads_as_numbers)
             if sources.features is not None:
                 raise NeedsWholeRead("the model was fitted without features")
             return load_in_chunks(sources, self.group)

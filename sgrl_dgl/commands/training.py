@@ -21,7 +21,7 @@ from sgrl_dgl.runs.request import RunRequest
 from sgrl_dgl.runs.resuming import EarlierChoices, earlier_record
 from sgrl_dgl.runs.training import TrainingRun, training_line
 from sgrl_dgl.storage import State
-from sgrl_dgl.training.settings import STORED_NAMES
+from sgrl_dgl.training.settings import OPTION_NAMES
 
 
 def run_training(job: Job) -> None:
@@ -56,7 +56,7 @@ def make_run(job: Job) -> TrainingRun:
     request = _make_request(args, data)
     if args.split_file:
         data = _with_split_file(job, data)
-    options = {name: vars(args)[name] for name in STORED_NAMES}
+    options = {name: vars(args)[name] for name in OPTION_NAMES}
     run = TrainingRun(data, options, request, args.device, earlier, time.perf_counter() - start)
     if has_ranks and args.batch_size is None:
         batches = f"batches of {run.settings.batch_size:,} nodes"
@@ -70,7 +70,7 @@ def _read_graph(job: Job, earlier: EarlierChoices) -> GraphData:
     reason_to_read_whole = ""
     if args.eval_links:
         reason_to_read_whole = "links are scored"
-    elif earlier.fell_back_to_batches or earlier.column_rule is not None:
+    elif earlier.read_whole:
         reason_to_read_whole = "the run began so"
     has_batch_size = args.batch_size is not None or earlier.batch_size is not None
     in_batches = has_batch_size or job.group.world_size > 1

@@ -80,6 +80,8 @@ class GraphData:
     edges: EdgeSet
     # The nodes' ids, under the caller's own types. None if the nodes only have their numbers.
     index: pd.Index | None = None
+    # Tables or a matrix, as they were given. `encode` replaces them by `EncodedFeatures`, and so
+    # does the work once: on its result, it costs nothing.
     raw_features: RawFeatures | None = None
     labels: np.ndarray | None = None
     class_names: list[str] | None = None

@@ -39,7 +39,7 @@ def community_scores(
             groups = louvain(adjacency, seed)
             return _scores(groups, modularity_of(adjacency, groups), classes)
 
-        scores["louvain"] = graph.once(score_louvain)
+        scores["louvain"] = graph.on_main(score_louvain)
         protocol += "; Louvain at resolution 1; NMI over the labelled nodes"
     return {"asked": count, "protocol": protocol, **scores}
 

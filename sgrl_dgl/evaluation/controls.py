@@ -49,7 +49,7 @@ def label_scores(
     nodes = labels.nodes
 
     def score_rows(rows: FeatureMatrix, title: str) -> Values:
-        return graph.once(lambda: score(rows, labels, model.settings.seed, title))
+        return graph.on_main(lambda: score(rows, labels, model.settings.seed, title))
 
     scores = {"trained": score_rows(graph.fetch(z, nodes), "trained")}
     log.info("%s; scoring the controls", format_scores(scores["trained"]))
@@ -61,18 +61,18 @@ def label_scores(
 
     if graph.features is not None:
         features = graph.fetch(graph.features, nodes)
-        scores["raw_features"] = graph.once(
+        scores["raw_features"] = graph.on_main(
             lambda: score(balanced_features(features), labels, model.settings.seed, "raw features")
         )
     if _has_table(graph) or labels.task == REGRESSION:
         if boosting.is_feasible(graph.data.size.features, labels):
             table = boosting.feature_table(graph.adjacency, graph.features, nodes)
-            scores["boosting"] = graph.once(lambda: boosting.boosting_scores(table, labels))
+            scores["boosting"] = graph.on_main(lambda: boosting.boosting_scores(table, labels))
         else:
             log.info("gradient boosting is left out, for too many columns or classes")
     if graph.data.size.edges <= propagation.MAX_EDGES:
         adjacency = graph.gather(graph.local_adjacency)
-        scores["label_propagation"] = graph.once(
+        scores["label_propagation"] = graph.on_main(
             lambda: propagation.label_propagation(adjacency, labels)
         )
     else:
@@ -81,7 +81,7 @@ def label_scores(
 
 
 def whole_edges(graph: DeviceGraph) -> EdgeSet:
-    """Return the edges with the whole adjacency, for use in `graph.once`."""
+    """Return the edges with the whole adjacency, for use in `graph.on_main`."""
     adjacency = graph.gather(graph.local_adjacency)
     return dataclasses.replace(graph.data.edges, adjacency=adjacency)
 
@@ -105,7 +105,7 @@ def link_scores(
         assert split is not None
         return split.score_embeddings(trained, untrained)
 
-    return rest.once(score_split)
+    return rest.on_main(score_split)
 
 
 def _has_table(graph: DeviceGraph) -> bool:

@@ -96,7 +96,7 @@ def _declared_type(table: Table, column: Column, is_requested: bool) -> ColumnTy
         encoder = Vectors(len(split_list(filled[0], NUMBER_SEPARATOR)))
     elif declared in ("token_seq", "string[]", "label"):
         separator = " " if declared == "token_seq" else _array_separator(filled)
-        tags = sorted(_count_tags(filled, separator))
+        tags = sorted(count_tags(filled, separator))
         encoder = Tags(tags, separator) if len(tags) <= MAX_WORDS else _fit_text(column)
     if encoder is None:
         return None
@@ -123,7 +123,7 @@ def _evident_type(table: Table, column: Column, is_requested: bool) -> ColumnTyp
     mostly_numbers = is_numeric(column)
     if mostly_numbers and not list_separator and all(map(parse_amount, sample)):
         return _type_of_formatted_numbers(table, column, is_requested)
-    vectors = _fit_vectors(sample)
+    vectors = fit_vectors(sample)
     if vectors is not None:
         return _reading(vectors, "its cells are lists of numbers")
     # Between digits, a comma may be a number's own.
@@ -133,7 +133,7 @@ def _evident_type(table: Table, column: Column, is_requested: bool) -> ColumnTyp
         return _reading(tags, "its cells are lists whose items recur")
     if mostly_numbers and not list_separator:
         return _type_of_formatted_numbers(table, column, is_requested)
-    return _reading(_text_or_categories(table, column, filled, is_requested), "its cells are words")
+    return _reading(text_or_categories(table, column, filled, is_requested), "its cells are words")
 
 
 def _are_plain_numbers(values: np.ndarray) -> bool:
@@ -196,7 +196,7 @@ def _has_rare_values(table: Table, column: Column) -> bool:
     return len(column.distinct) > max(MAX_RARE_CATEGORIES, len(table) / 2)
 
 
-def _text_or_categories(
+def text_or_categories(
     table: Table, column: Column, filled: np.ndarray, is_requested: bool
 ) -> Text | Categories | Unused:
     """Return the encoder of a column of words. `filled` are its distinct values without gaps."""
@@ -233,7 +233,7 @@ def _whole_number_separator(values: np.ndarray) -> str | None:
     return separators.pop() if len(separators) == 1 else None
 
 
-def _fit_vectors(values: np.ndarray) -> Vectors | None:
+def fit_vectors(values: np.ndarray) -> Vectors | None:
     """Fit an encoder if the values are lists of numbers that are no tags."""
     lists = [split_list(value, NUMBER_SEPARATOR) for value in values]
     lists = [items for items in lists if items]
@@ -272,7 +272,7 @@ def _fit_tags(column: Column, separators: str) -> Tags | None:
     if all(map(is_bracketed, values[:SAMPLE_VALUES])):
         is_from_numpy = all(map(_NUMPY_WHOLE_NUMBERS.fullmatch, values[:SAMPLE_VALUES]))
         separator = " " if is_from_numpy else ","
-        counts = _count_tags(values, separator)
+        counts = count_tags(values, separator)
         return Tags(sorted(counts), separator) if counts else None
 
     for separator in separators:
@@ -280,7 +280,7 @@ def _fit_tags(column: Column, separators: str) -> Tags | None:
             continue
         if separator == "," and _commas_are_punctuation(column, values[:SAMPLE_VALUES]):
             continue
-        counts = _count_tags(values, separator)
+        counts = count_tags(values, separator)
         tags_recur = len(counts) <= MAX_DISTINCT_TAGS_SHARE * counts.total()
         are_few_with_pipes = separator == "|" and len(counts) < FEW_PIPED_TAGS
         is_named = column_names.suggests(column.name, column_names.TAGS)
@@ -311,7 +311,7 @@ def _commas_are_punctuation(column: Column, values: np.ndarray) -> bool:
     return sum(has_moving_item) < min_share * len(has_moving_item)
 
 
-def _count_tags(values: np.ndarray, separator: str) -> Counter[str]:
+def count_tags(values: np.ndarray, separator: str) -> Counter[str]:
     """Return how often each tag occurs in the values."""
     pattern = re.escape(separator)
     return Counter(itertools.chain.from_iterable(split_list(value, pattern) for value in values))

@@ -159,7 +159,7 @@ class HostGraph:
         """Return whether the flag is set in any process."""
         return bool(self.group.all_reduce_max(bool(flag)))
 
-    def once(self, work: Callable[[], T]) -> T:
+    def on_main(self, work: Callable[[], T]) -> T:
         """Let the main process do some work alone, and return its result in every process.
 
         The result may hold JSON values and NumPy arrays.
@@ -167,11 +167,11 @@ class HostGraph:
         return self.group.on_main(work)
 
     def gather(self, local_rows: FeatureMatrix) -> FeatureMatrix:
-        """Return every process's rows, stacked, for use in `once`. Only the main one gets any."""
+        """Return every process's rows, stacked, for `on_main`. Only the main one gets any."""
         return self.group.gather(local_rows)
 
     def fetch(self, array: NodeRows, nodes: np.ndarray) -> FeatureMatrix:
-        """Return `array[nodes]`, for use in `once`. Only the main process gets any rows."""
+        """Return `array[nodes]`, for use in `on_main`. Only the main process gets any rows."""
         return array[nodes if self.group.is_main else nodes[:0]]
 
     def batch_part(self, nodes: np.ndarray) -> BatchPart:

@@ -47,7 +47,7 @@ class SpectralFeatures:
     def fit(cls, graph: HostGraph, seed: int) -> "SpectralFeatures":
         adjacency = graph.gather(graph.local_adjacency)
         features = graph.from_main(lambda: _spectral_rows(adjacency, seed))
-        return cls(graph.once(lambda: fingerprint(adjacency)), features)
+        return cls(graph.on_main(lambda: fingerprint(adjacency)), features)
 
     def moved_to(self, graph: HostGraph) -> "SpectralFeatures":
         """Return the same features for the same nodes, in a graph with more of their edges."""

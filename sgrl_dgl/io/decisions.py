@@ -1,6 +1,8 @@
 """How the readers choose between the ways in which an input could be read.
 
-Every such choice goes through `decide`, which takes the first of these that gives an answer:
+The header, the ends, the weights, the ids, the kinds of node and each column's type go through
+`decide`. (A file's format, encoding and separator don't: they are detected, and a wrong one fails
+to parse.) It takes the first of these that gives an answer:
 
 1. the caller's argument, such as `header=True`;
 2. what the file declares, such as a column that is named "source";

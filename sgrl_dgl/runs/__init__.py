@@ -1,5 +1,7 @@
 """An output folder and its life. These are the names of its files; see docs/formats.md.
 
+A file is published only if `RESULTS` in folder.py lists it too.
+
 The commands' flags need them, so nothing heavy is imported here.
 """
 

@@ -28,7 +28,7 @@ def embed_into(
     node_tables.check_format(table_format)
     graph = pipeline.plan_embedding(model, data, batch_size)
     with folder.claim_if(graph.group.is_main):
-        graph.once(lambda: _make_room(folder, model, table_format, overwrite))
+        graph.on_main(lambda: _make_room(folder, model, table_format, overwrite))
         writer = VectorWriter(folder, graph)
         with collect_notes() as notes:
             z = writer.write(model, model.stored_id, table_format, join_parts=False)
@@ -39,7 +39,7 @@ def embed_into(
             node_tables.write_predictions(folder.staged, model.classifier, z, graph, data)
         if model.communities is not None:
             node_tables.write_communities(folder.staged, model.communities, z, graph)
-        graph.once(lambda: _publish(folder))
+        graph.on_main(lambda: _publish(folder))
         if overwrite:
             writer.remove_outdated_parts()
 

@@ -50,12 +50,12 @@ class Extras:
         self.model_folder = model_folder
         self.staged = staged
         self.metrics = metrics
-        self.model_id = self.graph.once(self._read_model_id)
+        self.model_id = self.graph.on_main(self._read_model_id)
         self.communities: Communities | None = None
 
     def write(self, names: list[str]) -> None:
         if runs.SPLITS in names:
-            self.graph.once(self._write_splits)
+            self.graph.on_main(self._write_splits)
         if runs.PREDICTIONS in names:
             self._write_predictions()
         if runs.CLUSTERS in names:
@@ -84,9 +84,11 @@ class Extras:
             return
         log.info("fitting the classifier on %s labels", f"{len(examples.nodes):,}")
         rows = self.graph.fetch(self.z, examples.nodes)
-        state = self.graph.once(lambda: Classifier.fit(rows, examples, self.model_id).state_dict())
+        state = self.graph.on_main(
+            lambda: Classifier.fit(rows, examples, self.model_id).state_dict()
+        )
         classifier = Classifier.from_state_dict(state)
-        self.graph.once(lambda: save_companion(classifier, self.staged))
+        self.graph.on_main(lambda: save_companion(classifier, self.staged))
         node_tables.write_predictions(self.staged, classifier, self.z, self.graph, data)
 
     def _write_communities(self) -> None:
@@ -95,7 +97,7 @@ class Extras:
         seed = self.plan.settings.seed
         count = check_count(self.request.clusters, graph.num_nodes)
         communities = Communities.fit(self.z, graph, count, seed, self.model_id)
-        graph.once(lambda: save_companion(communities, self.staged))
+        graph.on_main(lambda: save_companion(communities, self.staged))
         node_tables.write_communities(self.staged, communities, self.z, graph)
         of_nodes = self._assign(communities)
         self.metrics["clusters"] = community_scores(graph, of_nodes, self.data.labels, count, seed)
@@ -124,4 +126,4 @@ class Extras:
             )
             storage.write_bytes(self.staged / runs.REPORT, html.encode(errors="xmlcharrefreplace"))
 
-        graph.once(write)
+        graph.on_main(write)

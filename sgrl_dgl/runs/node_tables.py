@@ -38,7 +38,7 @@ def write_embeddings(folder: Path, z: NodeRows, graph: DeviceGraph, table_format
     elif table_format == "parquet":
         chunks = graph.group.stream_to_main(_iter_rows(graph.local(z)))
         tables = _with_ids(chunks, graph.data.node_ids, 0, _embedding_columns)
-        graph.once(lambda: _write_parquet(path, tables))
+        graph.on_main(lambda: _write_parquet(path, tables))
 
 
 def write_predictions(
@@ -109,7 +109,7 @@ def _write_node_csv(
         blocks = list(blocks)  # Make them now, while the main process writes its own.
     arrays = graph.group.stream_to_main(np.frombuffer(block, np.uint8) for block in blocks)
     is_ascii = are_ascii(ids) and are_ascii(other_texts)
-    graph.once(lambda: csv_files.write_encoded(path, (array.data for array in arrays), is_ascii))
+    graph.on_main(lambda: csv_files.write_encoded(path, (array.data for array in arrays), is_ascii))
 
 
 def _iter_rows(z: NodeRows) -> Iterator[np.ndarray]:

@@ -16,6 +16,7 @@ from sgrl_dgl.runs.folder import RunFolder
 from sgrl_dgl.runs.manifest import Manifest
 from sgrl_dgl.training.settings import RecipeConstants
 
+COLUMN_RULES = 3  # The version of the rules for a column's type. compat.py has the earlier ones.
 UNUSED = "unused"  # In place of the digest of an input that the run doesn't read.
 
 
@@ -28,6 +29,7 @@ class EarlierChoices:
     took_whole_graph: bool = False  # Its steps have no batches to share among several processes.
     constants: RecipeConstants | None = None
     column_rule: ColumnRule | None = None  # None for today's.
+    read_whole: bool = False  # It did not read its input in chunks, even if it could have.
 
     @classmethod
     def from_record(cls, record: storage.State) -> "EarlierChoices":
@@ -35,6 +37,7 @@ class EarlierChoices:
         try:
             settings = compat.read_settings(record["settings"])
             column_rule = compat.column_rule(record)
+            began_before_chunks = compat.began_before_chunks(record)
         except (LookupError, TypeError, ValueError, AttributeError):
             return cls()
         fell_back = bool(record.get("in_batches_by_itself"))
@@ -45,6 +48,7 @@ class EarlierChoices:
             took_whole_graph=not settings.batch_size,
             constants=settings.constants,
             column_rule=column_rule,
+            read_whole=fell_back or began_before_chunks,
         )
 
 

@@ -1,7 +1,7 @@
 """A run of `train`, from a graph to a finished folder: the seeds in turn, resumably.
 
-Every process of a job runs this code. Whatever touches the folder goes through `graph.once`, and so
-is done by the main process alone.
+Every process of a job runs this code. Whatever touches the folder goes through `graph.on_main`, and
+so is done by the main process alone.
 """
 
 import contextlib
@@ -82,6 +82,8 @@ class TrainingRun:
         self.identity = self._identity(
             self.plan.fell_back_to_batches or earlier.fell_back_to_batches
         )
+        if earlier.column_rule is None:
+            self.identity["column_rules"] = resuming.COLUMN_RULES
         self._first_embeddings: NodeRows | None = None  # Once this process has written them.
 
     def _check_request(self) -> None:
@@ -97,7 +99,7 @@ class TrainingRun:
         if request.clusters is not None:
             check_count(request.clusters, self.graph.num_nodes)
         if request.report:
-            self.graph.once(report.require_matplotlib)
+            self.graph.on_main(report.require_matplotlib)
         if request.splits_file and request.protocol is None:
             raise InputError("--write-splits is for scoring, which needs labels and no --no-eval")
 
@@ -142,15 +144,15 @@ class TrainingRun:
         if not self.request.score_links:
             return None
         edges = controls.whole_edges(self.graph)
-        self.graph.once(lambda: links.check_links(edges))
-        return self.graph.once(lambda: links.describe_protocol(edges))
+        self.graph.on_main(lambda: links.check_links(edges))
+        return self.graph.on_main(lambda: links.describe_protocol(edges))
 
     def execute(self, folder: RunFolder, resume: bool = False, overwrite: bool = False) -> State:
         """Run, or go on from where an earlier command stopped. Return what metrics.json holds."""
-        once = self.graph.once
+        on_main = self.graph.on_main
         with folder.claim_if(self.graph.group.is_main):
             writer = VectorWriter(folder, self.graph)
-            ledger = once(lambda: self._open_ledger(folder, resume, overwrite))
+            ledger = on_main(lambda: self._open_ledger(folder, resume, overwrite))
             if ledger is None:
                 self._add_missing_extras(folder)
             else:
@@ -158,7 +160,7 @@ class TrainingRun:
                 self._finish(folder, ledger["finished"])
                 if overwrite or resume:
                     writer.remove_outdated_parts()
-        return once(lambda: Manifest.read(folder.path / METRICS).record)
+        return on_main(lambda: Manifest.read(folder.path / METRICS).record)
 
     def _run_remaining_seeds(self, writer: VectorWriter, ledger: State) -> None:
         log.info("settings: %s", _as_list(settings_in_use(self.settings)))
@@ -166,8 +168,8 @@ class TrainingRun:
         folder = writer.folder
         for number in range(len(ledger["finished"]), self.request.num_seeds):
             ledger["finished"].append(self._run_seed(writer, number))
-            self.graph.once(Manifest(folder.ledger, ledger).write)
-            self.graph.once(folder.checkpoint(number).unlink)
+            self.graph.on_main(Manifest(folder.ledger, ledger).write)
+            self.graph.on_main(folder.checkpoint(number).unlink)
 
     def _run_seed(self, writer: VectorWriter, number: int) -> State:
         """Train, embed and score with one seed. Return its times and scores."""
@@ -183,7 +185,7 @@ class TrainingRun:
             plan = dataclasses.replace(plan, graph=rest)
 
         checkpoint = writer.folder.checkpoint(number)
-        stopped_state = graph.once(lambda: read_checkpoint(checkpoint))
+        stopped_state = graph.on_main(lambda: read_checkpoint(checkpoint))
         model, trainer = pipeline.start_training(plan)
         if stopped_state is not None:
             progress.resume(trainer, stopped_state)
@@ -197,8 +199,8 @@ class TrainingRun:
                     result["links"] = controls.link_scores(
                         model, plan.options, plan.graph, link_split
                     )
-                if isinstance(model.source, SpectralFeatures):
-                    model.source = model.source.moved_to(graph)
+                if isinstance(model.feature_source, SpectralFeatures):
+                    model.feature_source = model.feature_source.moved_to(graph)
             if self.settings.batch_size:
                 log.info("embedding, layer by layer")
             with _timed(result, "embed"):
@@ -223,7 +225,7 @@ class TrainingRun:
         """Return the embeddings as they lie on disk, and the model's id."""
         staged = writer.folder.staged
         model_id = save_model(model, staged, self.graph.group)
-        self.graph.once(lambda: node_tables.write_losses(staged, model.history))
+        self.graph.on_main(lambda: node_tables.write_losses(staged, model.history))
         z = writer.write(model, model_id, self.request.table_format, join_parts=True)
         self._first_embeddings = z
         return z, model_id
@@ -234,7 +236,7 @@ class TrainingRun:
         with _timed(metrics, "extras"):
             self._write_extras(self.request.extra_files, folder.staged, folder, metrics)
         metrics["peak_bytes"] = memory.process_bytes()
-        self.graph.once(lambda: folder.publish(METRICS, metrics))
+        self.graph.on_main(lambda: folder.publish(METRICS, metrics))
 
     def _write_extras(
         self, names: list[str], source: Path, folder: RunFolder, metrics: State
@@ -252,7 +254,7 @@ class TrainingRun:
         """Return the embeddings that an earlier command wrote."""
         graph = self.graph
         path = source / runs.EMBEDDINGS["npy"]
-        if graph.once(lambda: not path.exists() and bool(listed_parts(source))):
+        if graph.on_main(lambda: not path.exists() and bool(listed_parts(source))):
             # Their parts lie on other hosts, so compute them again.
             return load_model(source, graph.device, group=graph.group).embed_to_disk(graph)
 
@@ -332,9 +334,9 @@ class TrainingRun:
 
     def _add_missing_extras(self, folder: RunFolder) -> None:
         """Give a finished run the extras that are asked for now, and that it lacks."""
-        metrics, missing = self.graph.once(lambda: self._open_finished_run(folder))
+        metrics, missing = self.graph.on_main(lambda: self._open_finished_run(folder))
         self._write_extras(missing, folder.path, folder, metrics)
-        self.graph.once(lambda: folder.add_to_finished_run(metrics))
+        self.graph.on_main(lambda: folder.add_to_finished_run(metrics))
 
     def _open_finished_run(self, folder: RunFolder) -> tuple[State, list[str]]:
         """Return its record, and the extras that it lacks."""

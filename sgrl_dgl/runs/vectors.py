@@ -38,15 +38,15 @@ class VectorWriter:
         path = staged / runs.EMBEDDINGS["npy"]
         z, parts = self._output.write_rows(path, model.embed(graph), model.width, join_parts)
         with collected_on_main(graph.group, self._graph_arrays(), staged) as arrays:
-            graph.once(lambda: storage.write_npz(staged / runs.GRAPH, arrays))
-        graph.once(lambda: self._write_ids(staged / runs.NODE_IDS))
-        graph.once(lambda: self._write_stamp(model_id, parts))
+            graph.on_main(lambda: storage.write_npz(staged / runs.GRAPH, arrays))
+        graph.on_main(lambda: self._write_ids(staged / runs.NODE_IDS))
+        graph.on_main(lambda: self._write_stamp(model_id, parts))
         node_tables.write_embeddings(staged, z, graph, table_format)
         return z
 
     def remove_outdated_parts(self) -> None:
         """On every host, delete the parts of ours that the published results don't list."""
-        keep = self.graph.once(lambda: listed_parts(self.folder.path))
+        keep = self.graph.on_main(lambda: listed_parts(self.folder.path))
         keep += listed_parts(self._output.out)  # This host's folder may hold another run.
         self._output.remove_parts(keep, lambda file: ownership.is_input(file, self.folder.inputs))
 

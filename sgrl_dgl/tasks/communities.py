@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
+from sgrl_dgl import storage
 from sgrl_dgl.errors import InputError, check_integer
 from sgrl_dgl.features.host_graph import HostGraph
 from sgrl_dgl.matrices import NodeRows, row_slices, sample_indices
@@ -39,6 +40,8 @@ def check_count(count: object, num_nodes: int) -> int | str:
 @dataclass(frozen=True, eq=False)
 class Communities:
     """A node belongs to the community of its nearest centre, so a new node needs no refitting."""
+
+    FILE: ClassVar[str] = storage.COMMUNITIES
 
     centres: np.ndarray  # [cells, d]
     community_of_cell: np.ndarray  # [cells]: from 0 for the largest community.
@@ -99,7 +102,7 @@ class _Search:
         self.graph = graph
         self.seed = seed
         self.sample = graph.fetch(z, sample_indices(graph.num_nodes, MAX_KMEANS_ROWS, seed))
-        self.max_cells = graph.once(self._count_distinct_rows)
+        self.max_cells = graph.on_main(self._count_distinct_rows)
 
     def find_best(self) -> _Attempt:
         num_cells = min(self.max_cells, FIRST_CELLS)
@@ -118,15 +121,15 @@ class _Search:
     def try_cells(self, num_cells: int, num_communities: int | None) -> _Attempt:
         """Cut the nodes into cells, and join those: into so many, or while that gains."""
         graph = self.graph
-        centres = graph.once(lambda: self._kmeans_centres(min(num_cells, self.max_cells)))
+        centres = graph.on_main(lambda: self._kmeans_centres(min(num_cells, self.max_cells)))
         cell_of_node = graph.all_values(_nearest_centres([graph.local(self.z)], centres))
         weights = weights_between(graph, cell_of_node, len(centres))
-        group_of_cell = graph.once(lambda: _join_cells(weights, num_communities))
+        group_of_cell = graph.on_main(lambda: _join_cells(weights, num_communities))
 
         sizes = np.bincount(group_of_cell[cell_of_node], minlength=len(centres))
         rank_by_size = np.argsort(np.argsort(-sizes, kind="stable"))
         members = _membership(group_of_cell, len(centres))
-        score = graph.once(lambda: modularity(members.T @ weights @ members))
+        score = graph.on_main(lambda: modularity(members.T @ weights @ members))
         return _Attempt(centres, rank_by_size[group_of_cell], score)
 
     def _count_distinct_rows(self) -> int:

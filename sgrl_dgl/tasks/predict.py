@@ -4,7 +4,7 @@ import itertools
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -49,6 +49,8 @@ class Examples:
         `names` are those of labels that are class numbers or columns, and `width` is that of the
         embeddings.
         """
+        if names and np.ndim(np.asarray(labels)) == 1:  # Among class numbers, -1 is always a gap.
+            labels = np.where(np.asarray(labels) == -1, np.array(None), np.asarray(labels, object))
         y, values = as_targets(labels, task)
         if len(y) != nodes:
             raise InputError(f"the graph has {nodes} nodes, but there are {len(y)} labels")
@@ -89,6 +91,8 @@ def _to_json_value(label: object) -> LabelName:
 @dataclass(frozen=True, eq=False)
 class Classifier:
     """Predicts a class, several labels or a number from the embeddings of one model."""
+
+    FILE: ClassVar[str] = storage.CLASSIFIER
 
     probe: Probe
     names: list[LabelName]

@@ -21,6 +21,7 @@ from sgrl_dgl.nn.neighbourhood import Neighbourhood
 class DeviceGraph(HostGraph):
     """Whatever is derived from the graph is made on first use, and shared by all models of a run.
 
+    It lives on the host, and copies to the device only what a step reads.
     With a `batch_size`, the graph is never on the device whole. It holds no labels, so nothing that
     takes a `DeviceGraph` can learn from them.
     """

@@ -38,8 +38,8 @@ NUMBER_MAXIMA = {
     "temperature": math.inf,
     "momentum": 1,
 }
-# The settings that are stored under their own names. Renaming a field must not change these.
-STORED_NAMES = (
+# `SGRL`'s arguments, which are also flags and stored keys. Renaming a field must not change these.
+OPTION_NAMES = (
     "recipe", "epochs", "online_lr", "target_lr", "hidden_dim", "hops", "momentum", "encoder",
     "layers", "seed", "method", "without", "drop_edges", "drop_features", "temperature",
     "batch_size", "fanout", "precision",
@@ -88,14 +88,15 @@ class Settings:
         return list(zip(self.drop_edges or (), self.drop_features or (), strict=True))
 
     def state_dict(self) -> State:
-        state = {name: getattr(self, name) for name in STORED_NAMES}
+        state = {name: getattr(self, name) for name in OPTION_NAMES}
+        # "parts" is only the stored key of the constants, and unrelated to the ranks' parts.
         state["parts"] = None if self.constants is None else self.constants.state_dict()
         return state
 
     @classmethod
     def from_state_dict(cls, state: State, constants: RecipeConstants | None) -> "Settings":
         """`constants` are those under the state's "parts", which only the method can read."""
-        values = {name: state[name] for name in STORED_NAMES if name in state}
+        values = {name: state[name] for name in OPTION_NAMES if name in state}
         for name, value in values.items():
             if isinstance(value, list):  # JSON has no tuples.
                 values[name] = tuple(value)
@@ -124,7 +125,7 @@ def check_options(options: Options) -> dict[str, Any]:
 
 
 def _check_encoder(given: dict[str, Any]) -> None:
-    """Check the encoder's name, or replace a user's factory by OWN_ENCODER."""
+    """Check the encoder's name, or replace a user's factory by USER_ENCODER."""
     encoder = given.get("encoder", "gcn")
     if isinstance(encoder, nn.Module):
         raise InputError("encoder must be a factory, (in_dim, hidden_dim) -> module: we build two")

@@ -41,7 +41,7 @@ def fitted(data):
 
 
 def as_the_model_reads(model, data):
-    return data.encode(model._model.source)
+    return data.encode(model._model.feature_source)
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ class EncoderView(View):
         return self.block_widths[0]
 
     @abc.abstractmethod
-    def fit(self, features: FeatureQuality) -> None:
+    def fit(self, quality: FeatureQuality) -> None:
         """Adapt to the training graph's features. It is not called if there are none."""
 
     @abc.abstractmethod

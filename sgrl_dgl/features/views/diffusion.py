@@ -77,7 +77,7 @@ class Diffusion:
     def _whiten(self, h: Tensor) -> Tensor:
         """Centre h, rotate it to its principal axes, the leading first, and even those out."""
         rows = self.graph.gather(h[self.sample].numpy())
-        mean, axes = self.graph.once(lambda: _whitening_transform(rows))
+        mean, axes = self.graph.on_main(lambda: _whitening_transform(rows))
         return dense.linear(h.sub_(torch.from_numpy(mean)), torch.from_numpy(axes))
 
     def _sample_norm(self, h: Tensor) -> np.float64:

@@ -17,8 +17,8 @@ class NeighbourhoodView(EncoderView):
         ),
     )
 
-    def fit(self, features: FeatureQuality) -> None:
-        self.block_weights[0] *= features.weight_factor
+    def fit(self, quality: FeatureQuality) -> None:
+        self.block_weights[0] *= quality.weight_factor
 
     def transform(self, encoded: Tensor, features: Tensor) -> list[Tensor]:
         return [encoded]

@@ -12,14 +12,14 @@ class OwnView(EncoderView):
         ColumnBlock("given", share=8, weight=0.55),
     )
 
-    def fit(self, features: FeatureQuality) -> None:
+    def fit(self, quality: FeatureQuality) -> None:
         """Columns that the given features can't fill go to the learned block."""
-        given_width = min(self.block_widths[1], features.width)
+        given_width = min(self.block_widths[1], quality.width)
         self.block_widths = [self.width - given_width, given_width]
         learned_weight, given_weight = self.block_weights
         self.block_weights = [
-            learned_weight * features.weight_factor,
-            given_weight * features.weight_factor * features.heterophily_factor,
+            learned_weight * quality.weight_factor,
+            given_weight * quality.weight_factor * quality.heterophily_factor,
         ]
 
     def transform(self, encoded: Tensor, features: Tensor) -> list[Tensor]:

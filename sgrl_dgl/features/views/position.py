@@ -59,7 +59,7 @@ class PositionView(GraphView):
         if read_features is not None:
             x = graph.gather(read_features(sample).astype(np.float32, copy=False))
             y = graph.gather(positions[sample].astype(np.float32))
-            self.from_features = graph.once(lambda: _ridge_regression(x, y))
+            self.from_features = graph.on_main(lambda: _ridge_regression(x, y))
 
     def transform(self, graph: HostGraph, read_features: FeatureReader | None) -> list[Tensor]:
         """A known node starts from its stored position. A new one starts among its neighbours or,
