@@ -36,7 +36,7 @@ from sgrl_dgl.features.identifiers import hardly_repeats
 from sgrl_dgl.features.preprocessing import Preprocessor
 from sgrl_dgl.features.principal import PrincipalProjection
 from sgrl_dgl.features.raw import ColumnRule, FeatureTables, KindFeatures
-from sgrl_dgl.features.table_encoder import EncodedFeatures, RawFeatures, TableEncoder
+from sgrl_dgl.features.table_encoder import EncodedFeatures, FeatureData, TableEncoder
 from sgrl_dgl.io import dates, missing
 from sgrl_dgl.io.ids import numbered_ids
 from sgrl_dgl.io.lists import is_bracketed
@@ -88,7 +88,7 @@ def read_table_encoder(state: storage.State) -> TableEncoder:
 class _Format1TableEncoder(TableEncoder):
     """It has only its features' names, and numbers the columns that a comment names."""
 
-    def transform(self, raw: RawFeatures | None) -> EncodedFeatures:
+    def transform(self, raw: FeatureData | None) -> EncodedFeatures:
         if isinstance(raw, FeatureTables):
             raw = dataclasses.replace(raw, kinds=[_without_comment_names(k) for k in raw.kinds])
         return super().transform(raw)

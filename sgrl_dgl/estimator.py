@@ -29,8 +29,8 @@ from sgrl_dgl.nn import aggregation
 from sgrl_dgl.nn.encoders import EncoderFactory
 from sgrl_dgl.tasks.communities import Communities, check_count
 from sgrl_dgl.tasks.predict import Classifier, Examples
-from sgrl_dgl.training.device_graph import DeviceGraph
 from sgrl_dgl.training.loop import ExtraLoss
+from sgrl_dgl.training.model_graph import ModelGraph
 
 Callback: TypeAlias = Callable[[int, dict[str, float]], object]
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -469,7 +469,7 @@ class SGRL(BaseEstimator):
         device = _choose_device(options.pop("device"), self.encoder)
         return pipeline.plan_training(data, options, device)
 
-    def _prepare(self, data: GraphData) -> DeviceGraph:
+    def _prepare(self, data: GraphData) -> ModelGraph:
         return pipeline.plan_embedding(self._fitted_model(), data, self.batch_size)
 
     @contextlib.contextmanager
@@ -479,7 +479,7 @@ class SGRL(BaseEstimator):
         callback: Callback | None,
         extra_loss: ExtraLoss | None,
         out: PathLike | None = None,
-    ) -> Iterator[DeviceGraph]:
+    ) -> Iterator[ModelGraph]:
         """Train, and yield the graph. If training or the block fails, the earlier fit stays."""
         plan = self._plan(data)
         cause = pipeline.why_nothing_to_learn(plan.graph)
@@ -504,7 +504,7 @@ class SGRL(BaseEstimator):
             self.__dict__ = earlier_fit
             raise
 
-    def _embeddings(self, graph: DeviceGraph, out: PathLike | None) -> np.ndarray | pd.DataFrame:
+    def _embeddings(self, graph: ModelGraph, out: PathLike | None) -> np.ndarray | pd.DataFrame:
         model = self._model
         if out is None:
             z = model.embed_to_memory(graph)
@@ -519,7 +519,7 @@ class SGRL(BaseEstimator):
             frame.attrs["kinds"] = sides.kinds  # `most_similar` keeps to a node's own kind by it.
         return frame
 
-    def _index_by_id(self, answers: Answers, given: GraphLike, graph: DeviceGraph) -> Answers:
+    def _index_by_id(self, answers: Answers, given: GraphLike, graph: ModelGraph) -> Answers:
         wants_ids = self._returns_frames or isinstance(given, GraphData | pd.DataFrame)
         if wants_ids and graph.ids is not None:
             return answers.set_axis(graph.ids)
@@ -601,7 +601,7 @@ def _check_out(out: PathLike | None, data: GraphData) -> None:
     path = Path(out)
     if path.is_dir() or not os.access(path.parent, os.W_OK):
         raise InputError(f"out must be a file in a folder that can be written, got {out}")
-    array = data.raw_features.matrix if isinstance(data.raw_features, FeatureArray) else None
+    array = data.feature_data.matrix if isinstance(data.feature_data, FeatureArray) else None
     while array is not None:  # A view of a mapped file names it only through its bases.
         mapped_file = getattr(array, "filename", None)
         if mapped_file is not None and Path(mapped_file).resolve() == path.resolve():

@@ -29,10 +29,10 @@ from sgrl_dgl.tasks.communities import Communities
 from sgrl_dgl.tasks.predict import Classifier
 from sgrl_dgl.training.budget import report_gpu_memory
 from sgrl_dgl.training.checkpoint import weights_as_arrays
-from sgrl_dgl.training.device_graph import DeviceGraph
 from sgrl_dgl.training.layerwise import LayerwiseInference
 from sgrl_dgl.training.loop import History
 from sgrl_dgl.training.method import Method
+from sgrl_dgl.training.model_graph import ModelGraph
 from sgrl_dgl.training.settings import Settings
 
 # Where a model's features come from: the graph's own, or a substitute if it was trained without.
@@ -47,7 +47,8 @@ class Model:
         features → feature_source → preprocessor → method (networks) ─┐
         the graph ───────────────────────────→ graph_views ───────────┴→ embedding
 
-    Only the `fast` recipe has graph views. Only `method` is trained by gradient steps.
+    Only the `fast` recipe has graph views. Only `method` is trained by gradient steps. On a graph
+    without features, the graph views' columns are the networks' input too.
     """
 
     settings: Settings
@@ -84,7 +85,7 @@ class Model:
     @classmethod
     @torch.autocast("cpu", enabled=False)
     def initialise(
-        cls, settings: Settings, graph: DeviceGraph, encoder_factory: EncoderFactory | None = None
+        cls, settings: Settings, graph: ModelGraph, encoder_factory: EncoderFactory | None = None
     ) -> "Model":
         """Fit all that needs no gradient steps, and return the model with untrained networks."""
         encoded = graph.data.encoded
@@ -103,7 +104,7 @@ class Model:
         return cls(settings, source, preprocessor, graph_views, graph.device, encoder_factory)
 
     @torch.autocast("cpu", enabled=False)
-    def untrained_control(self, settings: Settings, graph: DeviceGraph) -> "Model":
+    def untrained_control(self, settings: Settings, graph: ModelGraph) -> "Model":
         """Return a model with untrained networks, which reuses what it can of this one's fitting.
 
         `settings` are of this model's method, or of one without graph views.
@@ -124,13 +125,13 @@ class Model:
         """Return another graph with its features in this model's columns."""
         if isinstance(self.feature_source, TableEncoder):
             return data.encode(self.feature_source)
-        if isinstance(data.raw_features, FeatureTables):
+        if isinstance(data.feature_data, FeatureTables):
             warnings.warn("the model was fitted without features, and ignores these", stacklevel=2)
-        elif data.raw_features is not None:
+        elif data.feature_data is not None:
             raise InputError("the model was fitted without features; pass the graph without them")
-        return dataclasses.replace(data, raw_features=None)
+        return dataclasses.replace(data, feature_data=None)
 
-    def input_features(self, graph: DeviceGraph) -> NodeRows:
+    def input_features(self, graph: ModelGraph) -> NodeRows:
         """Return what the preprocessor reads: the graph's features, or their substitute."""
         if isinstance(self.feature_source, ViewFeatures):
             return graph.from_local(self._view_rows(graph)[:, : self.feature_source.width])
@@ -140,17 +141,17 @@ class Model:
         assert graph.features is not None
         return graph.features
 
-    def whole_batch(self, graph: DeviceGraph) -> Batch:
+    def whole_batch(self, graph: ModelGraph) -> Batch:
         """Return the whole graph as one batch on the device."""
         x = graph.preprocessed_on_device(self.preprocessor, self.input_features(graph))
         return Batch.from_whole(graph.neighbourhood, x, self.settings.layers, self.settings.hops)
 
-    def embed_batch(self, batch: Batch, graph: DeviceGraph) -> Tensor:
+    def embed_batch(self, batch: Batch, graph: ModelGraph) -> Tensor:
         """Return the embeddings of a training batch's nodes, with their gradient."""
         return self._append_graph_views(self.method.embed(batch), graph, batch.nodes.cpu().numpy())
 
     @torch.no_grad()
-    def embed(self, graph: DeviceGraph, nodes: np.ndarray | None = None) -> Iterator[np.ndarray]:
+    def embed(self, graph: ModelGraph, nodes: np.ndarray | None = None) -> Iterator[np.ndarray]:
         """Yield the embeddings of the local ones among `nodes`, or among all, in chunks of rows."""
         self.method.eval()
         chunks = self._embed_on_device(graph, nodes)
@@ -170,18 +171,18 @@ class Model:
                 raise NonFiniteEmbeddings(f"the embeddings are not finite; {cause}")
             yield rows
 
-    def embed_to_memory(self, graph: DeviceGraph, nodes: np.ndarray | None = None) -> np.ndarray:
+    def embed_to_memory(self, graph: ModelGraph, nodes: np.ndarray | None = None) -> np.ndarray:
         """Return `embed` as one matrix. For several processes, `nodes` must be sorted, and only
         the main process gets the rows."""
         num_rows = graph.num_local if nodes is None else len(graph.to_local(nodes))
         return graph.gather(stack_chunks(self.embed(graph, nodes), num_rows, self.width))
 
-    def embed_to_disk(self, graph: DeviceGraph) -> NodeRows:
+    def embed_to_disk(self, graph: ModelGraph) -> NodeRows:
         """Return `embed` as one matrix that is mapped from a temporary file."""
         local_rows = storage.spill_to_disk(self.embed(graph), graph.num_local, graph.scratch)
         return graph.from_local(local_rows)
 
-    def embed_to_main_disk(self, graph: DeviceGraph) -> np.ndarray:
+    def embed_to_main_disk(self, graph: ModelGraph) -> np.ndarray:
         """Like `embed_to_disk`, but the main process gets all rows, and the others none."""
         if not graph.is_sharded:
             return np.asarray(self.embed_to_disk(graph))
@@ -195,7 +196,7 @@ class Model:
     def width(self) -> int:
         return self.settings.hidden_dim
 
-    def _embed_on_device(self, graph: DeviceGraph, nodes: np.ndarray | None) -> Iterator[Tensor]:
+    def _embed_on_device(self, graph: ModelGraph, nodes: np.ndarray | None) -> Iterator[Tensor]:
         if graph.batch_size is None:
             rows = ... if nodes is None else nodes
             h = self.method.embed(self.whole_batch(graph))[rows]
@@ -212,13 +213,13 @@ class Model:
             yield self._append_graph_views(h, graph, rows)
 
     def _append_graph_views(
-        self, h: Tensor, graph: DeviceGraph, rows: np.ndarray | EllipsisType
+        self, h: Tensor, graph: ModelGraph, rows: np.ndarray | EllipsisType
     ) -> Tensor:
         if self.graph_views.width == 0:
             return h
         return torch.cat([h, torch.from_numpy(self._view_rows(graph)[rows]).to(h)], 1)
 
-    def _view_rows(self, graph: DeviceGraph) -> np.ndarray:
+    def _view_rows(self, graph: ModelGraph) -> np.ndarray:
         read_features = _feature_reader(self.preprocessor, graph)
         views = self.graph_views
         return graph.view_rows(views, lambda: views.transform(graph, read_features))
@@ -247,7 +248,7 @@ def model_id(state: storage.State) -> str:
     return storage.digest(arrays, f"hops {state['settings']['hops']}")[:MODEL_ID_DIGITS]
 
 
-def _fit_preprocessor(settings: Settings, features: NodeRows, graph: DeviceGraph) -> Preprocessor:
+def _fit_preprocessor(settings: Settings, features: NodeRows, graph: ModelGraph) -> Preprocessor:
     """Fit the method's preprocessing. Training in batches fits it on a sample of the nodes."""
     sample = sample_for_fitting(features, settings.seed) if settings.batch_size else None
     fit = method_class(settings).fit_preprocessor
@@ -261,7 +262,7 @@ def _fit_preprocessor(settings: Settings, features: NodeRows, graph: DeviceGraph
     return type(fitted).from_state_dict(graph.on_main(fitted.state_dict))
 
 
-def _feature_reader(preprocessor: Preprocessor, graph: DeviceGraph) -> FeatureReader | None:
+def _feature_reader(preprocessor: Preprocessor, graph: ModelGraph) -> FeatureReader | None:
     """Return a function from local nodes to their preprocessed features, if there are features."""
     if graph.features is None:
         return None

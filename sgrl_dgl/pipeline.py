@@ -24,8 +24,8 @@ from sgrl_dgl.methods import recipes
 from sgrl_dgl.model import Model
 from sgrl_dgl.nn.encoders import EncoderFactory
 from sgrl_dgl.training.budget import MemoryBudget, report_gpu_memory
-from sgrl_dgl.training.device_graph import DeviceGraph
 from sgrl_dgl.training.loop import BatchSource, ExtraLoss, Trainer, WholeGraph
+from sgrl_dgl.training.model_graph import ModelGraph
 from sgrl_dgl.training.sampling import NeighbourSampler, SampledBatches
 from sgrl_dgl.training.settings import (
     DEFAULT_BATCH_SIZE,
@@ -43,7 +43,7 @@ class TrainingPlan:
 
     options: Options  # The user's, with any batch size that was chosen for them.
     settings: Settings
-    graph: DeviceGraph
+    graph: ModelGraph
     fell_back_to_batches: bool  # The whole graph did not fit in memory.
 
     @property
@@ -62,11 +62,11 @@ def plan_training(
     device: torch.device,
     constants: RecipeConstants | None = None,
 ) -> TrainingPlan:
-    """Choose the settings for this graph, and put it on the device.
+    """Choose the settings for this graph, and prepare it for a model on the device.
 
     Raise whatever can be known to fail, before any training. `constants` are a stopped run's.
     """
-    graph = DeviceGraph(data, device)
+    graph = ModelGraph(data, device)
     if graph.is_sharded and options.get("batch_size") is None:
         options = {**options, "batch_size": DEFAULT_BATCH_SIZE}
     settings = recipes.resolve(options, graph.data.size, constants)
@@ -79,14 +79,14 @@ def plan_training(
     return TrainingPlan(options, settings, graph, falls_back)
 
 
-def plan_embedding(model: Model, data: GraphData, batch_size: int | None) -> DeviceGraph:
+def plan_embedding(model: Model, data: GraphData, batch_size: int | None) -> ModelGraph:
     """Return any graph as the model can embed it: with the model's columns, on its device."""
     supports_batches = model.method.supports_batches() and model.encoder_factory is None
     if batch_size is not None:
         batch_size = check_integer("batch_size", batch_size, 1)
         if not supports_batches:
             raise InputError(f"this model's method or encoder takes no {arg('batch_size')}")
-    graph = DeviceGraph(model.encode(data), model.device)
+    graph = ModelGraph(model.encode(data), model.device)
     if isinstance(model.feature_source, SpectralFeatures):
         model.feature_source.check_graph(graph)
     if graph.is_sharded:
@@ -123,12 +123,12 @@ def start_training(
     return model, trainer
 
 
-def check_memory(settings: Settings, graph: DeviceGraph, training: bool) -> None:
+def check_memory(settings: Settings, graph: ModelGraph, training: bool) -> None:
     """Raise an `InputError` if training, or only embedding, would not fit in memory."""
     MemoryBudget(recipes.method_class(settings), settings, graph, training).check()
 
 
-def why_nothing_to_learn(graph: DeviceGraph) -> str | None:
+def why_nothing_to_learn(graph: ModelGraph) -> str | None:
     """Return the reason that all embeddings would be alike, or None if there is none."""
     if graph.num_nodes == 1:
         return None
@@ -144,7 +144,7 @@ def why_nothing_to_learn(graph: DeviceGraph) -> str | None:
     return f"all nodes have the same features; leave out {arg('features')}"
 
 
-def _falls_back_to_batches(settings: Settings, graph: DeviceGraph, training: bool) -> bool:
+def _falls_back_to_batches(settings: Settings, graph: ModelGraph, training: bool) -> bool:
     """Return whether the whole graph won't fit in memory, while batches give as good a result."""
     if settings.batch_size is not None or settings.encoder == USER_ENCODER:
         return False
@@ -163,7 +163,7 @@ def _falls_back_to_batches(settings: Settings, graph: DeviceGraph, training: boo
     return False
 
 
-def _batch_source(model: Model, graph: DeviceGraph) -> BatchSource:
+def _batch_source(model: Model, graph: ModelGraph) -> BatchSource:
     settings = model.settings
     method = type(model.method)
     if settings.batch_size is None:

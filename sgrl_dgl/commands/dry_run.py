@@ -6,7 +6,7 @@ from sgrl_dgl import memory
 from sgrl_dgl.io.decisions import Decision
 from sgrl_dgl.methods import recipes
 from sgrl_dgl.training.budget import MemoryBudget
-from sgrl_dgl.training.device_graph import DeviceGraph
+from sgrl_dgl.training.model_graph import ModelGraph
 from sgrl_dgl.training.settings import Settings
 
 
@@ -18,7 +18,7 @@ def print_decisions(decisions: list[Decision]) -> None:
         print(f"  {decision}")
 
 
-def print_expected_memory(settings: Settings, graph: DeviceGraph, training: bool) -> None:
+def print_expected_memory(settings: Settings, graph: ModelGraph, training: bool) -> None:
     """Print the memory that training, or only embedding, would add, and end the dry run."""
     settings = dataclasses.replace(settings, batch_size=graph.batch_size)
     budget = MemoryBudget(recipes.method_class(settings), settings, graph, training)

@@ -155,7 +155,7 @@ def _main_args(args: argparse.Namespace, group: Group) -> argparse.Namespace:
 def _encode(data: GraphData, model: Model | None, column_rule: ColumnRule | None) -> GraphData:
     if model is not None:
         return model.encode(data)
-    if column_rule is not None and isinstance(data.raw_features, FeatureTables):
-        tables = dataclasses.replace(data.raw_features, column_rule=column_rule)
-        data = dataclasses.replace(data, raw_features=tables)
+    if column_rule is not None and isinstance(data.feature_data, FeatureTables):
+        tables = dataclasses.replace(data.feature_data, column_rule=column_rule)
+        data = dataclasses.replace(data, feature_data=tables)
     return data.encode()

@@ -67,7 +67,7 @@ def load_in_chunks(
         name=sources.name,
         edges=edges,
         index=pd.Index(ids),
-        raw_features=features,
+        feature_data=features,
         labels=labels,
         class_names=class_names,
         task=sources.task,

@@ -82,9 +82,9 @@ def as_graph_data(
     else:
         matrix = as_features(features)
         data = from_graph_object(graph, matrix.shape[0])
-        data = dataclasses.replace(data, raw_features=FeatureArray(matrix))
-    if isinstance(data.raw_features, FeatureArray):
-        num_rows = data.raw_features.matrix.shape[0]
+        data = dataclasses.replace(data, feature_data=FeatureArray(matrix))
+    if isinstance(data.feature_data, FeatureArray):
+        num_rows = data.feature_data.matrix.shape[0]
         if num_rows != data.num_nodes:
             raise InputError(
                 f"the graph has {data.num_nodes} nodes, but the features {num_rows} rows"

@@ -38,7 +38,7 @@ def with_feature_frame(data: GraphData, frame: pd.DataFrame) -> GraphData:
     kind = KindFeatures(source, nodes, num_without_row=num_nodes - len(nodes))
     tables = FeatureTables(num_nodes, [kind], sort_by_name=False)
     index = frame.index[np.argsort(nodes)] if data.index is None else data.index
-    return dataclasses.replace(data, index=index, raw_features=tables, reading_notes=None)
+    return dataclasses.replace(data, index=index, feature_data=tables, reading_notes=None)
 
 
 def index_by_id_column(

@@ -17,7 +17,7 @@ from sgrl_dgl.data.builder import EdgeSet, edges_of_matrix
 from sgrl_dgl.data.targets import CLASSIFICATION, task_of
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.raw import FeatureArray
-from sgrl_dgl.features.table_encoder import EncodedFeatures, RawFeatures, TableEncoder
+from sgrl_dgl.features.table_encoder import EncodedFeatures, FeatureData, TableEncoder
 from sgrl_dgl.io.ids import IntegerIds, numbered_ids
 from sgrl_dgl.matrices import AdjacencyRows, FeatureMatrix, NodeRows, as_features
 from sgrl_dgl.messages import collect_notes
@@ -82,7 +82,7 @@ class GraphData:
     index: pd.Index | None = None
     # Tables or a matrix, as they were given. `encode` replaces them by `EncodedFeatures`, and so
     # does the work once: on its result, it costs nothing.
-    raw_features: RawFeatures | None = None
+    feature_data: FeatureData | None = None
     labels: np.ndarray | None = None
     class_names: list[str] | None = None
     task: str | None = None
@@ -102,8 +102,8 @@ class GraphData:
         """Return the graph of a matrix. Without `node_ids`, the nodes' numbers are their ids."""
         edges = edges_of_matrix(adjacency)
         index = pd.Index(node_ids or numbered_ids(adjacency.shape[0]), dtype=object)
-        raw_features = None if features is None else FeatureArray(features)
-        return cls(name, edges, index, raw_features, labels)
+        feature_data = None if features is None else FeatureArray(features)
+        return cls(name, edges, index, feature_data, labels)
 
     @property
     def num_nodes(self) -> int:
@@ -129,8 +129,8 @@ class GraphData:
 
     @functools.cached_property
     def features(self) -> NodeRows | None:
-        if isinstance(self.raw_features, FeatureArray | EncodedFeatures):
-            return self.raw_features.matrix
+        if isinstance(self.feature_data, FeatureArray | EncodedFeatures):
+            return self.feature_data.matrix
         if self.encoded is None:
             return None
         return copy.deepcopy(
@@ -153,10 +153,10 @@ class GraphData:
 
     @functools.cached_property
     def _encoding(self) -> tuple[EncodedFeatures | None, list[str]]:
-        if self.raw_features is None:
+        if self.feature_data is None:
             return None, []
         with self._collect_notes() as notes:
-            return TableEncoder.fit_transform(self.raw_features), notes
+            return TableEncoder.fit_transform(self.feature_data), notes
 
     @property
     def size(self) -> GraphSize:
@@ -172,9 +172,9 @@ class GraphData:
             encoded, notes = self._encoding
         else:
             with self._collect_notes() as notes:
-                encoded = encoder.transform(self.raw_features)
+                encoded = encoder.transform(self.feature_data)
         all_notes = None if self.reading_notes is None else self.reading_notes + notes
-        return dataclasses.replace(self, raw_features=encoded, reading_notes=all_notes)
+        return dataclasses.replace(self, feature_data=encoded, reading_notes=all_notes)
 
     def without_labels(self) -> "GraphData":
         """Return all that training may see."""
@@ -192,7 +192,7 @@ class GraphData:
             matrix = self.encoded.matrix
             if self.features is not matrix and not _are_equal(self.features, matrix):
                 edited = FeatureArray(as_features(self.features), self.feature_names)
-                data = dataclasses.replace(data, raw_features=edited)
+                data = dataclasses.replace(data, feature_data=edited)
         if not self._was_read("graph"):
             return data
 
@@ -204,8 +204,8 @@ class GraphData:
         else:
             data = dataclasses.replace(data, edges=edges, index=None)
         node_data = graphs.node_data(self.graph)
-        if data.raw_features is None and node_data is not None:
-            data = dataclasses.replace(data, raw_features=FeatureArray(as_features(node_data)))
+        if data.feature_data is None and node_data is not None:
+            data = dataclasses.replace(data, feature_data=FeatureArray(as_features(node_data)))
         return data
 
     def resolve_task(self, task: str | None) -> str | None:

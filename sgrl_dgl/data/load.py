@@ -175,11 +175,11 @@ def read_sources(sources: Sources) -> GraphData:
     nodes = NodeNumbers(ids_by_kind)
     edge_set = _build_edge_set(edges, nodes)
 
-    raw_features: FeatureTables | FeatureArray | None = None
+    feature_data: FeatureTables | FeatureArray | None = None
     if features_by_kind:
-        raw_features = _join_features(features_by_kind, nodes, sources.maps_features)
+        feature_data = _join_features(features_by_kind, nodes, sources.maps_features)
     elif carried.features is not None:
-        raw_features = FeatureArray(carried.features)
+        feature_data = FeatureArray(carried.features)
 
     node_labels = NodeLabels()
     if labels_by_kind:
@@ -190,7 +190,7 @@ def read_sources(sources: Sources) -> GraphData:
         name=sources.name,
         edges=edge_set,
         index=nodes.index(),
-        raw_features=raw_features,
+        feature_data=feature_data,
         labels=node_labels.labels,
         class_names=node_labels.class_names,
         task=sources.task,

@@ -37,7 +37,7 @@ def scatter_graph(data: GraphData | None, group: Group) -> GraphData:
 
     if data is not None:
         edges = EdgeSet(adjacency, partition, in_out_degrees, data.edges.sides, data.edges.timeline)
-        return dataclasses.replace(data, edges=edges, raw_features=features)
+        return dataclasses.replace(data, edges=edges, feature_data=features)
     sides = None
     if shared["sides"] is not None:
         sides = Sides(shared["sides"], tuple(shared["kinds"]) or None)
@@ -45,7 +45,7 @@ def scatter_graph(data: GraphData | None, group: Group) -> GraphData:
         name=shared["name"],
         edges=EdgeSet(adjacency, partition, in_out_degrees, sides),
         index=pd.Index(shared["node_ids"], dtype=object),
-        raw_features=features,
+        feature_data=features,
         labels=shared["labels"],
         class_names=shared["class_names"],
         task=shared["task"],

@@ -18,7 +18,7 @@ from sgrl_dgl.features.balancing import Balancer
 from sgrl_dgl.matrices import FeatureMatrix, NodeRows
 from sgrl_dgl.methods import recipes
 from sgrl_dgl.model import Model
-from sgrl_dgl.training.device_graph import DeviceGraph
+from sgrl_dgl.training.model_graph import ModelGraph
 from sgrl_dgl.training.settings import Options, Settings, check_options
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ def untrained_settings(options: Options, size: GraphSize) -> Settings:
     return recipes.resolve({**options, **untrained}, size)
 
 
-def untrained_model(model: Model, options: Options, graph: DeviceGraph) -> Model:
+def untrained_model(model: Model, options: Options, graph: ModelGraph) -> Model:
     """Return the untrained control of a model that was made with these options."""
     return model.untrained_control(untrained_settings(options, graph.data.size), graph)
 
@@ -43,7 +43,7 @@ def balanced_features(features: FeatureMatrix) -> FeatureMatrix:
 
 
 def label_scores(
-    z: NodeRows, model: Model, options: Options, graph: DeviceGraph, labels: LabelSplits
+    z: NodeRows, model: Model, options: Options, graph: ModelGraph, labels: LabelSplits
 ) -> dict[str, Values]:
     """Return the scores of the model's embeddings z, and of each control, by their names."""
     nodes = labels.nodes
@@ -80,13 +80,13 @@ def label_scores(
     return scores
 
 
-def whole_edges(graph: DeviceGraph) -> EdgeSet:
+def whole_edges(graph: ModelGraph) -> EdgeSet:
     """Return the edges with the whole adjacency, for use in `graph.on_main`."""
     adjacency = graph.gather(graph.local_adjacency)
     return dataclasses.replace(graph.data.edges, adjacency=adjacency)
 
 
-def hold_out_links(graph: DeviceGraph, seed: int) -> tuple[DeviceGraph, links.LinkSplit | None]:
+def hold_out_links(graph: ModelGraph, seed: int) -> tuple[ModelGraph, links.LinkSplit | None]:
     """Hide some edges. Return the graph that is left and, in the main process, the split."""
     edges = whole_edges(graph)
     split = links.hold_out_edges(edges, seed) if graph.group.is_main else None
@@ -95,7 +95,7 @@ def hold_out_links(graph: DeviceGraph, seed: int) -> tuple[DeviceGraph, links.Li
 
 
 def link_scores(
-    model: Model, options: Options, rest: DeviceGraph, split: links.LinkSplit | None
+    model: Model, options: Options, rest: ModelGraph, split: links.LinkSplit | None
 ) -> dict[str, Values]:
     """Score the hidden edges of `hold_out_links`, with a model that was trained on the `rest`."""
     trained = model.embed_to_main_disk(rest)
@@ -108,6 +108,6 @@ def link_scores(
     return rest.on_main(score_split)
 
 
-def _has_table(graph: DeviceGraph) -> bool:
+def _has_table(graph: ModelGraph) -> bool:
     encoded = graph.data.encoded
     return encoded is not None and bool(encoded.encoder.columns)

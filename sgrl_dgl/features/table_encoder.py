@@ -38,7 +38,7 @@ class EncodedFeatures:
     matrix: NodeRows  # [N, F]
 
 
-RawFeatures: TypeAlias = FeatureTables | FeatureArray | EncodedFeatures
+FeatureData: TypeAlias = FeatureTables | FeatureArray | EncodedFeatures
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ class TableEncoder:
     columns: dict[str, ColumnEncoder]  # By the column's name, with any kind's prefix.
 
     @classmethod
-    def fit_transform(cls, raw: RawFeatures) -> EncodedFeatures | None:
+    def fit_transform(cls, raw: FeatureData) -> EncodedFeatures | None:
         """Fit an encoder, and return it with the features. Return None if no column is usable."""
         if isinstance(raw, EncodedFeatures):
             return raw
@@ -83,7 +83,7 @@ class TableEncoder:
         """The features' names. Those of a bare matrix are its column numbers."""
         return self.names or numbered_ids(len(self.fill))
 
-    def transform(self, raw: RawFeatures | None) -> EncodedFeatures:
+    def transform(self, raw: FeatureData | None) -> EncodedFeatures:
         """Return another graph's features in this encoder's columns, matched by name."""
         if raw is None:
             raise InputError("the model was fitted with features; pass this graph's features too")

@@ -1,7 +1,9 @@
 """The table of file formats, and `read`, which picks a file's reader from it.
 
 To add a format, write a function from a `File` to one of the types in `Contents`, and add an entry
-to `FORMATS`.
+to `FORMATS`. Return a `Table` for rows of cells, which then serves as edges, features or labels.
+Return a `Network` for nodes and edges with attributes, a `MatrixGraph` for arrays with a row for
+each node, and `Edges` for edges alone. The last two serve only as the graph.
 """
 
 import dataclasses

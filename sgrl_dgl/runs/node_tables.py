@@ -16,8 +16,8 @@ from sgrl_dgl.matrices import NodeRows
 from sgrl_dgl.runs import csv_files
 from sgrl_dgl.tasks.communities import Communities
 from sgrl_dgl.tasks.predict import Classifier
-from sgrl_dgl.training.device_graph import DeviceGraph
 from sgrl_dgl.training.loop import History
+from sgrl_dgl.training.model_graph import ModelGraph
 
 VALUES_PER_CHUNK = 2**22  # Of the embeddings, for one chunk of a table.
 # Makes a table's columns, but for the ids, from a chunk of embeddings and the nodes of its rows.
@@ -30,7 +30,7 @@ def check_format(table_format: str) -> None:
         import_extra("pyarrow.parquet", "Parquet files")
 
 
-def write_embeddings(folder: Path, z: NodeRows, graph: DeviceGraph, table_format: str) -> None:
+def write_embeddings(folder: Path, z: NodeRows, graph: ModelGraph, table_format: str) -> None:
     """Write the embeddings as a table with ids, unless the format is "npy"."""
     path = folder / runs.EMBEDDINGS[table_format]
     if table_format == "csv":
@@ -42,7 +42,7 @@ def write_embeddings(folder: Path, z: NodeRows, graph: DeviceGraph, table_format
 
 
 def write_predictions(
-    folder: Path, classifier: Classifier, z: NodeRows, graph: DeviceGraph, data: GraphData
+    folder: Path, classifier: Classifier, z: NodeRows, graph: ModelGraph, data: GraphData
 ) -> None:
     """Write each node's prediction, beside any label that `data` gives it."""
 
@@ -61,7 +61,7 @@ def write_predictions(
 
 
 def write_communities(
-    folder: Path, communities: Communities, z: NodeRows, graph: DeviceGraph
+    folder: Path, communities: Communities, z: NodeRows, graph: ModelGraph
 ) -> None:
     def make_columns(rows: np.ndarray, nodes: slice) -> pd.DataFrame:
         return pd.DataFrame({"cluster": communities.assign([rows])})
@@ -96,7 +96,7 @@ def write_losses(folder: Path, history: History) -> None:
 def _write_node_csv(
     path: Path,
     z: NodeRows,
-    graph: DeviceGraph,
+    graph: ModelGraph,
     make_columns: MakeColumns,
     other_texts: Sequence[str] = (),
 ) -> None:

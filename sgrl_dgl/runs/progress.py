@@ -18,8 +18,8 @@ from sgrl_dgl.errors import Interrupted
 from sgrl_dgl.runs import CHECKPOINT_SECONDS
 from sgrl_dgl.storage import State
 from sgrl_dgl.training.checkpoint import restore_checkpoint, save_checkpoint
-from sgrl_dgl.training.device_graph import DeviceGraph
 from sgrl_dgl.training.loop import Trainer
+from sgrl_dgl.training.model_graph import ModelGraph
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ LONG_SECONDS = 600  # A run that will take longer says so at its start.
 
 def train_with_checkpoints(
     trainer: Trainer,
-    graph: DeviceGraph,
+    graph: ModelGraph,
     checkpoint: Path,
     every_seconds: float = CHECKPOINT_SECONDS,
     observe: Callable[[], None] | None = None,

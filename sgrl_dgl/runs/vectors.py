@@ -13,7 +13,7 @@ from sgrl_dgl.model import Model
 from sgrl_dgl.runs import node_tables, ownership
 from sgrl_dgl.runs.folder import RunFolder
 from sgrl_dgl.runs.manifest import Manifest
-from sgrl_dgl.training.device_graph import DeviceGraph
+from sgrl_dgl.training.model_graph import ModelGraph
 
 
 class VectorWriter:
@@ -22,7 +22,7 @@ class VectorWriter:
     It also gives the graph a place there for its temporary files. Every process calls each method.
     """
 
-    def __init__(self, folder: RunFolder, graph: DeviceGraph) -> None:
+    def __init__(self, folder: RunFolder, graph: ModelGraph) -> None:
         self.folder = folder
         self.graph = graph
         self._output = RankOutput(graph.partition, folder.path, folder.work.name)

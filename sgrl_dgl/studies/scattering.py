@@ -25,8 +25,8 @@ from sgrl_dgl.studies import markdown, measures, published
 from sgrl_dgl.studies.results import Result
 from sgrl_dgl.studies.study import CHECKPOINT, CURVE, Cell, Study
 from sgrl_dgl.training.checkpoint import read_checkpoint
-from sgrl_dgl.training.device_graph import DeviceGraph
 from sgrl_dgl.training.loop import Trainer
+from sgrl_dgl.training.model_graph import ModelGraph
 from sgrl_dgl.training.settings import Options
 
 METHODS: dict[str, Options] = {
@@ -64,7 +64,7 @@ def measure(cell: Cell) -> Result:
 
 
 def _train_and_observe(
-    model: Model, trainer: Trainer, graph: DeviceGraph, work: Path
+    model: Model, trainer: Trainer, graph: ModelGraph, work: Path
 ) -> list[Result]:
     """Train, and return the curve: how the embeddings are spread at some epochs.
 
@@ -98,7 +98,7 @@ def _train_and_observe(
     return curve
 
 
-def _infonce_terms(model: Model, graph: DeviceGraph) -> dict[str, float]:
+def _infonce_terms(model: Model, graph: ModelGraph) -> dict[str, float]:
     """Return InfoNCE's negative term and its lower bound for GRACE, and nothing for the others."""
     method = model.method
     if not isinstance(method, GRACE):
@@ -121,7 +121,7 @@ def lower_bound(u: Tensor, temperature: float) -> float:
     return float((u * centres).sum(1).mean()) / temperature + math.log(num_negatives)
 
 
-def _make_maps(cell: Cell, model: Model, graph: DeviceGraph, z: np.ndarray) -> Result:
+def _make_maps(cell: Cell, model: Model, graph: ModelGraph, z: np.ndarray) -> Result:
     """Return a map of some nodes by class and, for DGI, one of real and corrupted nodes."""
     nodes = sample_indices(len(z), MAX_MAP_NODES)
     maps: Result = {"map": _tsne_map(z[nodes], np.asarray(cell.data.labels)[nodes])}

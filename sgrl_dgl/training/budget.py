@@ -12,8 +12,8 @@ from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.substitutes import SUBSTITUTE_WIDTH
 from sgrl_dgl.matrices import CHUNK_VALUES, density, is_sparse, sample_indices
 from sgrl_dgl.messages import arg
-from sgrl_dgl.training.device_graph import DeviceGraph
 from sgrl_dgl.training.method import Method
+from sgrl_dgl.training.model_graph import ModelGraph
 from sgrl_dgl.training.settings import DEFAULT_BATCH_SIZE, USER_ENCODER, Settings
 
 FLOAT_BYTES = 4.0
@@ -35,7 +35,7 @@ class MemoryBudget:
     """The memory that training, or only embedding, adds in this process."""
 
     def __init__(
-        self, method: type[Method], settings: Settings, graph: DeviceGraph, training: bool
+        self, method: type[Method], settings: Settings, graph: ModelGraph, training: bool
     ) -> None:
         self.method = method
         self.settings = settings

@@ -17,8 +17,8 @@ from sgrl_dgl.nn.batch import Batch
 from sgrl_dgl.nn.encoders import Encoder, SAGELayer
 from sgrl_dgl.nn.features import Features
 from sgrl_dgl.nn.neighbourhood import Unlinked
-from sgrl_dgl.training.device_graph import DeviceGraph
 from sgrl_dgl.training.method import Method
+from sgrl_dgl.training.model_graph import ModelGraph
 
 VALUES_PER_RANGE = 2**23  # Of a range's rows and edges. One node's edges may still exceed it.
 VALUES_PER_EDGE = 4
@@ -27,7 +27,7 @@ VALUES_PER_EDGE = 4
 class LayerwiseInference:
     """All matrices here have a row for each local node, and nodes are counted from the first."""
 
-    def __init__(self, graph: DeviceGraph, width: int) -> None:
+    def __init__(self, graph: ModelGraph, width: int) -> None:
         self.graph = graph
         self.width = width
 

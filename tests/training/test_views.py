@@ -62,3 +62,6 @@ def test_a_new_view_is_a_class_and_an_entry_in_the_list(monkeypatch, tmp_path):
     model.save(tmp_path)
     assert np.array_equal(SGRL.load(tmp_path).transform(data), z)
     assert SGRL.load(FIXTURES / "format_2/bare").model_id_ == stored.model_id_
+    assert "parity" not in SGRL.load(FIXTURES / "format_2/bare")._model.state_dict()["structure"]
+    with pytest.raises(ValueError, match="weight_without_features"):
+        ColumnBlock("parity", share=1, weight=1, share_without_features=1)

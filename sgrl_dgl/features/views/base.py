@@ -23,6 +23,10 @@ class ColumnBlock:
     min_width: int = 16  # With fewer columns it would be mostly noise, and so gets none.
     max_width: int | None = None
 
+    def __post_init__(self) -> None:
+        if self.share_without_features and not self.weight_without_features:
+            raise ValueError(f"{self.name!r} needs a weight_without_features, or it is all zeros")
+
 
 class View(abc.ABC):
     """One aspect of a node, as one or more blocks of columns.
@@ -98,7 +102,10 @@ class GraphView(View):
 
     @abc.abstractmethod
     def transform(self, graph: HostGraph, read_features: FeatureReader | None) -> list[Tensor]:
-        """Return its blocks for the local nodes of any graph. The caller may change them."""
+        """Return its blocks for the local nodes of any graph. The caller may change them.
+
+        Block i has the shape [graph.num_local, block_widths[i]], even if that width is 0.
+        """
 
     @abc.abstractmethod
     def state_dict(self) -> State:

@@ -8,13 +8,13 @@ from sgrl_dgl.features.host_graph import FeatureReader, HostGraph
 from sgrl_dgl.features.views.base import GraphView
 
 MIN_NORM = 1e-6  # A shorter row is only rounding, and becomes zero.
+ALWAYS_STORED = "position", "role"  # The file lists these as null if they have no columns.
 
 
 class GraphViewStack:
     """Fits, applies and stores several graph views. Those without columns take no part."""
 
     def __init__(self, views: list[GraphView]) -> None:
-        self.all_names = [view.name for view in views]
         self.views = [view for view in views if view.width > 0]
 
     @property
@@ -37,7 +37,7 @@ class GraphViewStack:
 
     def state_dict(self) -> storage.State:
         """Return the views' JSON values under "structure", and each array as "VIEW.NAME"."""
-        records: dict[str, object] = dict.fromkeys(self.all_names)
+        records: dict[str, object] = dict.fromkeys(ALWAYS_STORED)
         weights = [weight for view in self.views for weight in view.block_weights]
         state: storage.State = {"structure.weights": np.array(weights, np.float64)}
         for view in self.views:

@@ -18,12 +18,12 @@ from sgrl_dgl.nn.features import Features
 from sgrl_dgl.nn.neighbourhood import Neighbourhood
 
 
-class DeviceGraph(HostGraph):
+class ModelGraph(HostGraph):
     """Whatever is derived from the graph is made on first use, and shared by all models of a run.
 
     It lives on the host, and copies to the device only what a step reads.
     With a `batch_size`, the graph is never on the device whole. It holds no labels, so nothing that
-    takes a `DeviceGraph` can learn from them.
+    takes a `ModelGraph` can learn from them.
     """
 
     def __init__(
@@ -51,9 +51,9 @@ class DeviceGraph(HostGraph):
         """The whole graph on the device, as the encoders' layers take it."""
         return Neighbourhood(self.adjacency, self.like, lambda: self.a_hat)
 
-    def with_adjacency(self, adjacency: AdjacencyRows) -> "DeviceGraph":
+    def with_adjacency(self, adjacency: AdjacencyRows) -> "ModelGraph":
         """Return the same nodes and features with other edges."""
-        graph = DeviceGraph(self.data.with_adjacency(adjacency), self.device, self.batch_size)
+        graph = ModelGraph(self.data.with_adjacency(adjacency), self.device, self.batch_size)
         graph.scratch = self.scratch
         return graph
 
