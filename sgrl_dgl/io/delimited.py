@@ -14,10 +14,12 @@ import numpy as np
 import pandas as pd
 
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.io.decisions import Reading, decide
+from sgrl_dgl.io import names
+from sgrl_dgl.io.comments import blank_out, find_comments, line_number, refuse_commented_row
 from sgrl_dgl.io.files import File, ReadOptions
 from sgrl_dgl.io.separators import (
     DOUBLE_COLON,
+    QUOTED_CELL,
     SEPARATOR_NAMES,
     SPACES,
     count_title_rows,
@@ -38,12 +40,7 @@ MAX_NARROW_COLUMNS = 50  # A wider table is parsed faster as Python's strings th
 COLUMN_THREADS = 4
 ROLES_WITHOUT_IDS = "features", "labels"  # Their rows may go by order, so one column is enough.
 
-# A whole cell in quotes, as CSV writes one. It may hold line breaks.
-_QUOTED_CELL = r'(?<![^\n,;\t| ])"[^"]*(?:""[^"]*)*"(?![^\n,;\t| ])'
-_FILLED_ROW = re.compile(rf'^(?=[^\S\n]*\S)(?:[^\n"]+|{_QUOTED_CELL}|")+', re.MULTILINE)
-# "#tag" may be an id, so a comment needs a space or a second mark.
-_COMMENT = re.compile(r"^ *(?:#(?:[ #].*)?|%(?:[ %].*)?)$", re.MULTILINE)
-_COMMENT_OR_QUOTED = re.compile(rf"(?P<comment>{_COMMENT.pattern})|{_QUOTED_CELL}", re.MULTILINE)
+_FILLED_ROW = re.compile(rf'^(?=[^\S\n]*\S)(?:[^\n"]+|{QUOTED_CELL}|")+', re.MULTILINE)
 _PANDAS_LONG_ROW = re.compile(r"in line (?P<line>\d+), saw (?P<fields>\d+)")
 _PANDAS_OPEN_QUOTE = re.compile(r"inside string starting at row (?P<row>\d+)")
 
@@ -73,8 +70,8 @@ def read_delimited(file: File) -> Table:
 
 def parse_table(path: Path, text: str, options: ReadOptions) -> Table:
     """Return the text's rows, without titles, comments and blank lines, in unnamed columns."""
-    comments = _find_comments(text)
-    uncommented = _blank_out(text, comments)
+    comments = find_comments(text)
+    uncommented = blank_out(text, comments)
     try:
         body, table = _parse_even_rows(path, uncommented, options)
     except _UnevenRowError as error:
@@ -98,32 +95,12 @@ def parse_table(path: Path, text: str, options: ReadOptions) -> Table:
     top_comments = tuple(
         comment.group()
         for comment in comments[: body.lines_above]
-        if _line_number(text, comment) <= body.lines_above
+        if line_number(text, comment) <= body.lines_above
     )
     table = dataclasses.replace(table, top_comments=top_comments)
     if body.separator != SPACES:
-        _refuse_commented_row(table, body.separator, text, comments)
+        refuse_commented_row(table, body.separator, text, comments)
     return table
-
-
-def _find_comments(text: str) -> list[re.Match[str]]:
-    """Return the comment lines. A line within a quoted cell is none."""
-    if "#" not in text and "%" not in text:
-        return []
-    comments = list(_COMMENT.finditer(text))
-    if comments and text.find('"', 0, comments[-1].start()) >= 0:
-        return [match for match in _COMMENT_OR_QUOTED.finditer(text) if match["comment"]]
-    return comments
-
-
-def _blank_out(text: str, comments: list[re.Match[str]]) -> str:
-    """Return the text with blank lines for its comments, so that rows keep their line numbers."""
-    pieces = []
-    start = 0
-    for comment in comments:
-        pieces.append(text[start : comment.start()])
-        start = comment.end()
-    return "".join([*pieces, text[start:]])
 
 
 def _parse_even_rows(path: Path, text: str, options: ReadOptions) -> tuple[_Body, Table]:
@@ -136,7 +113,7 @@ def _parse_even_rows(path: Path, text: str, options: ReadOptions) -> tuple[_Body
 
 
 def _even_out(text: str, options: ReadOptions) -> str | None:
-    """Return the rows as CSV of two fields each, or None if uneven rows are to be refused."""
+    """Return the rows as CSV with the fields that all have, or None if they must be refused."""
     if options.uneven_rows == "refuse":
         return None
     separator, _ = guess_separator([row.group() for row in _sample_rows(text)])
@@ -144,6 +121,10 @@ def _even_out(text: str, options: ReadOptions) -> str | None:
     widths_above = {len(cells) for cells in rows[:-1] if any(cells)}
     if len(widths_above) == 1 and len(rows[-1]) < min(widths_above):  # The file was cut off.
         return None
+    filled_rows = [cells for cells in rows if any(cells)]
+    width = max(2, min(map(len, filled_rows)))
+    if any(names.is_name(name, names.WEIGHT) for name in filled_rows[0][width:]):
+        return None  # The weights would be lost.
 
     evened = io.StringIO()
     writer = csv.writer(evened, lineterminator="\n")
@@ -153,7 +134,7 @@ def _even_out(text: str, options: ReadOptions) -> str | None:
         elif options.uneven_rows == "tags":
             writer.writerow([cells[0], json.dumps([tag for tag in cells[1:] if tag])])
         else:
-            writer.writerow([*cells, ""][:2])
+            writer.writerow([*cells, ""][:width])
     return evened.getvalue()
 
 
@@ -169,10 +150,6 @@ def _other_layouts(role: str) -> str:
     if role == "labels":
         return f". If each line is a node and its tags, set {arg('task', 'multilabel')}"
     return ""
-
-
-def _line_number(text: str, match: re.Match[str]) -> int:
-    return text.count("\n", 0, match.start()) + 1
 
 
 def _find_body(path: Path, text: str, options: ReadOptions) -> _Body:
@@ -193,13 +170,13 @@ def _find_body(path: Path, text: str, options: ReadOptions) -> _Body:
         )
 
     num_titles = 0 if options.header is False else count_title_rows(rows, width)
-    values_below = {cell for cells in rows[num_titles:] for cell in cells}
+    values_below = {cell for cells in rows[num_titles:] for cell in cells if cell}
     is_mostly_titles = num_titles > len(rows) / 2
     for cells, line in zip(rows[:num_titles], sample, strict=False):
         filled = [cell for cell in cells if cell]
-        is_data = all(map(looks_like_number, filled)) or not values_below.isdisjoint(filled)
+        is_data = all(map(looks_like_number, filled)) or cells[0] in values_below
         if filled and (is_data or (is_mostly_titles and len(filled) > 1)):
-            raise _uneven_row_error(path, _line_number(text, line), separator, width, len(cells))
+            raise _uneven_row_error(path, line_number(text, line), separator, width, len(cells))
     if num_titles:
         first_title = sample[0].group()[:40]
         note(f"{path.name}: skipped {num_titles} line(s) above the table: {first_title!r}")
@@ -213,7 +190,7 @@ def _find_body(path: Path, text: str, options: ReadOptions) -> _Body:
     is_from_r = len(first_row) == width - 1 and body.startswith('"')
     if is_from_r and any(row[-1] for row in later_rows):
         body = '""' + separator + body
-    return _Body(body, separator, width, _line_number(text, first_line) - 1, num_titles)
+    return _Body(body, separator, width, line_number(text, first_line) - 1, num_titles)
 
 
 def _sample_rows(text: str) -> list[re.Match[str]]:
@@ -318,26 +295,6 @@ def _check_quotes(table: Table, row: int, row_lines: list[str], separator: str) 
     except csv.Error:
         raise table.error(row, f"{problem}; remove the stray quote") from None
     note_and_warn(f"{table.path.name}, {table.location(row)}: {problem}; look for a stray quote")
-
-
-def _refuse_commented_row(
-    table: Table, separator: str, text: str, comments: list[re.Match[str]]
-) -> None:
-    """Raise at a comment that could as well be a row whose id starts with "# "."""
-    rows = [(comment, split_line(comment.group(), separator)) for comment in comments]
-    rows = [(comment, cells) for comment, cells in rows if len(cells) == len(table.columns) > 1]
-    if not rows or all(map(looks_like_number, table.columns[0].take(slice(1, None)).values)):
-        return
-    ids = {*table.columns[0].values, *table.columns[1].values}
-    for comment, cells in rows:
-        is_disabled_row = cells[0].lstrip("#% ") in ids
-        if cells[1] in ids and not is_disabled_row:
-            readings = [
-                Reading(None, "a row", edit="put quotes round its first cell"),
-                Reading(None, "a comment", edit="delete the line"),
-            ]
-            topic = f"line {_line_number(text, comment)}, {comment.group()[:40]!r}"
-            decide(table.path, topic, evidence=readings.copy)
 
 
 def _uneven_row_error(

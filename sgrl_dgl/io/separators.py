@@ -21,6 +21,8 @@ SEPARATOR_NAMES = {
 MIN_REGULAR_SHARE = 0.5  # Spaces are tried only if no other separator splits so many lines alike.
 MAX_TITLE_LINES = 8
 
+# A whole cell in quotes, as CSV writes one. It may hold line breaks.
+QUOTED_CELL = r'(?<![^\n,;\t| ])"[^"]*(?:""[^"]*)*"(?![^\n,;\t| ])'
 _NUMBER = re.compile(r"[-+\d.,e]*\d[-+\d.,e]*")
 
 

@@ -238,6 +238,18 @@ def test_uneven_fields_after_the_ends_are_ignored_once_the_ends_are_chosen(read)
         read("e.csv", lines("{u},{v},x") + "3,1", source_column=1, target_column=2)
 
 
+def test_uneven_rows_keep_their_weights(read):
+    text = "a,b,weight\n1,2,3\n2,3,4,x\n3,4,5\n"
+    data = read("e.csv", text, source_column=1, target_column=2)
+    assert list(edges_of(data).values()) == [3, 4, 5]
+    with pytest.raises(InputError, match="expected 3 fields"):
+        read("e.csv", text + "4,5\n5,6,1\n", source_column=1, target_column=2)
+
+
+def test_a_title_may_have_a_number_that_is_an_id(read):
+    assert pairs_of(read("e.txt", lines("{u} {v}", "Class 3 of our school\n"))) == NUMBERS
+
+
 def test_uneven_rows_of_tags(read):
     labels = "y.txt", "0 a\n1 a b\n2 b\n3 c a b\n"
     with pytest.raises(InputError, match="task='multilabel'"):
