@@ -1,6 +1,7 @@
 """What `--dry-run` prints after the input's notes: the readers' decisions, and the memory."""
 
 import dataclasses
+import math
 
 from sgrl_dgl import memory
 from sgrl_dgl.io.decisions import Decision
@@ -24,16 +25,16 @@ def print_expected_memory(settings: Settings, graph: ModelGraph, training: bool)
     budget = MemoryBudget(recipes.method_class(settings), settings, graph, training)
     if graph.device.type == "cuda":
         on_gpu = budget.tensor_bytes() + budget.gpu_copy_bytes()
-        needed = f"{_gigabytes(budget.host_bytes())}, and {_gigabytes(on_gpu)} on {graph.device}"
+        needed = f"{_megabytes(budget.host_bytes())}, and {_megabytes(on_gpu)} on {graph.device}"
     else:
-        needed = _gigabytes(budget.host_bytes() + budget.tensor_bytes())
+        needed = _megabytes(budget.host_bytes() + budget.tensor_bytes())
     work = "training" if training else "embedding"
     if graph.batch_size:
         work += f" in batches of {graph.batch_size:,} nodes"
-    available = _gigabytes(memory.available_bytes())
+    available = _megabytes(memory.available_bytes())
     print(f"memory: {available} are available, and {work} would take about {needed}")
     print("This was a dry run, so nothing was written.")
 
 
-def _gigabytes(num_bytes: float) -> str:
-    return f"{num_bytes / 1e9:,.2f} GB"
+def _megabytes(num_bytes: float) -> str:
+    return f"{math.ceil(num_bytes / 1e6):,} MB"

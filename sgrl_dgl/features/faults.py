@@ -12,7 +12,10 @@ MAX_FAULTS_SHOWN = 20
 
 
 class ColumnFaults:
-    """The errors that columns have raised so far. Only in training `may_drop` them be left out."""
+    """The errors that columns have raised so far.
+
+    `may_drop` says whether a faulty column can be left out, as it can in training.
+    """
 
     def __init__(self, *, may_drop: bool) -> None:
         self._may_drop = may_drop
@@ -42,7 +45,7 @@ class ColumnFaults:
         if len(self._errors) > 1:
             raise InputError("\n".join([f"{len(self._errors):,} columns can't be read.", *lines]))
         error = self._errors[0]  # It keeps its class, and any readings.
-        error.args = ("\n".join(lines),)
+        error.args = (". ".join(line.removesuffix(".") for line in lines),)
         raise error
 
     def _advice_to_drop(self) -> str:
