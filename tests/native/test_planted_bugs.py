@@ -11,6 +11,7 @@ from tests.ops import test_values
 from tests.support import ROOT
 
 pytestmark = pytest.mark.slow
+named_case = test_values.named_case
 BUGS = {
     "no barrier before the column sums": ("unit_sums.cuh", "  __syncthreads();\n\n", "\n"),
     "no barrier after them": ("unit_sums.cuh", "__syncthreads();  //", "//"),
@@ -22,13 +23,13 @@ BUGS = {
 }
 
 
-def checks():
-    test_values.test_named_graphs(torch.device("cpu"), "hubs", 7, torch.float64)
+def checks(named_case):
+    test_values.test_named_graphs(torch.device("cpu"), named_case, "hubs", 7, torch.float64)
     test_values.test_more_rows_than_one_grid(torch.device("cpu"))
 
 
 @pytest.mark.parametrize("bug", BUGS)
-def test_it_is_caught(tmp_path, monkeypatch, bug):
+def test_it_is_caught(tmp_path, monkeypatch, named_case, bug):
     name, right, wrong = BUGS[bug]
     file = shutil.copytree(ROOT / "csrc", tmp_path / "csrc") / "cuda" / name
     assert file.read_text().count(right) == 1
@@ -36,5 +37,5 @@ def test_it_is_caught(tmp_path, monkeypatch, bug):
     server = Server("emulated cuda", tmp_path, tmp_path / "csrc")
     monkeypatch.setattr(registered, "kernels", lambda device: server)
     with pytest.raises((AssertionError, KernelCrashed), match=r"not close|Sanitizer|runtime error"):
-        checks()
+        checks(named_case)
     server.close()
