@@ -6,6 +6,8 @@ from sgrl_dgl.io.decisions import Reading, decide
 from sgrl_dgl.io.separators import QUOTED_CELL, looks_like_number, split_line
 from sgrl_dgl.io.table import Table
 
+SAMPLE_ROWS = 1000
+
 # "#tag" may be an id, so a comment needs a space or a second mark.
 _COMMENT = re.compile(r"^ *(?:#(?:[ #].*)?|%(?:[ %].*)?)$", re.MULTILINE)
 _COMMENT_OR_QUOTED = re.compile(rf"(?P<comment>{_COMMENT.pattern})|{QUOTED_CELL}", re.MULTILINE)
@@ -13,9 +15,11 @@ _COMMENT_OR_QUOTED = re.compile(rf"(?P<comment>{_COMMENT.pattern})|{QUOTED_CELL}
 
 def find_comments(text: str) -> list[re.Match[str]]:
     """Return the comment lines. A line within a quoted cell is none."""
-    if "#" not in text and "%" not in text:
+    last_mark = max(text.rfind("#"), text.rfind("%"))
+    if last_mark < 0:
         return []
-    comments = list(_COMMENT.finditer(text))
+    end = text.find("\n", last_mark)  # Most files have comments only at their top.
+    comments = list(_COMMENT.finditer(text, 0, len(text) if end < 0 else end))
     if comments and text.find('"', 0, comments[-1].start()) >= 0:
         return [match for match in _COMMENT_OR_QUOTED.finditer(text) if match["comment"]]
     return comments
@@ -37,7 +41,7 @@ def refuse_commented_row(
     """Raise at a comment that could as well be a row whose id starts with "# "."""
     rows = [(comment, split_line(comment.group(), separator)) for comment in comments]
     rows = [(comment, cells) for comment, cells in rows if len(cells) == len(table.columns) > 1]
-    if not rows or all(map(looks_like_number, table.columns[0].take(slice(1, None)).values)):
+    if not rows or all(map(looks_like_number, table.columns[0].take(slice(1, SAMPLE_ROWS)).values)):
         return
     ids = {*table.columns[0].values, *table.columns[1].values}
     for comment, cells in rows:

@@ -23,6 +23,7 @@ PARSED_BYTES_PER_BYTE = 8  # Cells as Python strings take at least this much mor
 MAX_UNPACK_RATIO = 400  # Of the unpacked to the packed size.
 MAX_BYTES_AT_ANY_RATIO = 2**29  # A file that unpacks to fewer bytes may have any ratio.
 UNPACK_BLOCK_BYTES = 2**25
+ASCII_SAMPLE_BYTES = 2**16
 ZIP_SIGNATURE = b"PK\x03\x04"
 DETECTED_ENCODINGS = (
     "utf-8",
@@ -98,7 +99,8 @@ class File:
         encoding = chardet.detect(
             # A control character would make a short file count as binary.
             self.content.removesuffix(_DOS_END_OF_FILE.encode()),
-            max_bytes=len(self.content),  # The first accent may be in the last line.
+            # The first accent may be in the last line.
+            max_bytes=ASCII_SAMPLE_BYTES if self.content.isascii() else len(self.content),
             include_encodings=DETECTED_ENCODINGS,
             compat_names=False,
         )["encoding"]

@@ -73,9 +73,11 @@ def as_json(ids: Sequence[str]) -> Iterator[bytes]:
 
 
 def union(id_lists: Iterable[np.ndarray | pd.Index]) -> pd.Index:
-    """Return the distinct ids of all the lists, in the order of their first appearance."""
+    """Return the ids of several lists of distinct ids, in the order of their first appearance."""
     first, *others = map(np.asarray, id_lists)
     others = [ids for ids in others if not np.array_equal(ids, first)]
+    if not others:
+        return pd.Index(first, dtype=object)
     return pd.Index(pd.unique(np.concatenate([first, *others])), dtype=object)
 
 

@@ -21,7 +21,8 @@ from sgrl_dgl.io.table import Column
 Kinds: TypeAlias = tuple[str, str] | None  # Those of the sources and the targets; None for one.
 
 TOPIC = "the numbers that the two ends share"
-MAX_DIGITS = 18  # A longer number is no int64, and no count of things.
+SAMPLE_IDS = 1000  # If none of so many ids is a number, the column doesn't number its things.
+MAX_NUMBER = 2**53  # A larger number is no count of things, and no exact float.
 # The ends' ranges are apart if so many rows, and this share of the longer range, are past the
 # shorter one. For two ends that are drawn alike, each further row halves the odds.
 MIN_ROWS_PAST_RANGE = 12
@@ -115,11 +116,13 @@ def _evidence(edges: Edges) -> list[Reading[Kinds]]:
 
 def _whole_numbers(column: Column) -> np.ndarray:
     """Return each distinct id as a number, or -1 if it is no whole number."""
-    numbers = [
-        int(value) if value.isdecimal() and len(value) <= MAX_DIGITS else -1
-        for value in column.values
-    ]
-    return np.array(numbers, np.int64)
+    ids = column.values
+    numbers = np.full(len(ids), -1, np.int64)
+    if any(map(str.isdecimal, ids[:SAMPLE_IDS])):
+        is_number = np.fromiter(map(str.isdecimal, ids), bool, len(ids))
+        floats = ids[is_number].astype(np.float64)
+        numbers[is_number] = np.where(floats < MAX_NUMBER, floats, -1)
+    return numbers
 
 
 def _count_ranges(source: np.ndarray, target: np.ndarray) -> EndRanges:

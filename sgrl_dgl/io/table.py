@@ -228,8 +228,9 @@ class Table:
             row = int(is_empty[column.codes].argmax())
             advice = "fill in the id, or delete the row"
             raise self.error(row, f"{self.describe(column)} is empty; {advice}")
-        has_break = ["\n" in value for value in column.values]
-        self.reject_values(column, has_break, "which runs over lines; look for a stray quote")
+        if "\n" in "".join(column.values):
+            has_break = ["\n" in value for value in column.values]
+            self.reject_values(column, has_break, "which runs over lines; look for a stray quote")
         if column.numbers is not None:
             magnitudes = np.abs(column.numbers).reshape(len(column.numbers), -1)
             is_inexact = (magnitudes >= MAX_EXACT_FLOAT).any(axis=1)
