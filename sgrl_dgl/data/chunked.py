@@ -16,7 +16,8 @@ from sgrl_dgl.data import chunk_layout
 from sgrl_dgl.data.builder import EdgeChunk, EdgeSet, build_edges
 from sgrl_dgl.data.chunk_layout import ChunkLayout
 from sgrl_dgl.data.graph_data import GraphData
-from sgrl_dgl.data.load import NO_KIND, NodeLabels, NodeNumbers, join_labels
+from sgrl_dgl.data.kinds import NO_KIND
+from sgrl_dgl.data.load import NodeLabels, NodeNumbers, join_labels
 from sgrl_dgl.data.node_sources import KindIds, NodeSources
 from sgrl_dgl.data.sources import NodeData, Sources
 from sgrl_dgl.distributed import Group, Partition, reading

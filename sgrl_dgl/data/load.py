@@ -1,7 +1,6 @@
 """`load_graph`: a user's own files and frames, joined by id."""
 
 import dataclasses
-import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -11,8 +10,9 @@ import pandas as pd
 from sgrl_dgl.data import targets
 from sgrl_dgl.data.builder import EdgeChunk, EdgeSet, Timeline, build_edges
 from sgrl_dgl.data.graph_data import GraphData
+from sgrl_dgl.data.kinds import NO_KIND
 from sgrl_dgl.data.node_sources import KindIds, KindLabels, NodeSources
-from sgrl_dgl.data.sources import Sources, read_graph
+from sgrl_dgl.data.sources import FilePath, Sources, read_graph
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.raw import FeatureArray, FeatureTables, KindFeatures
 from sgrl_dgl.io.edge_list import Edges
@@ -25,18 +25,15 @@ from sgrl_dgl.sides import Sides
 if TYPE_CHECKING:
     import networkx as nx
 
-PathLike: TypeAlias = str | os.PathLike[str]
-Tabular: TypeAlias = PathLike | pd.DataFrame | pd.Series
-
-NO_KIND = ""  # The one kind of node in a graph that declares none.
+Tabular: TypeAlias = FilePath | pd.DataFrame | pd.Series
 
 
 def load_graph(
-    edges: "PathLike | pd.DataFrame | nx.Graph | Sequence[PathLike | pd.DataFrame]",
+    edges: "FilePath | pd.DataFrame | nx.Graph | Sequence[FilePath | pd.DataFrame]",
     features: Tabular | Mapping[str, Tabular] | None = None,
     labels: Tabular | Mapping[str, Tabular] | None = None,
     *,
-    ids: PathLike | None = None,
+    ids: FilePath | None = None,
     source_column: ColumnChoice = None,
     target_column: ColumnChoice = None,
     weight_column: ColumnChoice = None,

@@ -11,6 +11,7 @@ from sgrl_dgl.io.table import Column, Table
 
 SAMPLE_IDS = 1000  # So many of an end's values are checked for being lists.
 MIN_SHARE_OF_LISTS = 1 / 3  # Below this share, values such as "a b" may be single ids.
+MIN_USES_PER_ITEM = 1.5  # On average, the items of lists occur this often.
 MIN_ROWS_OF_HUB = 3
 
 # Programs write these for "no value". The first are hardly ever names, and the second often are.
@@ -103,7 +104,7 @@ def _find_list(column: Column, other: Column) -> str | None:
     # Items of a list look alike and recur in other lists. The words of a name seldom do both.
     counts = Counter(piece for pieces in lists.values() for piece in pieces)
     shapes = {_DIGITS.sub("0", piece) for piece in counts}
-    do_recur = sum(counts.values()) >= 1.5 * len(counts)
+    do_recur = sum(counts.values()) >= MIN_USES_PER_ITEM * len(counts)
     has_marks = all(re.search("[;|]", value) for value in lists)
     has_uneven_commas = all("," in value for value in lists) and _differ_in_length(lists)
     if len(shapes) == 1 or (do_recur and (has_marks or has_uneven_commas)):
