@@ -14,19 +14,19 @@ import torch
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from sgrl_dgl import _dgl, pipeline, storage
+from sgrl_dgl import _dgl, pipeline
 from sgrl_dgl.data.convert import FeaturesLike, GraphLike, as_graph_data, carried_labels
 from sgrl_dgl.data.frames import join_labels_by_index
 from sgrl_dgl.data.graph_data import GraphData
 from sgrl_dgl.devices import choose_device
 from sgrl_dgl.errors import InputError, check_choice
 from sgrl_dgl.evaluation import controls
-from sgrl_dgl.features.raw import FeatureArray
 from sgrl_dgl.methods.recipes import settings_in_use
 from sgrl_dgl.model import Model
 from sgrl_dgl.model_files import load_model, save_model
 from sgrl_dgl.nn import aggregation
 from sgrl_dgl.nn.encoders import EncoderFactory
+from sgrl_dgl.out_file import check_out, write_out
 from sgrl_dgl.tasks.communities import Communities, check_count
 from sgrl_dgl.tasks.predict import Classifier, Examples
 from sgrl_dgl.training.loop import ExtraLoss
@@ -196,7 +196,7 @@ class SGRL(BaseEstimator):
         (4, 8)
         """
         data = self._as_graph_data(graph, features)
-        _check_out(out, data)
+        check_out(out, data)
         with self._training(data, callback, extra_loss, out) as training_graph:
             return self._embeddings(training_graph, out)
 
@@ -225,7 +225,7 @@ class SGRL(BaseEstimator):
         (5, 8)
         """
         data = self._as_graph_data(graph, features)
-        _check_out(out, data)
+        check_out(out, data)
         return self._embeddings(self._prepare(data), out)
 
     def fit_classifier(
@@ -510,7 +510,7 @@ class SGRL(BaseEstimator):
             z = model.embed_to_memory(graph)
         else:
             graph.scratch = Path(out).parent
-            z = storage.write_rows(Path(out), model.embed(graph), (graph.num_nodes, model.width))
+            z = write_out(Path(out), model.embed(graph), (graph.num_nodes, model.width))
         if not self._returns_frames:
             return z
         frame = pd.DataFrame(z, graph.ids, [f"z{i}" for i in range(model.width)], copy=False)
@@ -592,18 +592,3 @@ def _choose_device(name: str, encoder: str | EncoderFactory | None) -> torch.dev
         raise InputError(f"{reason}; install one, or use the CPU")
     warnings.warn(f"staying on the CPU: {reason}", stacklevel=3)
     return torch.device("cpu")
-
-
-def _check_out(out: PathLike | None, data: GraphData) -> None:
-    """Raise now, rather than after training, if the embeddings can't be written there."""
-    if out is None:
-        return
-    path = Path(out)
-    if path.is_dir() or not os.access(path.parent, os.W_OK):
-        raise InputError(f"out must be a file in a folder that can be written, got {out}")
-    array = data.feature_data.matrix if isinstance(data.feature_data, FeatureArray) else None
-    while array is not None:  # A view of a mapped file names it only through its bases.
-        mapped_file = getattr(array, "filename", None)
-        if mapped_file is not None and Path(mapped_file).resolve() == path.resolve():
-            raise InputError(f"out is {out}, the file of the features; name another")
-        array = getattr(array, "base", None)

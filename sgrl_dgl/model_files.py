@@ -22,7 +22,7 @@ from sgrl_dgl.tasks.predict import Classifier
 from sgrl_dgl.training.checkpoint import load_weights
 from sgrl_dgl.training.settings import USER_ENCODER
 
-MODEL_FORMAT_VERSION = 2
+MODEL_FORMAT_VERSION = 3
 PREPROCESSORS = {
     preprocessor.KIND: preprocessor
     for preprocessor in (NoPreprocessing, BinaryRows, ShiftedRows, PrincipalProjection)

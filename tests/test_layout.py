@@ -25,8 +25,8 @@ COMMANDS = ["train", "embed", "similar", "study"]
 LAYERS = [
     "messages", "errors", "text_tables", "_dgl", "memory", "disk", "storage", "matrices", "graphs",
     "sides", "devices", "ops", "io", "distributed", "nn", "features", "data", "training", "methods",
-    "tasks", "model", "compat", "model_files", "pipeline", "evaluation", "estimator", "runs",
-    "studies", "commands", *COMMANDS, "__init__",
+    "tasks", "model", "compat", "model_files", "pipeline", "evaluation", "out_file", "estimator",
+    "runs", "studies", "commands", *COMMANDS, "__init__",
 ]  # fmt: skip
 
 
@@ -70,8 +70,8 @@ def test_few_files_import_distributed_and_no_other_imports_torchs():
 
 
 def test_only_compat_knows_of_format_1():
-    knowing = [f.name for f in SOURCES if re.search(r"(?i)format[ _-]?1\b", f.read_text("utf-8"))]
-    assert knowing == ["compat.py"]
+    knowing = [f for f in SOURCES if re.search(r"(?i)format[ _-]?1\b", f.read_text("utf-8"))]
+    assert {layer_of(file) for file in knowing} == {"compat"}
 
 
 def test_the_commands_touch_nothing_private():

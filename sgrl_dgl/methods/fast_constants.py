@@ -15,6 +15,7 @@ STORED_KEYS = {
     "weights": "weights",
     "shares_without_features": "bare_shares",
     "weights_without_features": "bare_weights",
+    "revision": "revision",
     "min_feature_weight": "least_trust",
     "heterophily_gain": "unlike",
     "rank": "rank",
@@ -35,9 +36,8 @@ class FastConstants:
     shares_without_features: tuple[float, ...]
     weights_without_features: tuple[float, ...]
 
-    min_feature_weight: float = (
-        0.2  # What is left of the features' weights if they look like noise.
-    )
+    revision: int = 3  # Of the recipe's rules. A stopped run goes on by those that it began with.
+    min_feature_weight: float = 0.2  # The factor of the features' weights if they look like noise.
     heterophily_gain: float = 2  # What the given features gain where neighbours are not alike.
     rank: int = 128  # The most principal directions that the features are projected on.
     taper: float = 0.1  # A direction is weighted by its variance to this power.

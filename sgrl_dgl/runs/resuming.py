@@ -16,7 +16,7 @@ from sgrl_dgl.runs.folder import RunFolder
 from sgrl_dgl.runs.manifest import Manifest
 from sgrl_dgl.training.settings import RecipeConstants
 
-COLUMN_RULES = 3  # The version of the rules for a column's type. compat.py has the earlier ones.
+COLUMN_RULES = 3  # The version of the rules for a column's type. compat/ has the earlier ones.
 UNUSED = "unused"  # In place of the digest of an input that the run doesn't read.
 
 

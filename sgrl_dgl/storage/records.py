@@ -8,7 +8,7 @@ from pathlib import Path
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.storage.states import State
 
-MAX_FORMAT_VERSION = 2  # The newest that can be read.
+MAX_FORMAT_VERSION = 3  # The newest that can be read.
 
 
 def with_format_version(record: State) -> State:

@@ -1,0 +1,37 @@
+"""All that reads the files of earlier formats. Nothing else knows of them.
+
+The rest of the code reads stored settings, models and output folders through the functions here.
+They pass today's files on unchanged. docs/formats.md describes the versions.
+"""
+
+from sgrl_dgl.compat.columns import column_rule, read_table_encoder
+from sgrl_dgl.compat.folders import (
+    are_unlisted_study_files,
+    began_before_chunks,
+    check_finished_run,
+    complete_digests,
+    is_old_lock,
+    is_old_temporary,
+    is_unlisted_result,
+    listed_results,
+    num_ranks,
+    was_being_published,
+)
+from sgrl_dgl.compat.models import read_settings, upgrade_model
+
+__all__ = [
+    "are_unlisted_study_files",
+    "began_before_chunks",
+    "check_finished_run",
+    "column_rule",
+    "complete_digests",
+    "is_old_lock",
+    "is_old_temporary",
+    "is_unlisted_result",
+    "listed_results",
+    "num_ranks",
+    "read_settings",
+    "read_table_encoder",
+    "upgrade_model",
+    "was_being_published",
+]
