@@ -1,5 +1,7 @@
 """Which device the work runs on."""
 
+import warnings
+
 import torch
 
 from sgrl_dgl.errors import InputError
@@ -7,9 +9,9 @@ from sgrl_dgl.messages import arg
 
 
 def choose_device(name: str | torch.device) -> torch.device:
-    """Return the device for "auto", "cpu", "cuda" or "cuda:N". Raise if there is no such one."""
+    """Return the device for "auto", "cpu", "cuda" or "cuda:N". Raise if it can't be used."""
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        return _gpu_if_usable()
     kind, _, index = str(name).partition(":")
     if kind == "cpu":
         return torch.device("cpu")
@@ -20,4 +22,29 @@ def choose_device(name: str | torch.device) -> torch.device:
         raise InputError(
             f"{arg('device')} is {name}, but torch {torch.__version__} {cause}; use cpu or auto"
         )
-    return torch.device("cuda", int(index) if index else torch.cuda.current_device())
+    device = torch.device("cuda", int(index) if index else torch.cuda.current_device())
+    fault = why_unusable(device)
+    if fault:
+        raise InputError(f"{arg('device')} is {name}, but {fault}; use cpu or auto")
+    return device
+
+
+def why_unusable(gpu: torch.device) -> str | None:
+    """Return why torch can't compute on a GPU that it lists, as on one too old for it, or None."""
+    try:
+        torch.ones(1, device=gpu).item()
+    except RuntimeError as error:
+        first_line = str(error).partition("\n")[0]
+        return f"torch {torch.__version__} can't run on {gpu} ({first_line})"
+    return None
+
+
+def _gpu_if_usable() -> torch.device:
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    gpu = torch.device("cuda", torch.cuda.current_device())
+    fault = why_unusable(gpu)
+    if fault:
+        warnings.warn(f"staying on the CPU: {fault}", stacklevel=3)
+        return torch.device("cpu")
+    return gpu

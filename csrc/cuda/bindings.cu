@@ -3,6 +3,8 @@
 #include <torch/csrc/stable/accelerator.h>
 
 #include <climits>
+#include <stdexcept>
+#include <string>
 #include <vector>
 
 #include "../tensors.h"
@@ -11,6 +13,15 @@
 
 namespace sgrl::cuda {
 namespace {
+
+// The stable ABI replaces the allocator's error with one that doesn't name the cause.
+Tensor allocate(const Tensor& like, std::vector<int64_t> shape, ScalarType type) {
+  try {
+    return new_empty(like, shape, type);
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(std::string("CUDA out of memory: ") + error.what());
+  }
+}
 
 // The current stream of a tensor's device. Nothing here waits for the GPU, and all memory comes
 // from torch's allocator, so a CUDA graph can capture the ops.
@@ -24,7 +35,7 @@ class Stream {
   template <class T>
   T* scratch(int64_t count) {
     if (count == 0) return nullptr;
-    held_.push_back(new_empty(like_, {count}, kTypeOf<T>));
+    held_.push_back(allocate(like_, {count}, kTypeOf<T>));
     return output<T>(held_.back());
   }
 
@@ -45,7 +56,7 @@ class Stream {
 
 struct Device {
   static Tensor matrix(const Tensor& like, int64_t rows) {
-    return new_empty(like, {rows, like.size(1)});
+    return allocate(like, {rows, like.size(1)}, like.scalar_type());
   }
 
   template <class Problem>

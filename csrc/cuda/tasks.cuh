@@ -10,33 +10,34 @@
 namespace sgrl::cuda {
 
 constexpr int64_t kMostSummingBlocks = 1024;
-constexpr int kTotalColumns = 8, kTotalSlices = kThreads / kTotalColumns;
+constexpr int kMostTotalColumns = 8;
 
-// out[c] = Σ partial[task, c]
+// out[c] = Σ partial[task, c]. A block takes `columns` columns, and its threads share out the
+// tasks.
 template <class T>
 __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
-    total_kernel(const T* partial, int64_t tasks, int64_t length, double* out) {
-  __shared__ double slices[kTotalSlices][kTotalColumns];
-  const int column = threadIdx.x % kTotalColumns, slice = threadIdx.x / kTotalColumns;
-  const int64_t c = int64_t{blockIdx.x} * kTotalColumns + column;
+    total_kernel(const T* partial, int64_t tasks, int64_t length, int columns, double* out) {
+  __shared__ double sums[kThreads];
+  const int slices = kThreads / columns, slice = threadIdx.x / columns;
+  const int64_t c = int64_t{blockIdx.x} * columns + threadIdx.x % columns;
   double sum = 0;
   if (c < length) {
 #pragma unroll 8
-    for (int64_t task = slice; task < tasks; task += kTotalSlices)
-      sum += partial[task * length + c];
+    for (int64_t task = slice; task < tasks; task += slices) sum += partial[task * length + c];
   }
-  slices[slice][column] = sum;
+  sums[threadIdx.x] = sum;
   __syncthreads();
   if (slice == 0 && c < length) {
-    for (int other = 1; other < kTotalSlices; ++other) sum += slices[other][column];
+    for (int other = 1; other < slices; ++other) sum += sums[other * columns + threadIdx.x];
     out[c] = sum;
   }
 }
 
 template <class T, class Stream>
 void total(Stream& stream, const T* partial, int64_t tasks, int64_t length, double* out) {
+  const int columns = length == 1 ? 1 : kMostTotalColumns;
   if (length > 0)
-    stream.launch(total_kernel<T>, ceil_div(length, kTotalColumns), partial, tasks, length, out);
+    stream.launch(total_kernel<T>, ceil_div(length, columns), partial, tasks, length, columns, out);
 }
 
 }  // namespace sgrl::cuda

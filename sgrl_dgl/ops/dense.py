@@ -105,11 +105,16 @@ def empty(like: Tensor, rows: int, width: int) -> Tensor:
     return like.new_empty(rows, width)
 
 
+def chunk_elements(device: torch.device) -> int:
+    """Return the most elements that a chunk of rows has on this device."""
+    if device.type == "cpu":
+        return CHUNK_ELEMENTS
+    return CHUNK_ELEMENTS * GPU_CHUNK_FACTOR
+
+
 def row_chunks(like: Tensor, width: int) -> list[slice]:
     """Split `like`'s rows into even slices, sized for temporaries of `width` columns."""
-    max_elements = CHUNK_ELEMENTS
-    if like.device.type != "cpu":
-        max_elements *= GPU_CHUNK_FACTOR
+    max_elements = chunk_elements(like.device)
     rows = len(like)
     count = (rows * width + max_elements - 1) // max_elements
     count = max(1, min(rows, count))

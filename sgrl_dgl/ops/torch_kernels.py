@@ -1,16 +1,18 @@
 """The sparse kernels of csrc/ in torch's own ops, for a device without a native library."""
 
-import warnings
 from collections.abc import Callable, Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.utils.weak import WeakTensorKeyDictionary
 
 EPSILON = 1e-12  # kEpsilon in csrc/problems.h
 
 # Takes (indptr, indices, values, x), and returns that CSR matrix times x.
 CsrProduct = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
+
+_piece_entries = WeakTensorKeyDictionary()  # By a plan's `indptr`.
 
 
 def compute_dtype(dtype: torch.dtype) -> torch.dtype:
@@ -70,26 +72,35 @@ def multiply(plan: Sequence[Tensor], x: Tensor, csr_product: CsrProduct) -> Tens
     else:
         values = numbers
 
-    def sum_segments(bounds: Tensor, x: Tensor) -> Tensor:
+    def sum_segments(bounds: Tensor, entries: slice, x: Tensor) -> Tensor:
         """Return a row for each segment that this slice of `indptr` bounds."""
-        begin, end = int(bounds[0]), int(bounds[-1])
-        return csr_product(bounds - begin, indices[begin:end].long(), values[begin:end], x)
+        return csr_product(bounds - bounds[0], indices[entries].long(), values[entries], x)
 
+    piece_entries = 0
     if pieces > 0:  # The pieces' sums follow x, as scratch rows for the long rows to add up.
-        x = torch.cat([x, sum_segments(indptr[: pieces + 1], x)])
-    out = sum_segments(indptr[pieces:], x)[order.argsort()]
+        piece_entries = _count_piece_entries(indptr, pieces)
+        x = torch.cat([x, sum_segments(indptr[: pieces + 1], slice(piece_entries), x)])
+    out = sum_segments(indptr[pieces:], slice(piece_entries, None), x)[order.argsort()]
     if has_scales:
         row_scales = numbers[0, :rows, None]
         return out * row_scales
     return out
 
 
+def _count_piece_entries(indptr: Tensor, pieces: int) -> int:
+    """Return how many entries lie in pieces. Reading that waits for a GPU, so it is kept."""
+    if indptr not in _piece_entries:
+        _piece_entries[indptr] = int(indptr[pieces])
+    return _piece_entries[indptr]
+
+
 def _sparse_product(indptr: Tensor, indices: Tensor, values: Tensor, x: Tensor) -> Tensor:
-    """Multiply a CSR matrix by x, as a sparse tensor."""
-    with warnings.catch_warnings(), torch.autocast(x.device.type, enabled=False):
-        warnings.filterwarnings("ignore", "Sparse (CSR|invariant)")
-        shape = (len(indptr) - 1, len(x))
-        return torch.sparse_csr_tensor(indptr, indices, values, shape, check_invariants=False) @ x
+    """Multiply a CSR matrix by x. Unlike cuSPARSE, `embedding_bag` adds in a fixed order."""
+    if x.numel() == 0 or len(indices) == 0:
+        return x.new_zeros(len(indptr) - 1, x.shape[1])
+    return F.embedding_bag(
+        indices, x, indptr, mode="sum", per_sample_weights=values, include_last_offset=True
+    )
 
 
 def add_residual(out: Tensor, residual: Tensor) -> Tensor:

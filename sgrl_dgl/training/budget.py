@@ -12,6 +12,7 @@ from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.substitutes import SUBSTITUTE_WIDTH
 from sgrl_dgl.matrices import CHUNK_VALUES, density, is_sparse, sample_indices
 from sgrl_dgl.messages import arg
+from sgrl_dgl.ops import dense
 from sgrl_dgl.training.method import Method
 from sgrl_dgl.training.model_graph import ModelGraph
 from sgrl_dgl.training.settings import DEFAULT_BATCH_SIZE, USER_ENCODER, Settings
@@ -23,6 +24,7 @@ PREPROCESSING_BYTES = 20.0
 SPARSE_ENTRY_BYTES = 80
 PLAN_ENTRY_BYTES = 12  # An entry in a kernel's plan alone, at most.
 VIEW_VALUE_BYTES = 14.0  # A value of a view that is computed on the whole graph at once.
+CHUNKS_PER_HEAD = 3  # The chunks of rows that a head, such as the predictor, holds at once.
 
 
 class _BatchSize(NamedTuple):
@@ -96,7 +98,12 @@ class MemoryBudget:
         if self.training:
             num_live_activations = (1 + 4 * settings.layers) * self.method.GRAPHS_PER_STEP
             num_weights *= 4  # With their gradients, and Adam's two moments.
-        return FLOAT_BYTES * (num_live_activations * self.batch.encoded_rows * width + num_weights)
+        activation = self.batch.encoded_rows * width
+        num_values = num_live_activations * activation + num_weights
+        if self.training:
+            chunk = min(activation, dense.chunk_elements(self.graph.device))
+            num_values += self.method.NUM_HEADS * CHUNKS_PER_HEAD * chunk
+        return FLOAT_BYTES * num_values
 
     def gpu_copy_bytes(self) -> float:
         """Return the bytes for the plans and the features, of which a GPU needs its own copies."""
@@ -142,7 +149,9 @@ def report_gpu_memory(method: type[Method], settings: Settings, training: bool) 
     """Name the cure if the GPU runs out all the same, as it may with another process on it."""
     try:
         yield
-    except torch.OutOfMemoryError as error:
+    except RuntimeError as error:  # Our kernels can't raise torch's `OutOfMemoryError`.
+        if "out of memory" not in str(error):
+            raise
         cure = f"{_cure(method, settings, training)}, or {arg('device', 'cpu')}"
         raise InputError(f"the GPU has run out of memory; {cure}") from error
 

@@ -26,7 +26,12 @@ def test_it_says_first_what_is_missing(tmp_path):
 @pytest.mark.slow
 def test_every_step_passes(tmp_path):
     ignored = shutil.ignore_patterns(".*", "build", "*.so", "__pycache__")
-    done = script(shutil.copytree(ROOT, tmp_path / "copy", ignore=ignored), tmp_path, MINUTES="15")
+    done = script(
+        shutil.copytree(ROOT, tmp_path / "copy", ignore=ignored),
+        tmp_path,
+        MINUTES="15",
+        STEP_SECONDS="600",
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     lines = (tmp_path / "kernels.log").read_text().splitlines()
     assert sum(json.loads(line)["with Python"] > 0 for line in lines if line.startswith("{")) == 5

@@ -6,6 +6,7 @@ import types
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 import torch
 
 from sgrl_dgl import SGRL, InputError, TrainingError, devices, ops, pipeline
@@ -13,9 +14,9 @@ from sgrl_dgl.data.convert import as_graph_data
 from sgrl_dgl.distributed.launch import join_ranks
 from sgrl_dgl.methods.sgrl import PaperSGRL
 from sgrl_dgl.nn import aggregation
-from sgrl_dgl.ops import backend, self_check, torch_kernels
+from sgrl_dgl.ops import backend, self_check
 from sgrl_dgl.training import loop
-from sgrl_dgl.training.budget import MemoryBudget
+from sgrl_dgl.training.budget import MemoryBudget, report_gpu_memory
 from tests.ops import cases
 from tests.support import begun, small_graph
 
@@ -24,13 +25,20 @@ each_model = pytest.mark.parametrize(
     "settings",
     [
         {"recipe": "fast"},
+        {"recipe": "fast", "batch_size": 50, "fanout": 2},
+        {"recipe": "fast", "hidden_dim": 256},  # It then has all its views.
         {"recipe": "paper"},
         {"recipe": "paper", "encoder": "sage", "layers": 2, "hops": 0},
-        {"recipe": "fast", "batch_size": 50, "fanout": 2},
+        {"recipe": "fast", "hidden_dim": 256, "batch_size": 50, "fanout": 2},
     ],
     ids=str,
 )
 each_density = pytest.mark.parametrize("density", [0.02, 0.3])
+
+
+def tolerance(settings, usual):
+    """The own view's loss magnifies the rounding between nodes with equal features."""
+    return 5e-3 if settings.get("hidden_dim") == 256 else usual
 
 
 def job(device, density=0.2, **settings):
@@ -69,7 +77,7 @@ def test_the_gpus_python_path_gives_the_same_embeddings(monkeypatch, settings, d
     monkeypatch.setattr(aggregation, "dgl_supports", lambda device: False)
     monkeypatch.setattr(ops.dense, "_native", lambda like: False)
     monkeypatch.setattr(ops.dense, "_has_kernels", lambda like: density > 0.1)
-    np.testing.assert_allclose(embeddings(), want, atol=1e-4)
+    np.testing.assert_allclose(embeddings(), want, atol=tolerance(settings, 1e-4))
 
 
 def test_losses_are_read_in_bulk_and_still_checked(monkeypatch):
@@ -82,15 +90,34 @@ def test_losses_are_read_in_bulk_and_still_checked(monkeypatch):
         job("cpu", online_lr=1e30).trainer.run()
 
 
-def test_auto_takes_a_gpu(monkeypatch):
-    for name, value in {"is_available": True, "device_count": 2, "current_device": 1}.items():
+def pretend_gpus(monkeypatch, count, current, ones=lambda *shape, device: torch.zeros(1)):
+    for name, value in {
+        "is_available": True,
+        "device_count": count,
+        "current_device": current,
+    }.items():
         monkeypatch.setattr(torch.cuda, name, lambda value=value: value)
+    monkeypatch.setattr(torch, "ones", ones)
+
+
+def test_auto_takes_a_gpu(monkeypatch):
+    pretend_gpus(monkeypatch, count=2, current=1)
     assert devices.choose_device("auto") == torch.device("cuda:1")
 
 
+def test_a_card_that_torch_has_no_code_for_is_not_used(monkeypatch):
+    def fail(*shape, device):
+        raise RuntimeError("CUDA error: no kernel image is available\nCompile with ...")
+
+    pretend_gpus(monkeypatch, count=1, current=0, ones=fail)
+    with pytest.warns(UserWarning, match="staying on the CPU.*no kernel image"):
+        assert devices.choose_device("auto") == torch.device("cpu")
+    with pytest.raises(InputError, match=r"no kernel image is available\); use cpu"):
+        devices.choose_device("cuda")
+
+
 def test_more_ranks_than_gpus(monkeypatch):
-    for name, value in {"is_available": True, "device_count": 1, "current_device": 0}.items():
-        monkeypatch.setattr(torch.cuda, name, lambda value=value: value)
+    pretend_gpus(monkeypatch, count=1, current=0)
     for name, value in {"LOCAL_RANK": "0", "WORLD_SIZE": "4", "LOCAL_WORLD_SIZE": "4"}.items():
         monkeypatch.setenv(name, value)
     with pytest.raises(InputError, match="--nproc-per-node 1"), join_ranks("auto", {}):
@@ -130,20 +157,65 @@ def test_without_the_cuda_library_it_says_so_once(monkeypatch):
 
 
 def test_the_self_check_passes_right_kernels(device):
-    assert self_check.first_fault(ops.registered.kernels(device), device) is None
+    if ops.backend_name(device) != "torch":  # Which has no kernels for the layers.
+        assert self_check.first_fault(ops.registered.kernels(device), device) is None
 
 
-@pytest.mark.parametrize("name", ["sweep", "unit_sums_backward"])
-def test_the_self_check_refuses_wrong_kernels(monkeypatch, name):
+@pytest.mark.parametrize("dtype", self_check.TOLERANCES, ids=str)
+@pytest.mark.parametrize("name", self_check.REFERENCES)
+def test_the_self_check_refuses_wrong_kernels(monkeypatch, name, dtype):
     def slightly_wrong(*arguments):
-        result = getattr(torch_kernels, name)(*arguments)
-        (result[0] if name == "sweep" else result)[-1, -1] += 0.01
+        result = self_check.REFERENCES[name](*arguments)
+        for part in result if isinstance(result, tuple) else [result]:
+            if part is not None and part.dtype == dtype:
+                part[-1, -1] += 10 * self_check.TOLERANCES[dtype]
         return result
 
-    wrong = types.SimpleNamespace(**vars(torch_kernels) | {name: slightly_wrong})
+    wrong = types.SimpleNamespace(**self_check.REFERENCES | {name: slightly_wrong})
     monkeypatch.setattr(self_check, "kernels", lambda device: wrong)
     with pytest.raises(RuntimeError, match=f"{name}.*SGRL_BACKEND=torch"):
         self_check.check_once.__wrapped__(torch.device("cpu"))
+
+
+@contextlib.contextmanager
+def waiting_is_an_error():
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+@needs_gpu
+def test_a_kernel_that_finds_no_gpu_memory_gives_our_message():
+    many_rows = ops.Adjacency(sp.eye_array(2**20, 1)).to("cuda")
+    wide_row = torch.ones(1, 2**20, device="cuda")
+    with (
+        pytest.raises(InputError, match="run out of memory"),
+        report_gpu_memory(PaperSGRL, PaperSGRL.DEFAULTS, training=True),
+    ):
+        ops.propagate(many_rows, wide_row)  # The result would take 4 TB.
+
+
+@needs_gpu
+def test_the_fallback_on_a_gpu_is_right_and_repeatable_and_never_waits():
+    adj = ops.Adjacency.from_graph(cases.dgl_graph(*cases.GRAPHS["hubs"])).to("cuda")
+    h = torch.randn(adj.shape[0], 64, device="cuda")
+    with backend.use_backend("torch"):
+        first = ops.tcm_scatter(adj, h, h, hops=2)
+        with waiting_is_an_error():
+            second = ops.tcm_scatter(adj, h, h, hops=2)
+    torch.testing.assert_close(second, first, rtol=0, atol=0)
+    torch.testing.assert_close(first, ops.tcm_scatter(adj, h, h, hops=2), rtol=1e-4, atol=1e-4)
+
+
+@needs_gpu
+@each_model
+def test_the_same_seed_gives_the_same_bits_on_a_gpu(settings):
+    first, second = job("cuda", **settings), job("cuda", **settings)
+    for each in first, second:
+        each.trainer.run()
+    np.testing.assert_array_equal(first.embeddings(), second.embeddings())
 
 
 @needs_gpu
@@ -154,12 +226,12 @@ def test_training_on_a_gpu_matches_the_cpu_and_never_waits(settings, density):
     on_gpu, on_cpu = job("cuda:0", density, **settings), job("cpu", density, **settings)
     for each in on_gpu, on_cpu:
         each.trainer.run()
-    np.testing.assert_allclose(on_gpu.embeddings(), on_cpu.embeddings(), atol=1e-3)
-    torch.cuda.set_sync_debug_mode("error")
-    try:
+    np.testing.assert_allclose(
+        on_gpu.embeddings(), on_cpu.embeddings(), atol=tolerance(settings, 1e-3)
+    )
+    on_gpu.trainer.history += on_gpu.trainer.history  # A later epoch draws a fresh batch.
+    with waiting_is_an_error():
         on_gpu.trainer.train_step()
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
 
 
 @needs_gpu
