@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from sgrl_dgl import storage
 from sgrl_dgl.data.graph_data import GraphData
+from sgrl_dgl.data.weight_unit import WeightUnit
 from sgrl_dgl.errors import InputError, NonFiniteEmbeddings
 from sgrl_dgl.features.host_graph import FeatureReader, HostGraph
 from sgrl_dgl.features.preprocessing import NoPreprocessing, Preprocessor
@@ -57,6 +58,7 @@ class Model:
     graph_views: GraphViewStack
     device: torch.device
     encoder_factory: EncoderFactory | None = None  # Of a user's own encoder.
+    weight_unit: WeightUnit = field(default_factory=WeightUnit)
     history: History = field(default_factory=list)
     classifier: Classifier | None = None
     communities: Communities | None = None
@@ -101,7 +103,15 @@ class Model:
             source = SpectralFeatures.fit(graph, settings.seed)
             preprocessor = _fit_preprocessor(settings, source.features, graph)
         graph_views.fit(graph, _feature_reader(preprocessor, graph), settings.seed)
-        return cls(settings, source, preprocessor, graph_views, graph.device, encoder_factory)
+        return cls(
+            settings,
+            source,
+            preprocessor,
+            graph_views,
+            graph.device,
+            encoder_factory,
+            graph.weight_unit,
+        )
 
     @torch.autocast("cpu", enabled=False)
     def untrained_control(self, settings: Settings, graph: ModelGraph) -> "Model":
@@ -117,7 +127,15 @@ class Model:
             preprocessor = _fit_preprocessor(settings, features, graph)
             graph_views = GraphViewStack([])
             graph.clear_caches()
-        return Model(settings, source, preprocessor, graph_views, self.device, self.encoder_factory)
+        return Model(
+            settings,
+            source,
+            preprocessor,
+            graph_views,
+            self.device,
+            self.encoder_factory,
+            self.weight_unit,
+        )
 
     # Embedding.
 
@@ -229,6 +247,7 @@ class Model:
     def state_dict(self) -> storage.State:
         """Return all that decides its embeddings, under the names of docs/formats.md."""
         state: storage.State = {"settings": self.settings.state_dict()}
+        state |= self.weight_unit.state_dict()
         state |= storage.add_prefix("weights", weights_as_arrays(self.method))
         state |= storage.nest("source", self.feature_source.state_dict())
         state |= storage.nest("preprocessing", self.preprocessor.state_dict())

@@ -67,6 +67,7 @@ def load_model(
 
     model = Model(settings, source, preprocessor, graph_views, device, encoder_factory)
     load_weights(model.method, storage.strip_prefix("weights", state))
+    model.weight_unit = compat.read_weight_unit(state)
     model.history = state["history"]
     model.stored_id = state["model_id"]
     classifier = group.on_main(lambda: _read_companion(folder / storage.CLASSIFIER, model))

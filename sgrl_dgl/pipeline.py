@@ -15,6 +15,7 @@ from dataclasses import dataclass
 import torch
 
 from sgrl_dgl.data.graph_data import GraphData
+from sgrl_dgl.data.weight_unit import WeightUnit
 from sgrl_dgl.errors import InputError, check_integer
 from sgrl_dgl.features.preprocessing import NoPreprocessing
 from sgrl_dgl.features.substitutes import SpectralFeatures
@@ -61,12 +62,15 @@ def plan_training(
     options: Options,
     device: torch.device,
     constants: RecipeConstants | None = None,
+    weight_unit: WeightUnit | None = None,
 ) -> TrainingPlan:
     """Choose the settings for this graph, and prepare it for a model on the device.
 
-    Raise whatever can be known to fail, before any training. `constants` are a stopped run's.
+    Raise whatever can be known to fail, before any training. `constants` and `weight_unit` are a
+    stopped run's.
     """
-    graph = ModelGraph(data, device)
+    weight_unit = (weight_unit or WeightUnit()).fitted_to(data.edges)
+    graph = ModelGraph(data, device, weight_unit)
     if graph.is_sharded and options.get("batch_size") is None:
         options = {**options, "batch_size": DEFAULT_BATCH_SIZE}
     settings = recipes.resolve(options, graph.data.size, constants)
@@ -86,7 +90,7 @@ def plan_embedding(model: Model, data: GraphData, batch_size: int | None) -> Mod
         batch_size = check_integer("batch_size", batch_size, 1)
         if not supports_batches:
             raise InputError(f"this model's method or encoder takes no {arg('batch_size')}")
-    graph = ModelGraph(model.encode(data), model.device)
+    graph = ModelGraph(model.encode(data), model.device, model.weight_unit)
     if isinstance(model.feature_source, SpectralFeatures):
         model.feature_source.check_graph(graph)
     if graph.is_sharded:

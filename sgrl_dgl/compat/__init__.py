@@ -18,6 +18,7 @@ from sgrl_dgl.compat.folders import (
     was_being_published,
 )
 from sgrl_dgl.compat.models import read_settings, upgrade_model
+from sgrl_dgl.compat.weights import read_weight_unit
 
 __all__ = [
     "are_unlisted_study_files",
@@ -32,6 +33,7 @@ __all__ = [
     "num_ranks",
     "read_settings",
     "read_table_encoder",
+    "read_weight_unit",
     "upgrade_model",
     "was_being_published",
 ]

@@ -43,6 +43,8 @@ class EdgeSet:
     in_out_degrees: NodeRows | None = None
     sides: Sides | None = None  # If every edge was given from one side to the other.
     timeline: Timeline | None = None
+    # Whether weights were given. None for a matrix, whose entries of 1 may or may not be weights.
+    has_weights: bool | None = None
 
 
 def build_edges(
@@ -62,15 +64,17 @@ def build_edges(
     counts = _count_edges(num_nodes, edges, group)
     partition = Partition.balanced(group, counts.in_degrees + counts.out_degrees)
     adjacency = partition.from_local(_merge_edges(edges, partition))
+    has_weights = edges.weight is not None
     if note_repairs:
-        _note_repairs(adjacency, counts, is_weighted=edges.weight is not None)
+        _note_repairs(adjacency, counts, has_weights)
     if not is_directed:
-        return EdgeSet(adjacency, partition)
+        return EdgeSet(adjacency, partition, has_weights=has_weights)
 
     sides = None
     if counts.loops == 0:
         sides = Sides.from_masks(counts.out_degrees > 0, counts.in_degrees > 0, counts.total)
-    return EdgeSet(adjacency, partition, _in_out_degrees(counts, partition), sides)
+    in_out_degrees = _in_out_degrees(counts, partition)
+    return EdgeSet(adjacency, partition, in_out_degrees, sides, has_weights=has_weights)
 
 
 def edges_of_matrix(graph: "sp.sparray | DGLGraph") -> EdgeSet:

@@ -36,14 +36,18 @@ def scatter_graph(data: GraphData | None, group: Group) -> GraphData:
         features = EncodedFeatures(encoder, matrix)
 
     if data is not None:
-        edges = EdgeSet(adjacency, partition, in_out_degrees, data.edges.sides, data.edges.timeline)
+        edges = dataclasses.replace(
+            data.edges, adjacency=adjacency, partition=partition, in_out_degrees=in_out_degrees
+        )
         return dataclasses.replace(data, edges=edges, feature_data=features)
     sides = None
     if shared["sides"] is not None:
         sides = Sides(shared["sides"], tuple(shared["kinds"]) or None)
     return GraphData(
         name=shared["name"],
-        edges=EdgeSet(adjacency, partition, in_out_degrees, sides),
+        edges=EdgeSet(
+            adjacency, partition, in_out_degrees, sides, has_weights=shared["has_weights"]
+        ),
         index=pd.Index(shared["node_ids"], dtype=object),
         feature_data=features,
         labels=shared["labels"],
@@ -60,6 +64,7 @@ def _shared_state(data: GraphData) -> State:
         "name": data.name,
         "node_ids": list(data.node_ids),
         "num_edges": np.diff(data.edges.adjacency.indptr),
+        "has_weights": data.edges.has_weights,
         "sides": None if sides is None else sides.side,
         "kinds": () if sides is None else sides.kinds or (),
         "encoder": None if data.encoded is None else data.encoded.encoder.state_dict(),

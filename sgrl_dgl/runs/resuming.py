@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sgrl_dgl import compat, runs, storage
 from sgrl_dgl.data.graph_data import GraphData
+from sgrl_dgl.data.weight_unit import WeightUnit
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.evaluation.splits import SplitProtocol
 from sgrl_dgl.features.raw import ColumnRule
@@ -29,6 +30,7 @@ class EarlierChoices:
     took_whole_graph: bool = False  # Its steps have no batches to share among several processes.
     constants: RecipeConstants | None = None
     column_rule: ColumnRule | None = None  # None for today's.
+    weight_unit: WeightUnit | None = None
     read_whole: bool = False  # It did not read its input in chunks, even if it could have.
 
     @classmethod
@@ -37,6 +39,7 @@ class EarlierChoices:
         try:
             settings = compat.read_settings(record["settings"])
             column_rule = compat.column_rule(record)
+            weight_unit = compat.read_weight_unit(record)
             began_before_chunks = compat.began_before_chunks(record)
         except (LookupError, TypeError, ValueError, AttributeError):
             return cls()
@@ -48,6 +51,7 @@ class EarlierChoices:
             took_whole_graph=not settings.batch_size,
             constants=settings.constants,
             column_rule=column_rule,
+            weight_unit=weight_unit,
             read_whole=fell_back or began_before_chunks,
         )
 

@@ -67,7 +67,7 @@ class TrainingRun:
         if options.get("batch_size") is None:
             options = {**options, "batch_size": earlier.batch_size}
         self.plan = pipeline.plan_training(
-            self.data, options, choose_device(device), earlier.constants
+            self.data, options, choose_device(device), earlier.constants, earlier.weight_unit
         )
         self.graph = self.plan.graph
         self.settings = self.plan.settings
@@ -112,6 +112,7 @@ class TrainingRun:
             "dataset": data.name,
             "inputs": resuming.input_digests(data, request.protocol, uses_labels),
             "settings": self.settings.state_dict(),
+            **self.graph.weight_unit.state_dict(),
             "runs": request.num_seeds,
             "format": request.table_format,
             "in_batches_by_itself": fell_back_to_batches,

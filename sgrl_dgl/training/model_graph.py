@@ -1,5 +1,6 @@
 """A graph as a model works on it: with its encoded features, its device and its batch size."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +11,7 @@ import torch
 
 from sgrl_dgl import storage
 from sgrl_dgl.data.graph_data import GraphData
+from sgrl_dgl.data.weight_unit import WeightUnit
 from sgrl_dgl.features.host_graph import HostGraph
 from sgrl_dgl.features.preprocessing import Preprocessor
 from sgrl_dgl.features.views.stack import GraphViewStack
@@ -23,17 +25,16 @@ class ModelGraph(HostGraph):
 
     It lives on the host, and copies to the device only what a step reads.
     With a `batch_size`, the graph is never on the device whole. It holds no labels, so nothing that
-    takes a `ModelGraph` can learn from them.
+    takes a `ModelGraph` can learn from them. Its edges' weights are in `weight_unit`.
     """
 
-    def __init__(
-        self, data: GraphData, device: torch.device, batch_size: int | None = None
-    ) -> None:
-        edges = data.edges
+    def __init__(self, data: GraphData, device: torch.device, weight_unit: WeightUnit) -> None:
+        edges = weight_unit.apply(data.edges)
         super().__init__(edges.adjacency, data.index, edges.in_out_degrees, edges.partition)
-        self.data = data.encode().without_labels()
+        self.data = dataclasses.replace(data.encode().without_labels(), edges=edges)
+        self.weight_unit = weight_unit
         self.device = device
-        self.batch_size = batch_size
+        self.batch_size: int | None = None
         self.scratch: Path | None = None  # The folder for temporary files, if not the system's.
         self.like = torch.empty(0, dtype=torch.float32, device=device)  # Gives the device and type.
         # Each cache keeps only its latest entry, since an entry may be as large as the embeddings.
@@ -52,8 +53,10 @@ class ModelGraph(HostGraph):
         return Neighbourhood(self.adjacency, self.like, lambda: self.a_hat)
 
     def with_adjacency(self, adjacency: AdjacencyRows) -> "ModelGraph":
-        """Return the same nodes and features with other edges."""
-        graph = ModelGraph(self.data.with_adjacency(adjacency), self.device, self.batch_size)
+        """Return the same nodes and features with other edges, in a unit of their own."""
+        data = self.data.with_adjacency(adjacency)
+        graph = ModelGraph(data, self.device, self.weight_unit.fitted_to(data.edges))
+        graph.batch_size = self.batch_size
         graph.scratch = self.scratch
         return graph
 
