@@ -129,6 +129,6 @@ def _print_results(metrics: State, out: Path) -> None:
     manifest = Manifest(out / runs.METRICS, metrics)
     results = ["embeddings", "the model"]
     for name in runs.PREDICTIONS, runs.CLUSTERS, runs.SPLITS, runs.REPORT:
-        if name in manifest.digests:
+        if name in manifest.digests and (out / name).exists():
             results.append(name)
     print(f"\nThe {', '.join(results)} and metrics.json are in {out}")

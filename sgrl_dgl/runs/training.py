@@ -26,7 +26,7 @@ from sgrl_dgl.matrices import NodeRows
 from sgrl_dgl.methods.recipes import settings_in_use
 from sgrl_dgl.model import Model
 from sgrl_dgl.model_files import load_model, save_model
-from sgrl_dgl.runs import METRICS, node_tables, progress, report, resuming
+from sgrl_dgl.runs import METRICS, finished, node_tables, progress, report, resuming
 from sgrl_dgl.runs.extras import Extras
 from sgrl_dgl.runs.folder import RunFolder
 from sgrl_dgl.runs.lookup import StoredEmbeddings
@@ -155,7 +155,7 @@ class TrainingRun:
             writer = VectorWriter(folder, self.graph)
             ledger = on_main(lambda: self._open_ledger(folder, resume, overwrite))
             if ledger is None:
-                self._add_missing_extras(folder)
+                self._complete_finished_run(writer)
             else:
                 self._run_remaining_seeds(writer, ledger)
                 self._finish(folder, ledger["finished"])
@@ -333,14 +333,23 @@ class TrainingRun:
             log.warning("it was started with %s, so its last digits may differ", _as_list(machine))
         return stored
 
-    def _add_missing_extras(self, folder: RunFolder) -> None:
-        """Give a finished run the extras that are asked for now, and that it lacks."""
-        metrics, missing = self.graph.on_main(lambda: self._open_finished_run(folder))
-        self._write_extras(missing, folder.path, folder, metrics)
-        self.graph.on_main(lambda: folder.add_to_finished_run(metrics))
+    def _complete_finished_run(self, writer: VectorWriter) -> None:
+        """Make the files that a finished run has lost, and the extras that are asked for now."""
+        on_main = self.graph.on_main
+        folder = writer.folder
+        metrics, rebuilds, extras = on_main(lambda: self._open_finished_run(folder))
+        if rebuilds:
+            log.info("making the missing files again, from the model")
+            model = load_model(folder.path, self.graph.device, group=self.graph.group)
+            on_main(lambda: node_tables.write_losses(folder.staged, model.history))
+            writer.write(model, model.stored_id, self.request.table_format, join_parts=True)
+            on_main(lambda: folder.add_to_finished_run(metrics))
+            metrics = on_main(lambda: Manifest.read(folder.path / METRICS).record)
+        self._write_extras(extras, folder.path, folder, metrics)
+        on_main(lambda: folder.add_to_finished_run(metrics))
 
-    def _open_finished_run(self, folder: RunFolder) -> tuple[State, list[str]]:
-        """Return its record, and the extras that it lacks."""
+    def _open_finished_run(self, folder: RunFolder) -> tuple[State, bool, list[str]]:
+        """Return its record, whether its embeddings' files must be rebuilt, and extras to make."""
         path = folder.path / METRICS
         metrics = self._read_same_run(path)
         wanted = self.request.extra_files
@@ -349,17 +358,24 @@ class TrainingRun:
             training_line(metrics)
             listed = compat.listed_results(metrics, wanted)
             present = {name for name in listed if (folder.path / name).exists()}
+        lost, changed = finished.find_faults(Manifest(path, metrics))
         compat.check_finished_run(folder.path, metrics, self.data)
 
         if self.request.clusters is not None:
             count = check_count(self.request.clusters, self.graph.num_nodes)
             if metrics.get("clusters", {}).get("asked") != count:
                 present -= {runs.CLUSTERS, runs.REPORT}
-        missing = [name for name in wanted if name not in present]
-        folder.check_can_write(with_model_files(missing))
+        complete = {name for name in present if lost.isdisjoint(with_model_files([name]))}
+        extras = [name for name in wanted if name not in complete]
+        finished.refuse_changes(folder.path, changed, adds_extras=bool(extras))
+        folder.check_can_write(with_model_files(extras))
+        from_model = [runs.LOSSES, *runs.embedding_files(self.request.table_format)]
+        rebuilds = not lost.isdisjoint(from_model)
+        if rebuilds:
+            folder.check_can_write(from_model)
         log.info("%s holds a finished run; there is nothing to resume", folder.path)
         folder.discard_progress()
-        return metrics, missing
+        return metrics, rebuilds, extras
 
 
 def training_line(metrics: State) -> str:

@@ -15,6 +15,7 @@ from sgrl_dgl.storage.safetensors_files import (
     is_our_safetensors,
     read_arrays,
     read_header,
+    read_verified_header,
     write_arrays,
 )
 from sgrl_dgl.storage.states import (
@@ -31,9 +32,9 @@ __all__ = [
     "CLASSIFIER", "COMMUNITIES", "MODEL", "Arrays", "RowArray", "State", "add_prefix",
     "append_rows", "atomic_write", "blocks_digest", "corrupt_file_errors", "digest", "file_digest",
     "is_our_safetensors", "is_temporary", "iter_chunks", "nest", "parse_record", "read_arrays",
-    "read_header", "rows_per_chunk", "spill_to_disk", "split_state", "strip_prefix", "unnest",
-    "with_format_version", "write_arrays", "write_bytes", "write_npy_header", "write_npz",
-    "write_rows",
+    "read_header", "read_verified_header", "rows_per_chunk", "spill_to_disk", "split_state",
+    "strip_prefix", "unnest", "with_format_version", "write_arrays", "write_bytes",
+    "write_npy_header", "write_npz", "write_rows",
 ]  # fmt: skip
 
 # The files of a saved model.

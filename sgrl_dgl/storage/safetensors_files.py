@@ -84,6 +84,15 @@ def read_header(path: Path) -> State:
         return parse_record(file.metadata()[_RECORD_KEY], path)
 
 
+def read_verified_header(path: Path) -> State:
+    """Return a file's record once its checksum is verified. No large array is held in memory."""
+    with _open(path) as file:
+        names = file.keys()
+        matrices = {name for name in names if len(file.get_slice(name).get_shape()) == 2}
+        of_floats = {name for name in matrices if file.get_slice(name).get_dtype().startswith("F")}
+    return read_arrays(path, path.stem, leave_on_disk=of_floats)[0]
+
+
 def is_our_safetensors(path: Path) -> bool:
     """Return whether `write_arrays` wrote the file."""
     try:
