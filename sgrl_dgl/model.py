@@ -123,7 +123,7 @@ class Model:
         if method_class(settings) is not type(self.method):
             features = self.input_features(graph)
             if isinstance(source, ViewFeatures):  # Without the views, it gets their rows as given.
-                source = SpectralFeatures("", features)
+                source = SpectralFeatures(features)
             preprocessor = _fit_preprocessor(settings, features, graph)
             graph_views = GraphViewStack([])
             graph.clear_caches()
@@ -154,8 +154,7 @@ class Model:
         if isinstance(self.feature_source, ViewFeatures):
             return graph.from_local(self._view_rows(graph)[:, : self.feature_source.width])
         if isinstance(self.feature_source, SpectralFeatures):
-            # A stored array is not divided among the processes as this graph is.
-            return graph.from_local(self.feature_source.features[graph.local_nodes])
+            return self.feature_source.transform(graph)
         assert graph.features is not None
         return graph.features
 

@@ -63,7 +63,7 @@ def load_model(
     has_features = not isinstance(source, ViewFeatures)
     graph_views = method_class(settings).graph_views(settings, has_features)
     if graph_views.width:
-        graph_views.load_state_dict(state)
+        compat.load_graph_views(graph_views, state)
 
     model = Model(settings, source, preprocessor, graph_views, device, encoder_factory)
     load_weights(model.method, storage.strip_prefix("weights", state))
@@ -135,7 +135,7 @@ def _per_node_array_names() -> list[str]:
 
 def _read_source(state: storage.State) -> FeatureSource:
     if state["kind"] == SpectralFeatures.KIND:
-        return SpectralFeatures.from_state_dict(state)
+        return compat.read_spectral_features(state)
     if state["kind"] == ViewFeatures.KIND:
         return ViewFeatures.from_state_dict(state)
     if state["kind"] == TableEncoder.KIND:

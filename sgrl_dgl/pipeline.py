@@ -18,7 +18,6 @@ from sgrl_dgl.data.graph_data import GraphData
 from sgrl_dgl.data.weight_unit import WeightUnit
 from sgrl_dgl.errors import InputError, check_integer
 from sgrl_dgl.features.preprocessing import NoPreprocessing
-from sgrl_dgl.features.substitutes import SpectralFeatures
 from sgrl_dgl.matrices import row_slices, to_dense
 from sgrl_dgl.messages import arg
 from sgrl_dgl.methods import recipes
@@ -91,8 +90,6 @@ def plan_embedding(model: Model, data: GraphData, batch_size: int | None) -> Mod
         if not supports_batches:
             raise InputError(f"this model's method or encoder takes no {arg('batch_size')}")
     graph = ModelGraph(model.encode(data), model.device, model.weight_unit)
-    if isinstance(model.feature_source, SpectralFeatures):
-        model.feature_source.check_graph(graph)
     if graph.is_sharded:
         if not supports_batches:
             method = model.settings.method

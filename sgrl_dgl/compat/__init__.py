@@ -18,7 +18,9 @@ from sgrl_dgl.compat.folders import (
     was_being_published,
 )
 from sgrl_dgl.compat.models import read_settings, upgrade_model
+from sgrl_dgl.compat.spectral import read_spectral_features
 from sgrl_dgl.compat.weights import read_weight_unit
+from sgrl_dgl.compat.witnesses import load_graph_views
 
 __all__ = [
     "are_unlisted_study_files",
@@ -30,8 +32,10 @@ __all__ = [
     "is_old_temporary",
     "is_unlisted_result",
     "listed_results",
+    "load_graph_views",
     "num_ranks",
     "read_settings",
+    "read_spectral_features",
     "read_table_encoder",
     "read_weight_unit",
     "upgrade_model",

@@ -6,11 +6,14 @@ from typing import ClassVar
 import numpy as np
 import scipy.sparse as sp
 import torch
+import torch.nn.functional as F
 
 from sgrl_dgl import graphs, ops
-from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.host_graph import HostGraph
-from sgrl_dgl.matrices import NodeRows, fingerprint
+from sgrl_dgl.features.views import placement
+from sgrl_dgl.features.views.known_nodes import KnownNodes
+from sgrl_dgl.features.views.sameness import Coordinates
+from sgrl_dgl.matrices import NodeRows
 from sgrl_dgl.storage import State
 
 SUBSTITUTE_WIDTH = 128  # The most columns that stand in for features.
@@ -36,37 +39,46 @@ class ViewFeatures:
 
 @dataclass(frozen=True, eq=False)
 class SpectralFeatures:
-    """Unit rows that span the graph's leading eigenvectors. They mean nothing on another graph."""
+    """Unit rows that span the graph's leading eigenvectors. They mean nothing for other nodes."""
 
     KIND: ClassVar[str] = "spectral"
 
-    graph_fingerprint: str
     features: NodeRows
+    known_nodes: KnownNodes | None = None  # None if they are only ever asked for their own graph.
 
     @classmethod
     def fit(cls, graph: HostGraph, seed: int) -> "SpectralFeatures":
         adjacency = graph.gather(graph.local_adjacency)
         features = graph.from_main(lambda: _spectral_rows(adjacency, seed))
-        return cls(graph.on_main(lambda: fingerprint(adjacency)), features)
+        is_placed = np.ones(graph.num_nodes, bool)
+        return cls(features, KnownNodes.fit(graph, is_placed, _coordinates(features), None))
 
-    def moved_to(self, graph: HostGraph) -> "SpectralFeatures":
-        """Return the same features for the same nodes, in a graph with more of their edges."""
-        return SpectralFeatures(fingerprint(graph.adjacency), self.features)
-
-    def check_graph(self, graph: HostGraph) -> None:
-        """Raise unless this is the graph that the features belong to."""
-        if fingerprint(graph.adjacency) != self.graph_fingerprint:
-            raise InputError(
-                "the model was fitted without features, on its graph's own spectral ones, so it "
-                "embeds only that graph, without features; fit a new model on this one"
-            )
+    def transform(self, graph: HostGraph) -> NodeRows:
+        """Return a graph's features. A new node's point the mean way of its neighbours'."""
+        if self.known_nodes is None:
+            # A stored array is not divided among the processes as this graph is.
+            return graph.from_local(self.features[graph.local_nodes])
+        old_numbers = self.known_nodes.find(graph, _coordinates(self.features), None)
+        if not graph.any((old_numbers >= 0).any()):
+            raise placement.unrelated_graph_error()
+        rows = placement.place(graph, self.features, old_numbers).rows
+        is_new = torch.from_numpy(old_numbers < 0)
+        rows[is_new] = F.normalize(rows[is_new])
+        return graph.from_local(rows.numpy())
 
     def state_dict(self) -> State:
-        return {"kind": self.KIND, "graph": self.graph_fingerprint, "features": self.features}
+        state: State = {"kind": self.KIND, "features": self.features}
+        if self.known_nodes is not None:
+            state |= self.known_nodes.state_dict()
+        return state
 
     @classmethod
     def from_state_dict(cls, state: State) -> "SpectralFeatures":
-        return cls(state["graph"], state["features"])
+        return cls(state["features"], KnownNodes.from_state_dict(state))
+
+
+def _coordinates(features: NodeRows) -> Coordinates:
+    return Coordinates(features, block_starts=(0,))
 
 
 def _spectral_rows(adjacency: sp.csr_array, seed: int) -> np.ndarray:

@@ -21,7 +21,6 @@ from sgrl_dgl.devices import choose_device
 from sgrl_dgl.disk import OnDisk
 from sgrl_dgl.errors import InputError, check_integer
 from sgrl_dgl.evaluation import controls, links, scores
-from sgrl_dgl.features.substitutes import SpectralFeatures
 from sgrl_dgl.matrices import NodeRows
 from sgrl_dgl.methods.recipes import settings_in_use
 from sgrl_dgl.model import Model
@@ -200,8 +199,6 @@ class TrainingRun:
                     result["links"] = controls.link_scores(
                         model, plan.options, plan.graph, link_split
                     )
-                if isinstance(model.feature_source, SpectralFeatures):
-                    model.feature_source = model.feature_source.moved_to(graph)
             if self.settings.batch_size:
                 log.info("embedding, layer by layer")
             with _timed(result, "embed"):

@@ -149,11 +149,12 @@ def test_without_features_many_small_components_do_not_crowd_out_the_rest(tmp_pa
     assert model.transform(graph)[1200] @ z[0] > 0.5 * z[0] @ z[0]
 
 
-def test_spectral_features_serve_only_their_graph():
+def test_spectral_features_serve_only_their_nodes():
     model = SGRL("paper", 4, epochs=1).fit(graph := nx.path_graph(20))
     graph.add_edge(0, 9)
-    with pytest.raises(InputError, match="embeds only that graph"):
-        model.transform(graph)
+    assert model.transform(graph).shape == (20, 4)
+    with pytest.raises(InputError, match="embeds only graphs that share nodes"):
+        model.transform(nx.relabel_nodes(graph, "other{}".format))
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from sgrl_dgl import SGRL, InputError, evaluate, graphs
-from tests.support import small_graph
+from tests.support import replaced, small_graph
 
 DATA, OLD = small_graph(600), np.arange(600) < 540
 SETTINGS = {"hidden_dim": 192, "epochs": 10}
@@ -14,6 +14,13 @@ SETTINGS = {"hidden_dim": 192, "epochs": 10}
 def edges(a, prefix="n"):
     ends = np.char.add(prefix, np.array(a.nonzero()).astype(str))
     return pd.DataFrame({"source": ends[0], "target": ends[1]})
+
+
+def unrelated_graph():
+    """Another graph with DATA's ids, and its classes. The ids say nothing about those."""
+    other, order = small_graph(600, seed=1), np.random.default_rng(1).permutation(600)
+    adjacency = other.adjacency[order][:, order]
+    return replaced(other, adjacency=adjacency, features=other.features[order]), other.labels[order]
 
 
 def framed(**settings):
@@ -47,13 +54,13 @@ def test_the_same_graph_is_known_without_its_ids():
 
 
 def test_colliding_ids_are_not_taken_for_known_nodes():
-    model, other = SGRL(**SETTINGS).fit(DATA), small_graph(600, seed=1)
+    model, (other, labels) = SGRL(**SETTINGS).fit(DATA), unrelated_graph()
     order = np.random.default_rng(0).permutation(600)
     z = model.transform(other)
     renumbered = model.transform(other.adjacency[order][:, order], other.features[order])
     np.testing.assert_allclose(renumbered, z[order], atol=1e-4)
     both, seen = np.vstack([model.transform(DATA), z]), np.arange(1200) < 600
-    assert evaluate(both, np.tile(DATA.labels, 2), splits=[(seen, ~seen)]).accuracy > 0.95
+    assert evaluate(both, np.r_[DATA.labels, labels], splits=[(seen, ~seen)]).accuracy > 0.95
 
 
 def test_a_reused_id_is_placed_by_its_new_neighbours():
@@ -66,4 +73,4 @@ def test_a_reused_id_is_placed_by_its_new_neighbours():
 def test_a_model_without_features_refuses_an_unrelated_graph():
     model = SGRL(**SETTINGS).fit(DATA.adjacency)
     with pytest.raises(InputError, match="only graphs that share nodes and edges"):
-        model.transform(small_graph(600, seed=1).adjacency)
+        model.transform(unrelated_graph()[0].adjacency)

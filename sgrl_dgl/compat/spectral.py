@@ -1,0 +1,34 @@
+"""The spectral features of formats 1 and 2, which kept no ids."""
+
+from dataclasses import dataclass
+
+from sgrl_dgl import storage
+from sgrl_dgl.errors import InputError
+from sgrl_dgl.features.host_graph import HostGraph
+from sgrl_dgl.features.substitutes import SpectralFeatures
+from sgrl_dgl.matrices import NodeRows, fingerprint
+
+
+def read_spectral_features(state: storage.State) -> SpectralFeatures:
+    """Return stored `SpectralFeatures`, of any format."""
+    if "graph" in state:
+        return _OneGraphFeatures(state["features"], graph_fingerprint=state["graph"])
+    return SpectralFeatures.from_state_dict(state)
+
+
+@dataclass(frozen=True, eq=False)
+class _OneGraphFeatures(SpectralFeatures):
+    """They serve only the very graph that they were made from."""
+
+    graph_fingerprint: str = ""
+
+    def transform(self, graph: HostGraph) -> NodeRows:
+        if fingerprint(graph.adjacency) != self.graph_fingerprint:
+            raise InputError(
+                "the model was fitted without features, on its graph's own spectral ones, so it "
+                "embeds only that graph, without features; fit a new model on this one"
+            )
+        return super().transform(graph)
+
+    def state_dict(self) -> storage.State:
+        return {"kind": self.KIND, "graph": self.graph_fingerprint, "features": self.features}

@@ -1,0 +1,70 @@
+"""Gives the nodes of any graph rows, from those that are stored for the training graph's nodes."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sgrl_dgl.errors import InputError
+from sgrl_dgl.features.host_graph import HostGraph, ScaledEdges
+from sgrl_dgl.features.views.known_nodes import SAME_NODES_CURE
+from sgrl_dgl.matrices import NodeRows
+from sgrl_dgl.ops import dense
+
+CHUNK_ROWS = 2**12
+MAX_HOPS = 10  # A new node further than this from every known one is left unplaced.
+
+
+class Placement(NamedTuple):
+    rows: Tensor  # float32
+    unplaced: np.ndarray  # The numbers of the rows that are still zero.
+
+
+def place(graph: HostGraph, stored: NodeRows, old_numbers: np.ndarray) -> Placement:
+    """Give each known local node its stored row, and each new one the mean of its neighbours'."""
+    h = _stored_rows(graph, stored, old_numbers)
+    return Placement(h, _place_among_neighbours(graph, h, np.flatnonzero(old_numbers < 0)))
+
+
+def unrelated_graph_error() -> InputError:
+    """Return the error of a model that has no features to place any of a graph's nodes by."""
+    return InputError(
+        "the model was fitted without features, so it embeds only graphs that share nodes and "
+        "edges with its own, under the same ids, and this one is unrelated to it; fit a new model "
+        f"on this one. {SAME_NODES_CURE}"
+    )
+
+
+def _stored_rows(graph: HostGraph, stored: NodeRows, old_numbers: np.ndarray) -> Tensor:
+    """Return these stored rows in float32, with zeros for unknown nodes."""
+    h = dense.empty(torch.empty(0), len(old_numbers), stored.shape[1])
+    start = 0
+    while graph.any(start < len(old_numbers)):  # Every process must fetch as many times.
+        rows = slice(start, start + CHUNK_ROWS)
+        h[rows] = torch.from_numpy(stored[old_numbers[rows].clip(0)])
+        start += CHUNK_ROWS
+    h.numpy()[old_numbers < 0] = 0
+    return h
+
+
+def _place_among_neighbours(graph: HostGraph, h: Tensor, unplaced: np.ndarray) -> np.ndarray:
+    """Give each unplaced node the mean of its placed neighbours' rows of h, one hop at a time.
+
+    The unplaced nodes' rows must be zero. Return the nodes that no hop reached.
+    """
+    is_placed = np.ones(graph.num_local, np.float32)
+    is_placed[unplaced] = 0
+    for _ in range(MAX_HOPS):
+        edges = graph.local_adjacency[unplaced]
+        weight_to_placed = edges @ graph.all_values(is_placed)
+        is_reached = weight_to_placed > 0
+        if not graph.any(is_reached.any()):
+            break
+        row_scale = 1 / weight_to_placed[is_reached]
+        averaging = ScaledEdges(edges[is_reached], row_scale, np.ones(graph.num_nodes))
+        reached = unplaced[is_reached]
+        h[reached] = graph.product(averaging)(h)
+        is_placed[reached] = 1
+        unplaced = unplaced[~is_reached]
+    return unplaced
