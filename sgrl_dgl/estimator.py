@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeAlias, TypeVar
 
@@ -18,6 +18,7 @@ from sgrl_dgl import _dgl, pipeline
 from sgrl_dgl.data.convert import FeaturesLike, GraphLike, as_graph_data, carried_labels
 from sgrl_dgl.data.frames import join_labels_by_index
 from sgrl_dgl.data.graph_data import GraphData
+from sgrl_dgl.data.node_lookup import rows_of_nodes
 from sgrl_dgl.devices import choose_device
 from sgrl_dgl.errors import InputError, check_choice
 from sgrl_dgl.evaluation import controls
@@ -201,7 +202,12 @@ class SGRL(BaseEstimator):
             return self._embeddings(training_graph, out)
 
     def transform(
-        self, graph: GraphLike, features: FeaturesLike = None, *, out: PathLike | None = None
+        self,
+        graph: GraphLike,
+        features: FeaturesLike = None,
+        *,
+        out: PathLike | None = None,
+        nodes: Iterable[Hashable] | None = None,
     ) -> np.ndarray | pd.DataFrame:
         """Return the embeddings of any graph with the same features, new nodes included.
 
@@ -211,6 +217,9 @@ class SGRL(BaseEstimator):
             As for `fit`. Columns are matched to the training graph's by name, if they have names.
         out : path, optional
             An .npy file to stream the embeddings into. They then come back memory-mapped.
+        nodes : list, optional
+            Embed only these nodes, in this order: ids or, if the graph has none, row numbers. They
+            get the same embeddings as without it, from only the part of the graph that they reach.
 
         Returns
         -------
@@ -223,10 +232,13 @@ class SGRL(BaseEstimator):
         >>> model = SGRL(hidden_dim=8, epochs=2).fit(edges)
         >>> model.transform([*edges, [3, 4]]).shape
         (5, 8)
+        >>> model.transform(edges, nodes=[3, 0]).shape
+        (2, 8)
         """
         data = self._as_graph_data(graph, features)
         check_out(out, data)
-        return self._embeddings(self._prepare(data), out)
+        rows = None if nodes is None else rows_of_nodes(data, nodes)
+        return self._embeddings(self._prepare(data), out, rows)
 
     def fit_classifier(
         self,
@@ -504,16 +516,24 @@ class SGRL(BaseEstimator):
             self.__dict__ = earlier_fit
             raise
 
-    def _embeddings(self, graph: ModelGraph, out: PathLike | None) -> np.ndarray | pd.DataFrame:
+    def _embeddings(
+        self, graph: ModelGraph, out: PathLike | None, rows: np.ndarray | None = None
+    ) -> np.ndarray | pd.DataFrame:
         model = self._model
-        if out is None:
+        ids = graph.ids
+        if rows is not None:
+            ids = pd.Index(rows) if ids is None else ids[rows]
+            z = model.embed_nodes(graph, rows)
+            if out is not None:
+                z = write_out(Path(out), [z], z.shape)
+        elif out is None:
             z = model.embed_to_memory(graph)
         else:
             graph.scratch = Path(out).parent
             z = write_out(Path(out), model.embed(graph), (graph.num_nodes, model.width))
         if not self._returns_frames:
             return z
-        frame = pd.DataFrame(z, graph.ids, [f"z{i}" for i in range(model.width)], copy=False)
+        frame = pd.DataFrame(z, ids, [f"z{i}" for i in range(model.width)], copy=False)
         sides = graph.data.edges.sides
         if sides is not None and sides.kinds:
             frame.attrs["kinds"] = sides.kinds  # `most_similar` keeps to a node's own kind by it.

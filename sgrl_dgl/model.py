@@ -15,6 +15,7 @@ from sgrl_dgl import storage
 from sgrl_dgl.data.graph_data import GraphData
 from sgrl_dgl.data.weight_unit import WeightUnit
 from sgrl_dgl.errors import InputError, NonFiniteEmbeddings
+from sgrl_dgl.features.hops import Hop, hops_into
 from sgrl_dgl.features.host_graph import FeatureReader, HostGraph
 from sgrl_dgl.features.preprocessing import NoPreprocessing, Preprocessor
 from sgrl_dgl.features.raw import FeatureTables
@@ -30,6 +31,7 @@ from sgrl_dgl.tasks.communities import Communities
 from sgrl_dgl.tasks.predict import Classifier
 from sgrl_dgl.training.budget import report_gpu_memory
 from sgrl_dgl.training.checkpoint import weights_as_arrays
+from sgrl_dgl.training.exact_batch import exact_batch
 from sgrl_dgl.training.layerwise import LayerwiseInference
 from sgrl_dgl.training.loop import History
 from sgrl_dgl.training.method import Method
@@ -39,6 +41,8 @@ from sgrl_dgl.training.settings import Settings
 # Where a model's features come from: the graph's own, or a substitute if it was trained without.
 FeatureSource: TypeAlias = TableEncoder | SpectralFeatures | ViewFeatures
 MODEL_ID_DIGITS = 16
+# In batches, nodes that reach more nodes than this go layer by layer, which bounds the memory.
+MAX_REACH_IN_BATCHES = 2**16
 
 
 @dataclass
@@ -167,11 +171,27 @@ class Model:
         """Return the embeddings of a training batch's nodes, with their gradient."""
         return self._append_graph_views(self.method.embed(batch), graph, batch.nodes.cpu().numpy())
 
-    @torch.no_grad()
     def embed(self, graph: ModelGraph, nodes: np.ndarray | None = None) -> Iterator[np.ndarray]:
         """Yield the embeddings of the local ones among `nodes`, or among all, in chunks of rows."""
+        return self._finish(self._embed_on_device(graph, nodes), graph)
+
+    def embed_nodes(self, graph: ModelGraph, nodes: np.ndarray) -> np.ndarray:
+        """Return `embed_to_memory` for any nodes of an unsharded graph, from what they reach."""
+        if len(nodes) == 0:
+            return np.empty((0, self.width), np.float32)
+        distinct, order = np.unique(nodes, return_inverse=True)
+        if self.encoder_factory is not None:  # Nobody knows how far a user's encoder reaches.
+            return self.embed_to_memory(graph, distinct)[order]
+        hops = hops_into(graph, distinct, self.settings.layers + self.settings.hops)
+        if graph.batch_size is not None and len(hops[0].inputs) > MAX_REACH_IN_BATCHES:
+            return self.embed_to_memory(graph, distinct)[order]
+        (rows,) = self._finish(self._embed_reach(graph, hops), graph)
+        return rows[order]
+
+    @torch.no_grad()
+    def _finish(self, chunks: Iterator[Tensor], graph: ModelGraph) -> Iterator[np.ndarray]:
+        """Compute the chunks, and yield them on the host, checked."""
         self.method.eval()
-        chunks = self._embed_on_device(graph, nodes)
         settings = dataclasses.replace(self.settings, batch_size=graph.batch_size)
         while True:
             # A `with` around the loop would also hold while the caller works on a chunk.
@@ -228,6 +248,23 @@ class Model:
             self.method, self.settings.hops, graph.local(x), local_nodes
         ):
             yield self._append_graph_views(h, graph, rows)
+
+    def _embed_reach(self, graph: ModelGraph, hops: list[Hop]) -> Iterator[Tensor]:
+        """Yield the embeddings of the last hop's outputs, as one chunk."""
+        inputs = hops[0].inputs
+        outputs = hops[-1].outputs
+        read_features = _feature_reader(self.preprocessor, graph)
+        view_rows = np.empty((len(outputs), 0), np.float32)
+        if isinstance(self.feature_source, ViewFeatures):
+            view_rows = self.graph_views.transform(graph, None, inputs)
+            features = view_rows[:, : self.feature_source.width]
+        else:
+            features = self.input_features(graph)[inputs]
+            if self.graph_views.width:
+                view_rows = self.graph_views.transform(graph, read_features, outputs)
+        x = self.preprocessor.transform(features)
+        h = self.method.embed(exact_batch(hops, x, self.settings.layers, graph.like))
+        yield torch.cat([h, torch.from_numpy(view_rows[: len(outputs)]).to(h)], 1)
 
     def _append_graph_views(
         self, h: Tensor, graph: ModelGraph, rows: np.ndarray | EllipsisType

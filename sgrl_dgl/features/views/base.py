@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
+import numpy as np
 from torch import Tensor
 
 from sgrl_dgl.features.host_graph import FeatureReader, HostGraph
@@ -106,6 +107,15 @@ class GraphView(View):
 
         Block i has the shape [graph.num_local, block_widths[i]], even if that width is 0.
         """
+
+    def transform_nodes(
+        self, graph: HostGraph, read_features: FeatureReader | None, nodes: np.ndarray
+    ) -> list[Tensor]:
+        """Return these distinct nodes' rows of `transform`, in a graph that is not sharded.
+
+        A view that reaches only a few hops can do that faster, with `features/hops.py`.
+        """
+        return [block[nodes] for block in self.transform(graph, read_features)]
 
     @abc.abstractmethod
     def state_dict(self) -> State:

@@ -68,6 +68,7 @@ class KnownNodes:
 
     id_hashes: np.ndarray  # [N] uint64
     is_placed: np.ndarray  # [N] bool
+    ids_digest: str
     edges_digest: str
     edge_excess: np.ndarray  # The training graph's own `EdgeEvidence.excess`.
     sketches: FeatureSketches | None
@@ -83,7 +84,10 @@ class KnownNodes:
         edges = EdgeEvidence.measure(graph, np.arange(graph.num_nodes), coordinates)
         excess = graph.on_main(lambda: edges.excess)
         sketches = None if read_features is None else FeatureSketches.fit(graph, read_features)
-        return cls(ids.hash_ids(graph), is_placed, _digest_edges(graph), excess, sketches)
+        ids_digest = graph.on_main(lambda: ids.digest_ids(graph))
+        return cls(
+            ids.hash_ids(graph), is_placed, ids_digest, _digest_edges(graph), excess, sketches
+        )
 
     def has_training_edges(self, graph: HostGraph) -> bool:
         """Return whether the same row numbers are linked as in the training graph."""
@@ -97,7 +101,8 @@ class KnownNodes:
         Nodes are matched by their ids or, if no id is known, by their rows. Raise if it can't be
         decided whether equal ids are the same nodes.
         """
-        hashes = ids.hash_ids(graph)
+        has_same_ids = graph.on_main(lambda: ids.digest_ids(graph)) == self.ids_digest
+        hashes = self.id_hashes if has_same_ids else ids.hash_ids(graph)
         old_numbers = self._only_placed(ids.first_positions(self.id_hashes, hashes))
         by_id = bool((old_numbers >= 0).any())
         if not by_id:
@@ -206,6 +211,7 @@ class KnownNodes:
         state: storage.State = {
             "keys": self.id_hashes,
             "placed": self.is_placed.astype(np.uint8),
+            "ids_digest": self.ids_digest,
             "edges_digest": self.edges_digest,
             "edge_excess": self.edge_excess,
         }
@@ -218,8 +224,14 @@ class KnownNodes:
         sketches = None
         if "sketches" in state:
             sketches = FeatureSketches(state["planes"], state["sketches"])
-        is_placed = state["placed"].astype(bool)
-        return cls(state["keys"], is_placed, state["edges_digest"], state["edge_excess"], sketches)
+        return cls(
+            id_hashes=state["keys"],
+            is_placed=state["placed"].astype(bool),
+            ids_digest=state["ids_digest"],
+            edges_digest=state["edges_digest"],
+            edge_excess=state["edge_excess"],
+            sketches=sketches,
+        )
 
 
 def _features_agree(features: FeatureEvidence | None) -> bool:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from sgrl_dgl.errors import InputError
+from sgrl_dgl.features.hops import Hop
 from sgrl_dgl.features.host_graph import HostGraph, ScaledEdges
 from sgrl_dgl.features.views.known_nodes import SAME_NODES_CURE
 from sgrl_dgl.matrices import NodeRows
@@ -25,6 +26,29 @@ def place(graph: HostGraph, stored: NodeRows, old_numbers: np.ndarray) -> Placem
     """Give each known local node its stored row, and each new one the mean of its neighbours'."""
     h = _stored_rows(graph, stored, old_numbers)
     return Placement(h, _place_among_neighbours(graph, h, np.flatnonzero(old_numbers < 0)))
+
+
+def place_nodes(
+    graph: HostGraph, stored: NodeRows, old_numbers: np.ndarray, nodes: np.ndarray
+) -> Placement:
+    """Return these distinct nodes' rows of `place`, in a graph that is not sharded."""
+    h = _stored_rows(graph, stored, old_numbers[nodes])
+    new_rows = np.flatnonzero(old_numbers[nodes] < 0)
+    if len(new_rows) == 0:
+        return Placement(h, new_rows)
+
+    # A new node's row depends on the known ones that it reaches through other new ones.
+    region = nodes[new_rows]
+    frontier = region
+    for _ in range(MAX_HOPS):
+        reached = Hop(graph, frontier).inputs
+        reached = reached[~np.isin(reached, region)]
+        region = np.concatenate([region, reached])
+        frontier = reached[old_numbers[reached] < 0]
+    subgraph = HostGraph(graph.local_adjacency[region][:, region].sorted_indices())
+    rows, unplaced = place(subgraph, stored, old_numbers[region])
+    h[new_rows] = rows[: len(new_rows)]
+    return Placement(h, new_rows[unplaced[unplaced < len(new_rows)]])
 
 
 def unrelated_graph_error() -> InputError:

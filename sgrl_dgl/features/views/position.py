@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sgrl_dgl.features.hops import Hop
 from sgrl_dgl.features.host_graph import FeatureReader, HostGraph
 from sgrl_dgl.features.views import placement
 from sgrl_dgl.features.views.base import ColumnBlock, GraphView
@@ -66,11 +67,28 @@ class PositionView(GraphView):
         """A known node starts from its stored position. A new one starts among its neighbours or,
         failing that, where its features suggest."""
         old_numbers = self.find_known(graph, read_features)
-        h, unplaced = placement.place(graph, self.positions, old_numbers)
-        if read_features is not None and len(unplaced):
-            for nodes in np.array_split(unplaced, math.ceil(len(unplaced) / CHUNK_ROWS)):
-                h[nodes] = torch.from_numpy(read_features(nodes) @ self.from_features).float()
+        placed = placement.place(graph, self.positions, old_numbers)
+        h = self._place_by_features(placed, np.arange(graph.num_local), read_features)
         return list(graph.propagate(h).split(self.block_widths, dim=1))
+
+    def transform_nodes(
+        self, graph: HostGraph, read_features: FeatureReader | None, nodes: np.ndarray
+    ) -> list[Tensor]:
+        hop = Hop(graph, nodes)
+        old_numbers = self.find_known(graph, read_features)
+        placed = placement.place_nodes(graph, self.positions, old_numbers, hop.inputs)
+        h = self._place_by_features(placed, hop.inputs, read_features)
+        return list(hop.propagate(h).split(self.block_widths, dim=1))
+
+    def _place_by_features(
+        self, placed: placement.Placement, nodes: np.ndarray, read_features: FeatureReader | None
+    ) -> Tensor:
+        """Return the placed rows of these nodes, with a prediction for each that is unplaced."""
+        h, unplaced = placed
+        if read_features is not None and len(unplaced):
+            for rows in np.array_split(unplaced, math.ceil(len(unplaced) / CHUNK_ROWS)):
+                h[rows] = torch.from_numpy(read_features(nodes[rows]) @ self.from_features).float()
+        return h
 
     def find_known(self, graph: HostGraph, read_features: FeatureReader | None) -> np.ndarray:
         """Return each local node's number in the training graph, or -1. Raise if no node can be

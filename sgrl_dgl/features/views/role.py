@@ -4,17 +4,20 @@ edges, and the same for its neighbours."""
 import itertools
 import math
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from sgrl_dgl.features.hops import Hop
 from sgrl_dgl.features.host_graph import FeatureReader, HostGraph
 from sgrl_dgl.features.views.base import ColumnBlock, GraphView
 from sgrl_dgl.storage import State
 
 DIRECTION_RANGE = 2.0  # Of the column for the direction. Each bin of the degree ranges over 1.
 MIN_DIRECTION_Z_SCORE = 5
+ALL = slice(None)
 
 
 class RoleView(GraphView):
@@ -42,26 +45,40 @@ class RoleView(GraphView):
         num_knots = max(2, math.ceil(self.width / 2))
         self.knots = np.quantile(np.log1p(graph.degrees), np.linspace(0, 1, num_knots))
         self.direction_range = DIRECTION_RANGE if _direction_matters(graph) else 0.0
-        local_sums = self._uncentred_rows(graph).numpy().sum(axis=0, dtype=np.float64)
+        local_sums = (
+            self._uncentred_rows(graph, ALL, graph.propagate).numpy().sum(axis=0, dtype=np.float64)
+        )
         self.centre = graph.total(local_sums) / graph.num_nodes
 
     def transform(self, graph: HostGraph, read_features: FeatureReader | None) -> list[Tensor]:
-        return [self._uncentred_rows(graph) - torch.tensor(self.centre).float()]
+        rows = self._uncentred_rows(graph, ALL, graph.propagate)
+        return [rows - torch.tensor(self.centre).float()]
 
-    def _uncentred_rows(self, graph: HostGraph) -> Tensor:
-        degrees = graph.degrees[graph.local_nodes]
+    def transform_nodes(
+        self, graph: HostGraph, read_features: FeatureReader | None, nodes: np.ndarray
+    ) -> list[Tensor]:
+        hop = Hop(graph, nodes)
+        rows = self._uncentred_rows(graph, hop.inputs, hop.propagate)
+        return [rows - torch.tensor(self.centre).float()]
+
+    def _uncentred_rows(
+        self, graph: HostGraph, inputs: np.ndarray | slice, propagate: Callable[[Tensor], Tensor]
+    ) -> Tensor:
+        """Return the rows of the nodes that `propagate` gives: the first of the local `inputs`."""
+        degrees = graph.degrees[graph.local_nodes][inputs]
         log_degrees = np.log1p(degrees)
         columns = np.zeros((len(degrees), len(self.knots)), np.float32)
         # Each bin rises from 0 to 1 between two knots, or steps up if they are equal.
         for i, (low, high) in enumerate(itertools.pairwise(self.knots)):
             columns[:, i] = ((log_degrees - low) / max(high - low, 1e-3)).clip(0, 1)
         if self.direction_range:
-            columns[:, -1] = self._direction_column(graph)
+            columns[:, -1] = self._direction_column(graph)[inputs]
 
         h = torch.from_numpy(columns)
         sqrt_degrees = torch.from_numpy(degrees + 1).float()[:, None] ** 0.5
-        means = graph.propagate(h * sqrt_degrees).div_(sqrt_degrees)  # D⁻¹ (A + I) h
-        return torch.cat([h, means], 1)[:, : self.width]
+        sums = propagate(h * sqrt_degrees)
+        means = sums.div_(sqrt_degrees[: len(sums)])  # D⁻¹ (A + I) h
+        return torch.cat([h[: len(means)], means], 1)[:, : self.width]
 
     def _direction_column(self, graph: HostGraph) -> np.ndarray:
         """Return a value that is highest if all of a node's edges point to it, and 0 for half."""

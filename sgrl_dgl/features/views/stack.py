@@ -25,11 +25,19 @@ class GraphViewStack:
         for view in self.views:
             view.fit(graph, read_features, seed)
 
-    def transform(self, graph: HostGraph, read_features: FeatureReader | None) -> np.ndarray:
-        """Return the views' columns for the local nodes, with each block scaled to its weight."""
+    def transform(
+        self, graph: HostGraph, read_features: FeatureReader | None, nodes: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Return the views' columns, with each block scaled to its weight.
+
+        They are those of the local nodes, or of some distinct `nodes` of an unsharded graph.
+        """
         scaled_blocks = []
         for view in self.views:
-            blocks = view.transform(graph, read_features)
+            if nodes is None:
+                blocks = view.transform(graph, read_features)
+            else:
+                blocks = view.transform_nodes(graph, read_features, nodes)
             for block, weight in zip(blocks, view.block_weights, strict=True):
                 norms = block.norm(dim=1, keepdim=True)
                 scaled_blocks.append(block.mul_(torch.where(norms > MIN_NORM, weight / norms, 0)))
