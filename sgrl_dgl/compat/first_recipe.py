@@ -72,7 +72,7 @@ class Format1Fast(PaperSGRL):
         settings: Settings, features: NodeRows, graph: HostGraph, sample: np.ndarray | None
     ) -> PrincipalProjection:
         return PrincipalProjection.fit(
-            features, graph, CONSTANTS.rank, CONSTANTS.taper, settings.seed, sample
+            features, graph, CONSTANTS.rank, CONSTANTS.taper, settings.seed, sample, unskew=False
         )
 
     @staticmethod

@@ -50,13 +50,15 @@ class PrincipalProjection(Preprocessor):
         taper: float,
         seed: int,
         sample: np.ndarray | None = None,
+        unskew: bool = True,
     ) -> "PrincipalProjection":
         """Find up to `rank` directions. With `sample`, read only those nodes and their neighbours.
 
         Where `rank` cuts directions off, each is weighted by its variance to the power `taper`.
+        `unskew` is for `Balancer.fit`.
         """
         raw_rows = features if sample is None else features[sample]
-        balancer = Balancer.fit(raw_rows)
+        balancer = Balancer.fit(raw_rows, unskew)
         x = balancer.transform(raw_rows)
 
         def read_balanced(nodes: np.ndarray) -> FeatureMatrix:

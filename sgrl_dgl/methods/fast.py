@@ -93,8 +93,9 @@ class FastSGRL(PaperSGRL):
         settings: Settings, features: NodeRows, graph: HostGraph, sample: np.ndarray | None
     ) -> PrincipalProjection:
         constants = FastConstants.of(settings)
+        unskew = constants.revision >= 3
         return PrincipalProjection.fit(
-            features, graph, constants.rank, constants.taper, settings.seed, sample
+            features, graph, constants.rank, constants.taper, settings.seed, sample, unskew
         )
 
     @staticmethod
