@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections import defaultdict
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from sgrl_dgl.features.columns import (
     Vectors,
 )
 from sgrl_dgl.features.identifiers import hardly_repeats
+from sgrl_dgl.features.inventory import Inventory
 from sgrl_dgl.features.raw import ColumnRule, FeatureTables, KindFeatures
 from sgrl_dgl.features.table_encoder import EncodedFeatures, FeatureData, TableEncoder
 from sgrl_dgl.io import dates, missing
@@ -37,7 +39,8 @@ def read_table_encoder(state: storage.State) -> TableEncoder:
     """Return a stored `TableEncoder`, of any format."""
     if state.get("columns") is None:
         return _Format1TableEncoder(state["names"], state["fill"], columns={})
-    return TableEncoder.from_state_dict(state)
+    since_format_3 = {"prefixes": [], "empty_columns": [], "salt": ""}
+    return TableEncoder.from_state_dict(since_format_3 | state)
 
 
 class _Format1TableEncoder(TableEncoder):
@@ -47,6 +50,19 @@ class _Format1TableEncoder(TableEncoder):
         if isinstance(raw, FeatureTables):
             raw = dataclasses.replace(raw, kinds=[_without_comment_names(k) for k in raw.kinds])
         return super().transform(raw)
+
+    def concealed(self) -> TableEncoder:
+        return self  # Its names are all that tells which column a category belongs to.
+
+    def _used_columns(self, inventory: Inventory) -> dict[str, ColumnEncoder]:
+        """Tell the columns of categories from names like "town=Oslo"."""
+        values_by_title = defaultdict(list)
+        for name in self.feature_names:
+            title, equals_sign, value = name.partition("=")
+            if equals_sign and not inventory.omits_zeros:
+                values_by_title[title].append(value)
+        categories = {title: Categories(values) for title, values in values_by_title.items()}
+        return {**super()._used_columns(inventory), **categories}
 
     def state_dict(self) -> storage.State:
         return super().state_dict() | {"columns": None}

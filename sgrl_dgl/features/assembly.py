@@ -18,6 +18,7 @@ from sgrl_dgl.matrices import FeatureMatrix, density
 from sgrl_dgl.messages import note
 
 MIN_DENSE_DENSITY = 0.25  # With fewer non-zeros than this, the result is a sparse matrix.
+MIN_MEASURED_SHARE = 0.9  # Of a long table's nodes, those that have a feature that is no word.
 
 
 class NamedFeatures(NamedTuple):
@@ -113,7 +114,20 @@ def _place_sparse(column: _EncodedColumn, nodes: np.ndarray, num_nodes: int) -> 
     entries = sp.coo_array(column.values)
     width = len(column.names)
     matrix = sp.csr_array((entries.data, (nodes[entries.row], entries.col)), (num_nodes, width))
-    return NamedFeatures(matrix, column.names, np.zeros(width))
+    fill = np.zeros(width)
+    if column.empty_may_mean_zero:
+        fill = _learn_sparse_fill(sp.csc_array(column.values))
+    return NamedFeatures(matrix, column.names, fill)
+
+
+def _learn_sparse_fill(values: sp.csc_array) -> np.ndarray:
+    """Return the mean of each measurement that nearly all rows have, and 0 for words and tags."""
+    fill = np.zeros(values.shape[1])
+    for i in np.flatnonzero(np.diff(values.indptr) >= MIN_MEASURED_SHARE * values.shape[0]):
+        cells = values.data[values.indptr[i] : values.indptr[i + 1]]
+        if (cells != 1).any():
+            fill[i] = cells.mean()
+    return fill
 
 
 def _place_dense(

@@ -4,6 +4,7 @@
 """
 
 import abc
+import dataclasses
 import re
 import warnings
 from dataclasses import dataclass
@@ -43,6 +44,19 @@ class ColumnEncoder(abc.ABC):
     @abc.abstractmethod
     def encode(self, table: Table, column: Column) -> FeatureMatrix:
         """Return a row for each cell: dense, with NaN for what is unknown, or sparse."""
+
+    @property
+    def terms(self) -> list[str]:
+        """The categories, tags or words of training, each of which gives a feature."""
+        return []
+
+    def with_terms(self, terms: list[str]) -> "ColumnEncoder":
+        """Return a copy in which each of its terms is spelled anew."""
+        return self
+
+    def terms_in(self, column: Column) -> set[str]:
+        """Return the categories, tags or words in a column, whether they are known or not."""
+        return set()
 
     def state_dict(self) -> dict[str, Any]:
         """Return its kind and its fitted values, as they are stored with a model."""
@@ -190,6 +204,16 @@ class Categories(ColumnEncoder):
     def names(self, title: str) -> list[str]:
         return [f"{title}={value}" for value in self.values]
 
+    @property
+    def terms(self) -> list[str]:
+        return self.values
+
+    def with_terms(self, terms: list[str]) -> "Categories":
+        return dataclasses.replace(self, values=terms)
+
+    def terms_in(self, column: Column) -> set[str]:
+        return {term for cell in column.values for term in self.split(cell)}
+
     def split(self, cell: str) -> list[str]:
         """Return the categories that a cell names."""
         if cell in missing.IN_CATEGORIES:
@@ -199,10 +223,7 @@ class Categories(ColumnEncoder):
     def encode(self, table: Table, column: Column) -> FeatureMatrix:
         from sklearn.feature_extraction.text import CountVectorizer  # Slow to import.
 
-        present: set[str] = set()
-        for cell in column.values:
-            present.update(self.split(cell))
-        unseen = sorted(present - set(self.values))
+        unseen = sorted(self.terms_in(column) - set(self.values))
         if unseen:
             warn_unseen([f"{column.name}={value}" for value in unseen])
         vectorizer = CountVectorizer(analyzer=self.split, vocabulary=self.values, binary=True)
@@ -242,6 +263,17 @@ class Text(ColumnEncoder):
 
     def names(self, title: str) -> list[str]:
         return [f"{title}={word}" for word in self.words]
+
+    @property
+    def terms(self) -> list[str]:
+        return self.words
+
+    def with_terms(self, terms: list[str]) -> "Text":
+        return dataclasses.replace(self, words=terms)
+
+    def terms_in(self, column: Column) -> set[str]:
+        split = make_tfidf().build_analyzer()
+        return {word for cell in column.values for word in split(cell)}
 
     def encode(self, table: Table, column: Column) -> FeatureMatrix:
         vectorizer = make_tfidf(vocabulary=self.words)

@@ -43,3 +43,5 @@ class FeatureArray:
     names: list[str] | None = None
     # If it was read from a table of numbers: each column's list length, or None for plain numbers.
     table_columns: dict[str, int | None] | None = None
+    # If it is an edited copy of a table's features: the encoders that gave them.
+    encoders: dict[str, ColumnEncoder] | None = None
