@@ -34,7 +34,10 @@ def save_model(model: Model, folder: Path, group: Group = SINGLE_PROCESS) -> str
 
     In a group, every process calls it, and the main one writes.
     """
-    record, arrays = storage.split_state(model.state_dict())
+    state = model.state_dict()
+    if isinstance(model.feature_source, TableEncoder):
+        state |= storage.nest("source", model.feature_source.concealed().state_dict())
+    record, arrays = storage.split_state(state)
     with collected_on_main(group, arrays, folder) as whole_arrays:
         return group.on_main(lambda: _write_files(model, record, whole_arrays, folder))
 

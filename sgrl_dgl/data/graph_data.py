@@ -191,7 +191,11 @@ class GraphData:
         if self._was_read("features") and self.encoded is not None:
             matrix = self.encoded.matrix
             if self.features is not matrix and not _are_equal(self.features, matrix):
-                edited = FeatureArray(as_features(self.features), self.feature_names)
+                edited = FeatureArray(
+                    as_features(self.features),
+                    self.feature_names,
+                    encoders=self.encoded.encoder.columns,
+                )
                 data = dataclasses.replace(data, feature_data=edited)
         if not self._was_read("graph"):
             return data
