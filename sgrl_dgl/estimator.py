@@ -28,8 +28,10 @@ from sgrl_dgl.model_files import load_model, save_model
 from sgrl_dgl.nn import aggregation
 from sgrl_dgl.nn.encoders import EncoderFactory
 from sgrl_dgl.out_file import check_out, write_out
+from sgrl_dgl.runs.anchors import anchors_of_folder, anchors_of_model
 from sgrl_dgl.tasks.communities import Communities, check_count
 from sgrl_dgl.tasks.predict import Classifier, Examples
+from sgrl_dgl.tasks.space_map import Anchors
 from sgrl_dgl.training.loop import ExtraLoss
 from sgrl_dgl.training.model_graph import ModelGraph
 
@@ -96,6 +98,9 @@ class SGRL(BaseEstimator):
         The networks, with `.online` and, for SGRL, `.target` and `.predictor`.
     model_id_ : str
         Names the space of the embeddings.
+    alignment_ : dict or None
+        After `align_to`: the earlier `model_id`, the number of `shared_nodes`, how far they `moved`
+        as a share of the distance between two random ones, and their mean `cosine` with before.
 
     Examples
     --------
@@ -134,6 +139,7 @@ class SGRL(BaseEstimator):
         *,
         callback: Callback | None = None,
         extra_loss: ExtraLoss | None = None,
+        align_to: "SGRL | PathLike | None" = None,
     ) -> "SGRL":
         """Train on a graph. Labels are never read, and neither argument is changed.
 
@@ -150,6 +156,9 @@ class SGRL(BaseEstimator):
         extra_loss : callable, optional
             `extra_loss(z, nodes)` is added to each step's loss. z holds the present embeddings of
             the step's nodes. It returns a scalar tensor, or a dictionary of named ones.
+        align_to : SGRL or path, optional
+            An earlier model, or its folder. The embeddings then lie in its space, at its width,
+            so what was fitted on its embeddings keeps working. Nodes are matched by id.
 
         Returns
         -------
@@ -162,7 +171,7 @@ class SGRL(BaseEstimator):
         2
         """
         data = self._as_graph_data(graph, features)
-        with self._training(data, callback, extra_loss) as training_graph:
+        with self._training(data, callback, extra_loss, align_to) as training_graph:
             if training_graph.batch_size is None:
                 self._model.embed_to_memory(training_graph)  # Raises if the last step diverged.
         return self
@@ -176,12 +185,13 @@ class SGRL(BaseEstimator):
         callback: Callback | None = None,
         out: PathLike | None = None,
         extra_loss: ExtraLoss | None = None,
+        align_to: "SGRL | PathLike | None" = None,
     ) -> np.ndarray | pd.DataFrame:
         """Train on a graph, and return the embeddings of its nodes.
 
         Parameters
         ----------
-        graph, features, callback, extra_loss
+        graph, features, callback, extra_loss, align_to
             As for `fit`.
         out : path, optional
             An .npy file to stream the embeddings into. They then come back memory-mapped.
@@ -198,7 +208,7 @@ class SGRL(BaseEstimator):
         """
         data = self._as_graph_data(graph, features)
         check_out(out, data)
-        with self._training(data, callback, extra_loss, out) as training_graph:
+        with self._training(data, callback, extra_loss, align_to, out) as training_graph:
             return self._embeddings(training_graph, out)
 
     def transform(
@@ -476,10 +486,19 @@ class SGRL(BaseEstimator):
     def _as_graph_data(self, graph: GraphLike, features: FeaturesLike) -> GraphData:
         return as_graph_data(graph, features, numbers_are_ids=self._returns_frames)
 
-    def _plan(self, data: GraphData) -> pipeline.TrainingPlan:
+    def _plan(self, data: GraphData, anchors: Anchors | None = None) -> pipeline.TrainingPlan:
         options = self.get_params(deep=False)
         device = _choose_device(options.pop("device"), self.encoder)
-        return pipeline.plan_training(data, options, device)
+        return pipeline.plan_training(data, pipeline.with_earlier_width(options, anchors), device)
+
+    def _find_anchors(self, data: GraphData, earlier: "SGRL | PathLike | None") -> Anchors | None:
+        if earlier is None:
+            return None
+        if isinstance(earlier, str | os.PathLike):
+            return anchors_of_folder(Path(earlier), data, lambda: data, choose_device(self.device))
+        if not isinstance(earlier, SGRL) or not hasattr(earlier, "_model"):
+            raise InputError("align_to must be an SGRL that is fitted, or the folder of one")
+        return anchors_of_model(earlier._model, data, data)
 
     def _prepare(self, data: GraphData) -> ModelGraph:
         return pipeline.plan_embedding(self._fitted_model(), data, self.batch_size)
@@ -490,10 +509,12 @@ class SGRL(BaseEstimator):
         data: GraphData,
         callback: Callback | None,
         extra_loss: ExtraLoss | None,
+        align_to: "SGRL | PathLike | None",
         out: PathLike | None = None,
     ) -> Iterator[ModelGraph]:
         """Train, and yield the graph. If training or the block fails, the earlier fit stays."""
-        plan = self._plan(data)
+        anchors = self._find_anchors(data, align_to)
+        plan = self._plan(data, anchors)
         cause = pipeline.why_nothing_to_learn(plan.graph)
         if cause is not None:
             warnings.warn(f"the embeddings will say little, since {cause}", stacklevel=5)
@@ -511,6 +532,9 @@ class SGRL(BaseEstimator):
             self._set_model(model)  # Already now, since the callback may call `transform`.
             trainer.run(after_step)
             with trainer.report_divergence():
+                if anchors is not None:
+                    pipeline.align(model, plan.graph, anchors)
+                    self._set_model(model)
                 yield plan.graph
         except BaseException:
             self.__dict__ = earlier_fit
@@ -550,6 +574,7 @@ class SGRL(BaseEstimator):
         self.settings_ = model.settings
         self.history_ = model.history
         self.module_ = model.method
+        self.alignment_ = None if model.space_map is None else dict(model.space_map.report)
 
     def _fitted_model(self) -> Model:
         if not hasattr(self, "_model"):

@@ -21,6 +21,7 @@ from sgrl_dgl.features.preprocessing import NoPreprocessing, Preprocessor
 from sgrl_dgl.features.raw import FeatureTables
 from sgrl_dgl.features.substitutes import SUBSTITUTE_WIDTH, SpectralFeatures, ViewFeatures
 from sgrl_dgl.features.table_encoder import TableEncoder
+from sgrl_dgl.features.views.position import PositionView
 from sgrl_dgl.features.views.stack import GraphViewStack
 from sgrl_dgl.matrices import NodeRows, row_slices, sample_for_fitting, stack_chunks
 from sgrl_dgl.methods.recipes import method_class
@@ -29,6 +30,7 @@ from sgrl_dgl.nn.encoders import Encoder, EncoderFactory, UserEncoder
 from sgrl_dgl.nn.seeding import CPU, seeded
 from sgrl_dgl.tasks.communities import Communities
 from sgrl_dgl.tasks.predict import Classifier
+from sgrl_dgl.tasks.space_map import SpaceMap
 from sgrl_dgl.training.budget import report_gpu_memory
 from sgrl_dgl.training.checkpoint import weights_as_arrays
 from sgrl_dgl.training.exact_batch import exact_batch
@@ -53,7 +55,8 @@ class Model:
         the graph ───────────────────────────→ graph_views ───────────┴→ embedding
 
     Only the `fast` recipe has graph views. Only `method` is trained by gradient steps. On a graph
-    without features, the graph views' columns are the networks' input too.
+    without features, the graph views' columns are the networks' input too. Any `space_map` then
+    moves the embedding into the space of an earlier model.
     """
 
     settings: Settings
@@ -63,6 +66,7 @@ class Model:
     device: torch.device
     encoder_factory: EncoderFactory | None = None  # Of a user's own encoder.
     weight_unit: WeightUnit = field(default_factory=WeightUnit)
+    space_map: SpaceMap | None = None
     history: History = field(default_factory=list)
     classifier: Classifier | None = None
     communities: Communities | None = None
@@ -162,6 +166,15 @@ class Model:
         assert graph.features is not None
         return graph.features
 
+    def knows(self, graph: ModelGraph) -> np.ndarray:
+        """Return whether it was trained on each local node. If it keeps no ids, any may be."""
+        for view in self.graph_views.views:
+            if isinstance(view, PositionView):
+                return view.find_known(graph, _feature_reader(self.preprocessor, graph)) >= 0
+        if isinstance(self.feature_source, SpectralFeatures):
+            return self.feature_source.find_known(graph) >= 0
+        return np.ones(graph.num_local, bool)
+
     def whole_batch(self, graph: ModelGraph) -> Batch:
         """Return the whole graph as one batch on the device."""
         x = graph.preprocessed_on_device(self.preprocessor, self.input_features(graph))
@@ -190,7 +203,7 @@ class Model:
 
     @torch.no_grad()
     def _finish(self, chunks: Iterator[Tensor], graph: ModelGraph) -> Iterator[np.ndarray]:
-        """Compute the chunks, and yield them on the host, checked."""
+        """Compute the chunks, and yield them on the host: aligned, and checked."""
         self.method.eval()
         settings = dataclasses.replace(self.settings, batch_size=graph.batch_size)
         while True:
@@ -203,6 +216,8 @@ class Model:
             if chunk is None:
                 return
             rows = chunk.cpu().numpy()
+            if self.space_map is not None:
+                rows = rows @ self.space_map.matrix + self.space_map.shift
             if not np.isfinite(rows).all():
                 cause = "the features or weights are too large for float32"
                 raise NonFiniteEmbeddings(f"the embeddings are not finite; {cause}")
@@ -289,6 +304,8 @@ class Model:
         state |= storage.nest("preprocessing", self.preprocessor.state_dict())
         if self.graph_views.width:
             state |= self.graph_views.state_dict()
+        if self.space_map is not None:
+            state |= storage.nest("alignment", self.space_map.state_dict())
         return state
 
     @property

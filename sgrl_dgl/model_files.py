@@ -19,6 +19,7 @@ from sgrl_dgl.model import FeatureSource, Model, model_id
 from sgrl_dgl.nn.encoders import EncoderFactory
 from sgrl_dgl.tasks.communities import Communities
 from sgrl_dgl.tasks.predict import Classifier
+from sgrl_dgl.tasks.space_map import SpaceMap
 from sgrl_dgl.training.checkpoint import load_weights
 from sgrl_dgl.training.settings import USER_ENCODER
 
@@ -71,6 +72,8 @@ def load_model(
     model = Model(settings, source, preprocessor, graph_views, device, encoder_factory)
     load_weights(model.method, storage.strip_prefix("weights", state))
     model.weight_unit = compat.read_weight_unit(state)
+    if "alignment" in state:
+        model.space_map = SpaceMap.from_state_dict(storage.unnest("alignment", state))
     model.history = state["history"]
     model.stored_id = state["model_id"]
     classifier = group.on_main(lambda: _read_companion(folder / storage.CLASSIFIER, model))

@@ -2,7 +2,7 @@
 
 `SGRL` and the commands both call these, and add only their own inputs and outputs:
 
-    plan_training → start_training → Trainer.run → Model.embed
+    plan_training → start_training → Trainer.run → align → Model.embed
     load_model → plan_embedding → Model.embed
 """
 
@@ -23,6 +23,8 @@ from sgrl_dgl.messages import arg
 from sgrl_dgl.methods import recipes
 from sgrl_dgl.model import Model
 from sgrl_dgl.nn.encoders import EncoderFactory
+from sgrl_dgl.storage import State
+from sgrl_dgl.tasks.space_map import Anchors, SpaceMap
 from sgrl_dgl.training.budget import MemoryBudget, report_gpu_memory
 from sgrl_dgl.training.loop import BatchSource, ExtraLoss, Trainer, WholeGraph
 from sgrl_dgl.training.model_graph import ModelGraph
@@ -35,6 +37,8 @@ from sgrl_dgl.training.settings import (
     RecipeConstants,
     Settings,
 )
+
+MAX_MOVED = 0.8  # Nodes that move further are hardly nearer to themselves than to any other.
 
 
 @dataclass(frozen=True)
@@ -122,6 +126,36 @@ def start_training(
     trainer.history = model.history
     trainer.seconds = time.perf_counter() - start
     return model, trainer
+
+
+def with_earlier_width(options: Options, anchors: Anchors | None) -> Options:
+    """Return the options with the width of the space that the embeddings are to lie in."""
+    if anchors is None:
+        return options
+    width = anchors.rows.shape[1]
+    if options.get("hidden_dim") not in (None, width):
+        raise InputError(
+            f"the embeddings of {arg('align_to')} have width {width}, and a space has one width; "
+            f"leave out {arg('hidden_dim', options['hidden_dim'])}"
+        )
+    return {**options, "hidden_dim": width}
+
+
+def align(model: Model, graph: ModelGraph, anchors: Anchors) -> State:
+    """Make a trained model's embeddings lie in the space of the anchors' earlier model.
+
+    Return the report of how far they moved.
+    """
+    z = model.embed_to_memory(graph, anchors.nodes)
+    state = graph.on_main(lambda: SpaceMap.fit(z, anchors).state_dict())
+    model.space_map = SpaceMap.from_state_dict(state)
+    if model.space_map.report["moved"] > MAX_MOVED:
+        warnings.warn(
+            f"the shared nodes lie far from where model {anchors.model_id} has them, so fit again "
+            "whatever was fitted on its embeddings; are they the same nodes, and enough of them?",
+            stacklevel=2,
+        )
+    return model.space_map.report
 
 
 def check_memory(settings: Settings, graph: ModelGraph, training: bool) -> None:

@@ -34,6 +34,12 @@ def _add_training_flags(parser: argparse.ArgumentParser) -> None:
     add("--layers", type=int, metavar="L", help="the encoder's depth")
     add("--seed", type=int, default=0, metavar="S", help="default: 0")
     add(
+        "--align-to",
+        type=Path,
+        metavar="RUN",
+        help="put the embeddings in this earlier run's space",
+    )
+    add(
         "--precision",
         choices=methods.PRECISIONS,
         default="float32",

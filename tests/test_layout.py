@@ -25,8 +25,8 @@ COMMANDS = ["train", "embed", "similar", "study"]
 LAYERS = [
     "messages", "errors", "text_tables", "_dgl", "memory", "disk", "storage", "matrices", "graphs",
     "sides", "devices", "ops", "io", "distributed", "nn", "features", "data", "training", "methods",
-    "tasks", "model", "compat", "model_files", "pipeline", "evaluation", "out_file", "estimator",
-    "runs", "studies", "commands", *COMMANDS, "__init__",
+    "tasks", "model", "compat", "model_files", "pipeline", "evaluation", "out_file", "runs",
+    "estimator", "studies", "commands", *COMMANDS, "__init__",
 ]  # fmt: skip
 
 

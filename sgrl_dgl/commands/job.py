@@ -52,6 +52,10 @@ class Job:
             dry_run.print_decisions(decisions)
         return data
 
+    def read_raw_input(self) -> GraphData:
+        """Return the whole graph in this process alone, with its features as they were given."""
+        return self._read_whole(self._sources(mmap=True))
+
     def _read(
         self,
         in_batches: bool,

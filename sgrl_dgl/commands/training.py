@@ -10,10 +10,12 @@ from sgrl_dgl.commands import console, dry_run, flags
 from sgrl_dgl.commands.job import Job
 from sgrl_dgl.data.graph_data import GraphData, Split
 from sgrl_dgl.data.targets import is_known
+from sgrl_dgl.devices import choose_device
 from sgrl_dgl.errors import InputError, Interrupted
 from sgrl_dgl.evaluation.splits import SplitProtocol
 from sgrl_dgl.io.node_files import read_splits
 from sgrl_dgl.messages import collect_notes
+from sgrl_dgl.runs.anchors import anchors_of_folder
 from sgrl_dgl.runs.folder import RunFolder, new_folder_under_runs
 from sgrl_dgl.runs.manifest import Manifest
 from sgrl_dgl.runs.report.summary import summaries
@@ -21,6 +23,7 @@ from sgrl_dgl.runs.request import RunRequest
 from sgrl_dgl.runs.resuming import EarlierChoices, earlier_record
 from sgrl_dgl.runs.training import TrainingRun, training_line
 from sgrl_dgl.storage import State
+from sgrl_dgl.tasks.space_map import Anchors, describe_alignment
 from sgrl_dgl.training.settings import OPTION_NAMES
 
 
@@ -54,6 +57,8 @@ def make_run(job: Job) -> TrainingRun:
 
     data = _read_graph(job, earlier)
     request = _make_request(args, data)
+    if args.align_to is not None:
+        request = dataclasses.replace(request, anchors=_find_anchors(job, data))
     if args.split_file:
         data = _with_split_file(job, data)
     options = {name: vars(args)[name] for name in OPTION_NAMES}
@@ -106,6 +111,14 @@ def _make_request(args: argparse.Namespace, data: GraphData) -> RunRequest:
     )
 
 
+def _find_anchors(job: Job, data: GraphData) -> Anchors:
+    """Return the nodes that the graph shares with --align-to, which only the main process reads."""
+    folder = job.args.align_to
+    device = choose_device(job.args.device)
+    found = job.group.on_main(lambda: anchors_of_folder(folder, data, job.read_raw_input, device))
+    return Anchors(*found)
+
+
 def _with_split_file(job: Job, data: GraphData) -> GraphData:
     """Return the graph with the splits of --split-file."""
     args = job.args
@@ -124,6 +137,8 @@ def _with_split_file(job: Job, data: GraphData) -> GraphData:
 def _print_results(metrics: State, out: Path) -> None:
     """Print the run's time and scores, and where its files are."""
     print(training_line(metrics))
+    if metrics.get("alignment"):
+        print(describe_alignment(metrics["alignment"]))
     for summary in summaries(metrics):
         print(f"\n{summary}")
     manifest = Manifest(out / runs.METRICS, metrics)

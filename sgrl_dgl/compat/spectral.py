@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from sgrl_dgl import storage
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.host_graph import HostGraph
 from sgrl_dgl.features.substitutes import SpectralFeatures
-from sgrl_dgl.matrices import NodeRows, fingerprint
+from sgrl_dgl.matrices import fingerprint
 
 
 def read_spectral_features(state: storage.State) -> SpectralFeatures:
@@ -22,13 +24,13 @@ class _OneGraphFeatures(SpectralFeatures):
 
     graph_fingerprint: str = ""
 
-    def transform(self, graph: HostGraph) -> NodeRows:
+    def find_known(self, graph: HostGraph) -> np.ndarray:
         if fingerprint(graph.adjacency) != self.graph_fingerprint:
             raise InputError(
                 "the model was fitted without features, on its graph's own spectral ones, so it "
                 "embeds only that graph, without features; fit a new model on this one"
             )
-        return super().transform(graph)
+        return super().find_known(graph)
 
     def state_dict(self) -> storage.State:
         return {"kind": self.KIND, "graph": self.graph_fingerprint, "features": self.features}

@@ -55,16 +55,20 @@ class SpectralFeatures:
 
     def transform(self, graph: HostGraph) -> NodeRows:
         """Return a graph's features. A new node's point the mean way of its neighbours'."""
-        if self.known_nodes is None:
-            # A stored array is not divided among the processes as this graph is.
-            return graph.from_local(self.features[graph.local_nodes])
-        old_numbers = self.known_nodes.find(graph, _coordinates(self.features), None)
-        if not graph.any((old_numbers >= 0).any()):
-            raise placement.unrelated_graph_error()
+        old_numbers = self.find_known(graph)
         rows = placement.place(graph, self.features, old_numbers).rows
         is_new = torch.from_numpy(old_numbers < 0)
         rows[is_new] = F.normalize(rows[is_new])
         return graph.from_local(rows.numpy())
+
+    def find_known(self, graph: HostGraph) -> np.ndarray:
+        """Return each local node's number in the training graph, or -1. Raise if none has one."""
+        if self.known_nodes is None:
+            return np.arange(graph.num_nodes)[graph.local_nodes]
+        old_numbers = self.known_nodes.find(graph, _coordinates(self.features), None)
+        if not graph.any((old_numbers >= 0).any()):
+            raise placement.unrelated_graph_error()
+        return old_numbers
 
     def state_dict(self) -> State:
         state: State = {"kind": self.KIND, "features": self.features}

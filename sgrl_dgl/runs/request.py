@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 from sgrl_dgl import runs, storage
 from sgrl_dgl.evaluation.splits import SplitProtocol
+from sgrl_dgl.tasks.space_map import Anchors
 
 
 @dataclass(frozen=True)
 class RunRequest:
     protocol: SplitProtocol | None = None  # Without one, no labels are scored.
     score_links: bool = False
+    anchors: Anchors | None = None  # With them, the embeddings lie in an earlier model's space.
     num_seeds: int = 1  # Consecutive seeds are trained in turn. Only the first one's files stay.
     table_format: str = "npy"
     predictions: bool = False

@@ -134,6 +134,7 @@ def _comparable_settings(record: storage.State) -> storage.State:
         **settings,
         "runs": record["runs"],
         "format": record["format"],
+        "align_to": record.get("aligned_to") or "no model",
         "scoring": "on" if record["protocol"] else "off",
         "scoring links": "on" if link_protocol else "off",
         "holding out by time": "latest" in link_protocol,

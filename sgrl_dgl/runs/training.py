@@ -65,6 +65,7 @@ class TrainingRun:
         earlier = earlier or EarlierChoices()
         if options.get("batch_size") is None:
             options = {**options, "batch_size": earlier.batch_size}
+        options = pipeline.with_earlier_width(options, self.request.anchors)
         self.plan = pipeline.plan_training(
             self.data, options, choose_device(device), earlier.constants, earlier.weight_unit
         )
@@ -112,6 +113,7 @@ class TrainingRun:
             "inputs": resuming.input_digests(data, request.protocol, uses_labels),
             "settings": self.settings.state_dict(),
             **self.graph.weight_unit.state_dict(),
+            "aligned_to": None if request.anchors is None else request.anchors.model_id,
             "runs": request.num_seeds,
             "format": request.table_format,
             "in_batches_by_itself": fell_back_to_batches,
@@ -199,6 +201,8 @@ class TrainingRun:
                     result["links"] = controls.link_scores(
                         model, plan.options, plan.graph, link_split
                     )
+            if request.anchors is not None:
+                result["alignment"] = pipeline.align(model, graph, request.anchors)
             if self.settings.batch_size:
                 log.info("embedding, layer by layer")
             with _timed(result, "embed"):
@@ -268,6 +272,7 @@ class TrainingRun:
         metrics: State = self.identity | self.machine
         metrics["epochs"] = self.settings.epochs
         metrics["model_id"] = first.get("model_id")
+        metrics["alignment"] = first.get("alignment")
         for stage in TIMED_STAGES:
             metrics[f"{stage}_seconds"] = first.get(f"{stage}_seconds")
         metrics["load_seconds"] = self.load_seconds
