@@ -92,7 +92,7 @@ def _add_scoring_flags(parser: argparse.ArgumentParser) -> None:
     add("--splits", type=int, metavar="N", help="random splits for each run (default: 10)")
     add("--runs", type=int, default=1, metavar="R", help="pool the scores of R seeds (default: 1)")
     add("--no-eval", action="store_true", help="don't score labels")
-    add("--eval-links", action="store_true", help="hold some edges out, and score on them")
+    add("--eval-links", action="store_true", help="score a second model on held-out edges")
 
 
 def _add_output_flags(parser: argparse.ArgumentParser) -> None:

@@ -73,9 +73,7 @@ def _read_graph(job: Job, earlier: EarlierChoices) -> GraphData:
     """Read the input. A resumed run reads it as at first, so that the nodes keep their order."""
     args = job.args
     reason_to_read_whole = ""
-    if args.eval_links:
-        reason_to_read_whole = "links are scored"
-    elif earlier.read_whole:
+    if earlier.read_whole:
         reason_to_read_whole = "the run began so"
     has_batch_size = args.batch_size is not None or earlier.batch_size is not None
     in_batches = has_batch_size or job.group.world_size > 1

@@ -27,6 +27,14 @@ def began_before_chunks(run_record: storage.State) -> bool:
     return "column names" not in run_record["inputs"]
 
 
+def delivers_link_model(run_record: storage.State) -> bool:
+    """Return whether a run scores links and is of format 1 or 2.
+
+    It read its input whole, and trained a single model, without the held-out edges.
+    """
+    return bool(run_record.get("link_protocol")) and "weight_unit" not in run_record
+
+
 def check_finished_run(folder: Path, metrics: storage.State, data: GraphData) -> None:
     """Raise if a finished run had other names or labels, of which format 1 kept no digest."""
     if "sha256" in metrics:

@@ -5,6 +5,7 @@
         .sgrl_dgl.lock       keeps other commands out, and marks the work folder as ours
         run.json             the ledger: what the run is, and its finished seeds
         run-N.safetensors    the checkpoint of the seed in training
+        run-N-links.safetensors    that of its model for scoring links
         results/             the staged results
         replaced.json        the journal: it exists while the staged results move to out/
 
@@ -43,7 +44,7 @@ RESULTS = (
     storage.MODEL, storage.CLASSIFIER, runs.LOSSES, runs.SPLITS, runs.REPORT, runs.CLUSTERS,
     storage.COMMUNITIES,
 )  # fmt: skip
-_LEDGER_OR_CHECKPOINT = re.compile(r"run\.json|run-\d+\.safetensors")
+_LEDGER_OR_CHECKPOINT = re.compile(r"run\.json|run-\d+(-links)?\.safetensors")
 
 
 def new_folder_under_runs(data_name: str) -> Path:
@@ -69,6 +70,15 @@ class RunFolder:
     def checkpoint(self, seed_number: int) -> Path:
         """Return the path of the checkpoint of one of the run's seeds, counted from 0."""
         return self.work / f"run-{seed_number}.safetensors"
+
+    def link_checkpoint(self, seed_number: int) -> Path:
+        """Return the path of the checkpoint of the model that scores a seed's links."""
+        return self.work / f"run-{seed_number}-links.safetensors"
+
+    def discard_checkpoints(self, seed_number: int) -> None:
+        """Delete the checkpoints of a seed that is finished."""
+        self.checkpoint(seed_number).unlink(missing_ok=True)
+        self.link_checkpoint(seed_number).unlink(missing_ok=True)
 
     def _checkpoints(self) -> Iterable[Path]:
         return self.work.glob("run-*.safetensors")

@@ -31,6 +31,7 @@ class EarlierChoices:
     constants: RecipeConstants | None = None
     column_rule: ColumnRule | None = None  # None for today's.
     weight_unit: WeightUnit | None = None
+    delivers_link_model: bool = False  # The model that scores its links is the one that it saves.
     read_whole: bool = False  # It did not read its input in chunks, even if it could have.
 
     @classmethod
@@ -44,6 +45,7 @@ class EarlierChoices:
         except (LookupError, TypeError, ValueError, AttributeError):
             return cls()
         fell_back = bool(record.get("in_batches_by_itself"))
+        delivers_link_model = compat.delivers_link_model(record)
         was_chosen_for_it = fell_back or compat.num_ranks(record) != 1
         return cls(
             batch_size=settings.batch_size if was_chosen_for_it else None,
@@ -52,7 +54,8 @@ class EarlierChoices:
             constants=settings.constants,
             column_rule=column_rule,
             weight_unit=weight_unit,
-            read_whole=fell_back or began_before_chunks,
+            delivers_link_model=delivers_link_model,
+            read_whole=fell_back or began_before_chunks or delivers_link_model,
         )
 
 

@@ -6,6 +6,7 @@ so is done by the main process alone.
 
 import contextlib
 import dataclasses
+import functools
 import logging
 import time
 from collections.abc import Iterator, Mapping
@@ -37,6 +38,7 @@ from sgrl_dgl.runs.vectors import VectorWriter, listed_parts
 from sgrl_dgl.storage import State
 from sgrl_dgl.tasks.communities import check_count
 from sgrl_dgl.training.checkpoint import read_checkpoint
+from sgrl_dgl.training.loop import Trainer
 from sgrl_dgl.training.settings import Options
 
 log = logging.getLogger(__name__)
@@ -84,6 +86,7 @@ class TrainingRun:
         )
         if earlier.column_rule is None:
             self.identity["column_rules"] = resuming.COLUMN_RULES
+        self._delivers_link_model = earlier.delivers_link_model
         self._first_embeddings: NodeRows | None = None  # Once this process has written them.
 
     def _check_request(self) -> None:
@@ -171,7 +174,7 @@ class TrainingRun:
         for number in range(len(ledger["finished"]), self.request.num_seeds):
             ledger["finished"].append(self._run_seed(writer, number))
             self.graph.on_main(Manifest(folder.ledger, ledger).write)
-            self.graph.on_main(folder.checkpoint(number).unlink)
+            self.graph.on_main(functools.partial(folder.discard_checkpoints, number))
 
     def _run_seed(self, writer: VectorWriter, number: int) -> State:
         """Train, embed and score with one seed. Return its times and scores."""
@@ -181,26 +184,21 @@ class TrainingRun:
         plan = self.plan.with_seed(seed)
         if request.num_seeds > 1:
             log.info("run %d of %d, seed %d", number + 1, request.num_seeds, seed)
-        link_split = None
-        if request.score_links:
-            rest, link_split = controls.hold_out_links(graph, seed)
-            plan = dataclasses.replace(plan, graph=rest)
-
-        checkpoint = writer.folder.checkpoint(number)
-        stopped_state = graph.on_main(lambda: read_checkpoint(checkpoint))
-        model, trainer = pipeline.start_training(plan)
-        if stopped_state is not None:
-            progress.resume(trainer, stopped_state)
-        progress.train_with_checkpoints(trainer, graph, checkpoint, request.checkpoint_seconds)
-        result: State = {"train_seconds": trainer.seconds}
+        result: State = {}
+        folder = writer.folder
+        if request.score_links and self._delivers_link_model:
+            model, trainer = self._score_links(plan, folder.checkpoint(number), result)
+        else:
+            if request.score_links:
+                log.info("training without some edges, to score links")
+                self._score_links(plan, folder.link_checkpoint(number), result)
+                if number > 0 and request.protocol is None:
+                    return result  # Nothing would read this seed's model of the whole graph.
+                log.info("training on all edges")
+            model, trainer = self._train(plan, folder.checkpoint(number))
+        result["train_seconds"] = trainer.seconds
 
         with trainer.report_divergence():
-            if request.score_links:
-                log.info("scoring links")
-                with _timed(result, "links"):
-                    result["links"] = controls.link_scores(
-                        model, plan.options, plan.graph, link_split
-                    )
             if request.anchors is not None:
                 result["alignment"] = pipeline.align(model, graph, request.anchors)
             if self.settings.batch_size:
@@ -210,16 +208,37 @@ class TrainingRun:
                     z, result["model_id"] = self._write_model_and_embeddings(writer, model)
                 else:
                     z, result["model_id"] = model.embed_to_disk(graph), model.id
-        options = plan.options
-        del trainer, plan  # Scoring needs their memory.
+        del trainer  # Scoring needs its memory.
 
         if request.protocol is not None:
-            log.info("scoring; until it ends, the embeddings are safe in %s", writer.folder.staged)
+            log.info("scoring; until it ends, the embeddings are safe in %s", folder.staged)
             labels = request.protocol.split(self.data, seed)
             with _timed(result, "score"):
-                result["scores"] = controls.label_scores(z, model, options, graph, labels)
+                result["scores"] = controls.label_scores(z, model, plan.options, graph, labels)
         graph.clear_caches()
         return result
+
+    def _train(self, plan: pipeline.TrainingPlan, checkpoint: Path) -> tuple[Model, Trainer]:
+        """Train a model, from the checkpoint if that exists."""
+        graph = plan.graph
+        stopped_state = graph.on_main(lambda: read_checkpoint(checkpoint))
+        model, trainer = pipeline.start_training(plan)
+        if stopped_state is not None:
+            progress.resume(trainer, stopped_state)
+        progress.train_with_checkpoints(trainer, graph, checkpoint, self.request.checkpoint_seconds)
+        return model, trainer
+
+    def _score_links(
+        self, plan: pipeline.TrainingPlan, checkpoint: Path, result: State
+    ) -> tuple[Model, Trainer]:
+        """Train a model without some edges, and add to `result` how well it finds them."""
+        with _timed(result, "links"):
+            rest, split = controls.hold_out_links(self.graph, plan.settings.seed)
+            model, trainer = self._train(dataclasses.replace(plan, graph=rest), checkpoint)
+            log.info("scoring links")
+            with trainer.report_divergence():
+                result["links"] = controls.link_scores(model, plan.options, rest, split)
+        return model, trainer
 
     def _write_model_and_embeddings(
         self, writer: VectorWriter, model: Model
