@@ -156,6 +156,16 @@ def test_a_finished_run_gets_extras_from_another_number_of_ranks():
     assert {"clusters.csv", "splits.csv"} <= metrics("run")["sha256"].keys()
 
 
+def test_ranks_make_a_finished_runs_lost_embeddings_again():
+    run(3, "train", f"{NPY} {SMALL} --out run")
+    embeddings = Path("run/embeddings.npy")
+    before = np.load(embeddings)
+    embeddings.unlink()
+    run(2, "train", f"{NPY} {SMALL} --out run --resume")
+    np.testing.assert_allclose(np.load(embeddings), before, atol=1e-4)
+    assert train.main(f"{NPY} {SMALL} --out run --resume".split()) == 0
+
+
 def test_a_run_of_one_process_goes_on_with_ranks_if_it_went_in_batches(monkeypatch):
     assert train.main(f"{NPY} {SMALL} --out whole".split()) == 0
     assert "only one process" in run(2, "train", f"{NPY} {SMALL} --out whole --resume", status=2)
