@@ -126,3 +126,12 @@ def test_older_spectral_features_serve_only_their_graph():
     edges = pd.read_csv(FIXTURES / "format_1/edges.csv")
     with pytest.raises(InputError, match="embeds only that graph"):
         SGRL.load(FIXTURES / "format_1/spectral").transform(load_graph(edges[5:]))
+
+
+def test_small_graphs_with_other_features_are_embedded_as_new():
+    model, _ = fitted(with_features=True)
+    for seed in range(20):
+        features = np.random.default_rng(seed + 1).normal(size=NOISE.shape)
+        assert is_taken_for_unrelated(
+            model, graph(np.arange(3), np.arange(1, 4), features=features)
+        )

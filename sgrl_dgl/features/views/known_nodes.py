@@ -27,12 +27,13 @@ COUNTING_SHARE = 0.5
 TRAINING_COUNTING_SHARE = 0.1
 MIN_MATCHED_SHARE = 0.1  # With fewer of a graph's nodes, chance alone leaves them unlinked.
 
-MIN_Z_SCORE = 4
+MIN_Z_SCORE = 3
 MIN_Z_SCORE_OF_DETAIL = 5
 # Shares of the agreement that the training graph itself has: for the same nodes, and for others.
 MIN_EDGE_AGREEMENT = 0.4
 MIN_FEATURE_AGREEMENT = 0.5
 MAX_CHANCE_AGREEMENT = 0.2
+MAX_LUCKY_AGREEMENT = 0.9  # The features of a few other nodes may come this close.
 MIN_PAIRS_TO_DOUBT_IDS = 200  # A few links may well be surprising ones.
 MAX_UNTESTABLE_NODES = 32  # So small a training graph has too few edges to reach a z-score.
 
@@ -188,7 +189,7 @@ class KnownNodes:
             if edges.num_pairs < MIN_PAIRS_TO_DOUBT_IDS or is_close:
                 return "same"
 
-        if features is not None and features.agreement < MAX_CHANCE_AGREEMENT:
+        if _features_differ(features):
             return "unrelated"
         is_chance = edges.excess + edges.error < MAX_CHANCE_AGREEMENT * self.edge_excess
         # Random edges within one region have no excess either, but their ends are close.
@@ -238,6 +239,14 @@ def _features_agree(features: FeatureEvidence | None) -> bool:
     if features is None:
         return False
     return features.agreement >= MIN_FEATURE_AGREEMENT and features.z_score >= MIN_Z_SCORE
+
+
+def _features_differ(features: FeatureEvidence | None) -> bool:
+    if features is None:
+        return False
+    if features.z_score < MIN_Z_SCORE:
+        return features.agreement < MAX_LUCKY_AGREEMENT
+    return features.agreement < MAX_CHANCE_AGREEMENT
 
 
 def _count_among(wanted: np.ndarray, hashes: np.ndarray) -> int:
