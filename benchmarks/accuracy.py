@@ -24,7 +24,7 @@ ABLATIONS = {
     "fast, before training": {"epochs": 0},
     **{
         f"`--without {part}`": {"without": part}
-        for part in ("neighbourhood", "own", "position", "role", "rsm")
+        for part in ("neighbourhood", "own", "position", "role", "topics", "rsm")
     },
 }
 OURS = {FAST: {}, UNTRAINED: {"recipe": "paper", "epochs": 0}}

@@ -51,10 +51,10 @@ class SGRL(BaseEstimator):
     ----------
     recipe : {"auto", "fast", "paper"}, default "auto"
         A set of defaults. "paper" is the published method. "fast" is our own variant, which adds
-        views of a node's own features, position and role, and trains in seconds. "auto" is "paper"
-        on the paper's five data sets, and "fast" on any other graph.
+        views of a node's own features, position, role and topics, and trains in seconds. "auto" is
+        "paper" on the paper's five data sets, and "fast" on any other graph.
     hidden_dim : int, optional
-        The width of the embeddings: 768 for "fast", and 1024 for "paper".
+        The width of the embeddings: 768 for "fast", and 1024 for "paper". The limit is 8192.
     hops : int, optional
         k in the topology-based constraint, Â^k H + H. The recipes take 1.
     epochs : int, optional
@@ -68,14 +68,15 @@ class SGRL(BaseEstimator):
         "cpu", "cuda" or "cuda:N". "auto" takes a GPU if there is one.
     encoder : {"gcn", "sage"} or callable, default "gcn"
         A callable is a factory of your own: `factory(in_dim, hidden_dim)` must return a new torch
-        module, which is called as `module(dgl_graph, features)`.
+        module, which is called as `module(dgl_graph, features)`. Its output, after the hops, is
+        the whole embedding.
     layers : int, optional
         The depth of a built-in encoder.
     method : {"sgrl", "dgi", "grace", "bgrl"}, default "sgrl"
         The last three are baselines, on the same encoders.
     without : str or sequence of str, optional
-        What to leave out: "tcm", "ema" or "rsm"; the views "neighbourhood", "own", "position" or
-        "role" of "fast"; or the "batch-norm" of "bgrl".
+        What to leave out: "tcm", "ema" or "rsm"; the views "neighbourhood", "own", "position",
+        "role" or "topics" of "fast"; or the "batch-norm" of "bgrl".
     drop_edges, drop_features : float or pair of floats, optional
         The rates of the two augmentations of "grace" and "bgrl".
     temperature : float, optional

@@ -110,6 +110,7 @@ class Model:
         else:
             source = SpectralFeatures.fit(graph, settings.seed)
             preprocessor = _fit_preprocessor(settings, source.features, graph)
+        graph_views.adapt(preprocessor)
         graph_views.fit(graph, _feature_reader(preprocessor, graph), settings.seed)
         return cls(
             settings,
@@ -284,7 +285,7 @@ class Model:
     def _append_graph_views(
         self, h: Tensor, graph: ModelGraph, rows: np.ndarray | EllipsisType
     ) -> Tensor:
-        if self.graph_views.width == 0:
+        if h.shape[1] == self.width:  # Any graph views are only the networks' input.
             return h
         return torch.cat([h, torch.from_numpy(self._view_rows(graph)[rows]).to(h)], 1)
 

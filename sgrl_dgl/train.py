@@ -54,7 +54,7 @@ def _add_training_flags(parser: argparse.ArgumentParser) -> None:
         action="extend",
         metavar="PART",
         help="leave out sgrl's tcm, ema or rsm; a view of the fast recipe, such as neighbourhood, "
-        "own, position or role; or bgrl's batch-norm",
+        "own, position, role or topics; or bgrl's batch-norm",
     )
     for flag in "--drop-edges", "--drop-features":
         add(

@@ -93,7 +93,7 @@ class FastSGRL(PaperSGRL):
         settings: Settings, features: NodeRows, graph: HostGraph, sample: np.ndarray | None
     ) -> PrincipalProjection:
         constants = FastConstants.of(settings)
-        unskew = constants.revision >= 3
+        unskew = constants.unskews_columns
         return PrincipalProjection.fit(
             features, graph, constants.rank, constants.taper, settings.seed, sample, unskew
         )
@@ -136,7 +136,9 @@ class FastSGRL(PaperSGRL):
             online.orthogonalise()
         own = None
         if own_view.encoder_width:
-            own = NodeEncoder(preprocessor.out_dim, own_view.encoder_width)
+            width = own_view.encoder_width
+            hidden_width = min(width, FastConstants.of(settings).max_own_hidden_width or width)
+            own = NodeEncoder(preprocessor.out_dim, hidden_width, width)
         return cls(online, own, [neighbourhood_view, own_view], settings)
 
     def __init__(
@@ -209,7 +211,7 @@ class FastSGRL(PaperSGRL):
     def before_tcm(self, batch: Batch, h_online: Tensor) -> Tensor:
         """Set both encoders' outputs side by side, so that one pass over the edges smooths both."""
         width = self.views[0].encoder_width
-        if h_online.shape[1] != width:  # It is a user's encoder, or the view has no columns.
+        if h_online.shape[1] != width:  # No columns, or a user's encoder beside other views.
             h_online = F.adaptive_avg_pool1d(h_online, max(1, width))[:, :width]
         if self.own is None:
             return h_online

@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 
 from sgrl_dgl import methods
+from sgrl_dgl.errors import InputError
+from sgrl_dgl.features.substitutes import SUBSTITUTE_WIDTH
 from sgrl_dgl.features.views.base import View
-from sgrl_dgl.features.views.layout import all_blocks, lay_out_views
+from sgrl_dgl.features.views.layout import ColumnRules, all_blocks, lay_out_views
+from sgrl_dgl.features.views.neighbourhood import NeighbourhoodView
+from sgrl_dgl.messages import arg
 from sgrl_dgl.storage import State
 from sgrl_dgl.training.method import Method
-from sgrl_dgl.training.settings import Settings
+from sgrl_dgl.training.settings import USER_ENCODER, Settings
 
 # Each field's name in stored files.
 STORED_KEYS = {
@@ -15,7 +19,11 @@ STORED_KEYS = {
     "weights": "weights",
     "shares_without_features": "bare_shares",
     "weights_without_features": "bare_weights",
-    "revision": "revision",
+    "max_widths": "max_widths",
+    "width_multiple": "width_multiple",
+    "max_own_hidden_width": "max_own_hidden_width",
+    "unskews_columns": "unskews_columns",
+    "has_views_beside_users_encoder": "has_views_beside_users_encoder",
     "min_feature_weight": "least_trust",
     "heterophily_gain": "unlike",
     "rank": "rank",
@@ -30,13 +38,17 @@ STORED_KEYS = {
 
 @dataclass(frozen=True)
 class FastConstants:
-    # These four have a value for each block of each view. The views' own files set them.
+    # These five have a value for each block of each view. The views' own files set them.
     shares: tuple[float, ...]
     weights: tuple[float, ...]
     shares_without_features: tuple[float, ...]
     weights_without_features: tuple[float, ...]
+    max_widths: tuple[int | None, ...]
 
-    revision: int = 3  # Of the recipe's rules. A stopped run goes on by those that it began with.
+    width_multiple: int = 4  # A GPU loads four floats at once, if a row holds whole fours.
+    max_own_hidden_width: int | None = 512  # Keeps the own encoder's cost linear in its width.
+    unskews_columns: bool = True
+    has_views_beside_users_encoder: bool = False
     min_feature_weight: float = 0.2  # The factor of the features' weights if they look like noise.
     heterophily_gain: float = 2  # What the given features gain where neighbours are not alike.
     rank: int = 128  # The most principal directions that the features are projected on.
@@ -56,6 +68,7 @@ class FastConstants:
             weights=tuple(block.weight for block in blocks),
             shares_without_features=tuple(block.share_without_features for block in blocks),
             weights_without_features=tuple(block.weight_without_features for block in blocks),
+            max_widths=tuple(block.max_width for block in blocks),
         )
 
     @staticmethod
@@ -73,7 +86,10 @@ class FastConstants:
             shares, weights = self.shares, self.weights
         else:
             shares, weights = self.shares_without_features, self.weights_without_features
-        return lay_out_views(settings.hidden_dim, shares, weights, settings.without, has_features)
+        rules = ColumnRules(shares, weights, self.max_widths, self.width_multiple)
+        if settings.encoder == USER_ENCODER and not self.has_views_beside_users_encoder:
+            return _views_of_users_encoder(settings, rules, has_features)
+        return lay_out_views(settings.hidden_dim, rules, settings.without, has_features)
 
     def state_dict(self) -> State:
         return {key: getattr(self, field) for field, key in STORED_KEYS.items()}
@@ -85,3 +101,17 @@ class FastConstants:
             if isinstance(value, list):  # JSON has no tuples.
                 fields[field] = tuple(value)
         return cls(**fields)
+
+
+def _views_of_users_encoder(
+    settings: Settings, rules: ColumnRules, has_features: bool
+) -> list[View]:
+    """Give the encoder every column. Without features, the graph views stay as its input."""
+    if NeighbourhoodView.name in settings.without:
+        raise InputError(f"{arg('without')} can't leave out neighbourhood, which is your encoder")
+    neighbourhood, *others = lay_out_views(SUBSTITUTE_WIDTH, rules, settings.without, has_features)
+    neighbourhood.block_widths = [settings.hidden_dim]
+    if has_features:
+        for view in others:
+            view.block_widths = [0] * len(view.BLOCKS)
+    return [neighbourhood, *others]

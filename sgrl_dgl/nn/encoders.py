@@ -205,10 +205,10 @@ def _as_features(features: Features | Tensor) -> Features:
 class NodeEncoder(nn.Module):
     """Applies two layers of LayerNorm(PReLU(X W + b)) to each node alone, without the graph."""
 
-    def __init__(self, in_dim: int, width: int) -> None:
+    def __init__(self, in_dim: int, hidden_width: int, width: int) -> None:
         super().__init__()
-        self.first = GCNLayer(in_dim, width, batch_norm=False)
-        self.second = GCNLayer(width, width, batch_norm=False)
+        self.first = GCNLayer(in_dim, hidden_width, batch_norm=False)
+        self.second = GCNLayer(hidden_width, width, batch_norm=False)
         # The layer norm undoes this scale, so halved weights learn twice as fast.
         for layer in (self.first, self.second):
             layer.weight.data /= 2

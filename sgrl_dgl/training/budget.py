@@ -89,7 +89,9 @@ class MemoryBudget:
     def tensor_bytes(self) -> float:
         """Return the bytes for activations and weights, on the device."""
         settings = self.settings
-        width = settings.hidden_dim - self.view_width
+        width = settings.hidden_dim
+        if settings.encoder != USER_ENCODER:
+            width -= self.view_width
         num_square_layers = settings.layers - 1 + self.method.NUM_HEADS
         num_weights = 2 * width * (self.in_dim + width * num_square_layers)
         if settings.encoder == "sage":

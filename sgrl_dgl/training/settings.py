@@ -25,7 +25,7 @@ DEFAULT_FANOUT = 10
 EVERY_NEIGHBOUR = -1  # As a fanout.
 
 INTEGER_RANGES = {
-    "hidden_dim": (1, math.inf),
+    "hidden_dim": (1, 8192),
     "layers": (1, 256),
     "epochs": (0, math.inf),
     "hops": (0, 1000),

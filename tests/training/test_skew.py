@@ -104,8 +104,8 @@ def test_a_single_column_can_be_read_from_the_vectors_of_a_stored_model(nonzero_
     assert ridge.score(z[1::2], target[1::2]) > 0.9
 
 
-def test_a_run_of_the_second_revision_goes_on_without_the_transform():
-    constants = dataclasses.replace(FastSGRL.DEFAULTS.constants, revision=2)
+def test_a_run_of_format_2_goes_on_without_the_transform():
+    constants = dataclasses.replace(FastSGRL.DEFAULTS.constants, unskews_columns=False)
     settings = dataclasses.replace(FastSGRL.DEFAULTS, constants=constants)
     x = SKEWED["log-normal"][:120, None]
     fitted = FastSGRL.fit_preprocessor(settings, x, HostGraph(small_graph().adjacency), None)

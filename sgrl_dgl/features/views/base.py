@@ -9,6 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from sgrl_dgl.features.host_graph import FeatureReader, HostGraph
+from sgrl_dgl.features.preprocessing import Preprocessor
 from sgrl_dgl.storage import State
 
 
@@ -96,6 +97,9 @@ class GraphView(View):
 
     # The arrays in its state that have a row for each training node. Several processes divide them.
     PER_NODE_ARRAYS: ClassVar[tuple[str, ...]] = ()
+
+    def adapt(self, preprocessor: Preprocessor) -> None:
+        """Before `fit`, change its weights by what the preprocessing found out, if it wants to."""
 
     @abc.abstractmethod
     def fit(self, graph: HostGraph, read_features: FeatureReader | None, seed: int) -> None:

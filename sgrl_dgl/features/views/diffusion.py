@@ -19,6 +19,9 @@ WHITENING_POWER = 0.15
 # If one hop leaves less of the positions' length than this, the graph is nearly random.
 MIN_GAIN_FOR_MOMENTUM = 0.4
 
+# Whitening costs the square of the width, so wider positions are made of independent tiles.
+MAX_TILE_WIDTH = 1024
+TILE_SEED_STEP = 1_000_003  # No tile shares its noise with a run of a nearby seed.
 NOISE_CHUNK_ROWS = 2**14
 FLOATS_PER_CACHE_LINE = 16
 
@@ -38,12 +41,21 @@ class Diffusion:
     def positions(self, near_width: int, far_width: int, seed: int) -> Tensor:
         """Return the near positions followed by the far ones, in float16."""
         positions = torch.zeros(self.graph.num_local, near_width + far_width, dtype=torch.float16)
+        near, far = positions.split([near_width, far_width], dim=1)
+        num_tiles = math.ceil(near_width / MAX_TILE_WIDTH)
+        tiles = zip(near.tensor_split(num_tiles, 1), far.tensor_split(num_tiles, 1), strict=True)
+        for number, (near_tile, far_tile) in enumerate(tiles):
+            self._fill(near_tile, far_tile, seed + number * TILE_SEED_STEP)
+        return positions
+
+    def _fill(self, near: Tensor, far: Tensor, seed: int) -> None:
+        """Write near and far positions that come from one draw of noise."""
+        near_width, far_width = near.shape[1], far.shape[1]
         h = self._near(self._noise(near_width, seed))
-        positions[:, :near_width] = h[:, :near_width]
+        near[:] = h[:, :near_width]
         if far_width:
             h = _pad(h[:, :far_width])  # The far scale starts from the near one's leading axes.
-            positions[:, near_width:] = self._far(h)[:, :far_width]
-        return positions
+            far[:] = self._far(h)[:, :far_width]
 
     def _near(self, h: Tensor) -> Tensor:
         """Move toward the leading eigenvectors of D^-1/6 (A + I) D^-1/6.

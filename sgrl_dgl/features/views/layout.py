@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,20 +17,22 @@ def all_blocks() -> list[ColumnBlock]:
     return [block for view in views.VIEWS for block in view.BLOCKS]
 
 
-def lay_out_views(
-    hidden_dim: int,
-    shares: Sequence[float],
-    weights: Sequence[float],
-    without: Collection[str],
-    has_features: bool,
-) -> list[View]:
-    """Return every view, unfitted, with its blocks' widths and weights. A width may be 0.
+class ColumnRules(NamedTuple):
+    """How the columns are divided. Each sequence follows `all_blocks`, and may end before it."""
 
-    `shares` and `weights` follow `all_blocks`. A block past their end gets no columns.
-    """
+    shares: Sequence[float]  # A block past their end gets no columns.
+    weights: Sequence[float]
+    max_widths: Sequence[int | None]
+    multiple: int  # Widths are rounded down to this, but for the block that takes what is left.
+
+
+def lay_out_views(
+    hidden_dim: int, rules: ColumnRules, without: Collection[str], has_features: bool
+) -> list[View]:
+    """Return every view, unfitted, with its blocks' widths and weights. A width may be 0."""
     owners = [view for view in views.VIEWS for _ in view.BLOCKS]
-    padding = [0.0] * (len(owners) - len(shares))
-    block_shares = np.array([*shares, *padding], float)
+    padding = [0.0] * (len(owners) - len(rules.shares))
+    block_shares = np.array([*rules.shares, *padding], float)
     block_shares[[view.name in without for view in owners]] = 0
 
     if has_features and not block_shares.any():
@@ -37,11 +40,12 @@ def lay_out_views(
     is_graph_block = [issubclass(view, GraphView) for view in owners]
     if not has_features and not block_shares[is_graph_block].any():
         # The encoders read these views in place of features.
-        names = " and ".join(view.name for view in views.VIEWS if issubclass(view, GraphView))
-        raise InputError(f"{arg('without')} leaves out {names}, and there are no features")
+        raise InputError(
+            f"{arg('without')} leaves out position and role, and there are no features"
+        )
 
-    block_widths = iter(_block_widths(hidden_dim, block_shares))
-    block_weights = iter([*weights, *padding])
+    block_widths = iter(_block_widths(hidden_dim, block_shares, rules))
+    block_weights = iter([*rules.weights, *padding])
     laid_out = []
     for view in views.VIEWS:
         view_widths = list(itertools.islice(block_widths, len(view.BLOCKS)))
@@ -50,7 +54,7 @@ def lay_out_views(
     return laid_out
 
 
-def _block_widths(hidden_dim: int, shares: np.ndarray) -> list[int]:
+def _block_widths(hidden_dim: int, shares: np.ndarray, rules: ColumnRules) -> list[int]:
     """Divide the columns by the shares, within each block's limits."""
     blocks = all_blocks()
     shares = shares.copy()
@@ -61,8 +65,9 @@ def _block_widths(hidden_dim: int, shares: np.ndarray) -> list[int]:
             shares[i] = 0
 
     widths = (hidden_dim * shares / shares.sum()).astype(int)
-    for i, block in enumerate(blocks):
-        if block.max_width is not None:
-            widths[i] = min(widths[i], block.max_width)
+    widths -= widths % rules.multiple
+    for i, max_width in enumerate(rules.max_widths):
+        if max_width is not None:
+            widths[i] = min(widths[i], max_width)
     widths[shares.argmax()] += hidden_dim - widths.sum()  # The largest takes what is left.
     return widths.tolist()

@@ -10,9 +10,9 @@ class NeighbourhoodView(EncoderView):
     BLOCKS = (
         ColumnBlock(
             "neighbourhood",
-            share=12,
+            share=9,
             weight=0.8,
-            share_without_features=2,
+            share_without_features=4,
             weight_without_features=0.5,
         ),
     )

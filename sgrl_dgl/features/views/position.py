@@ -30,10 +30,15 @@ class PositionView(GraphView):
     name = "position"
     BLOCKS = (
         ColumnBlock(
-            "near", share=10, weight=0.55, share_without_features=12, weight_without_features=1
+            "near", share=10, weight=0.55, share_without_features=29, weight_without_features=1
         ),
         ColumnBlock(
-            "far", share=5, weight=0.4, share_without_features=7, weight_without_features=0.9
+            "far",
+            share=5,
+            weight=0.4,
+            share_without_features=28,
+            weight_without_features=0.9,
+            max_width=240,
         ),
     )
     PER_NODE_ARRAYS = ("places",)

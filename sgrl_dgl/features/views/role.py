@@ -30,10 +30,10 @@ class RoleView(GraphView):
             "role",
             share=2,
             weight=0.25,
-            share_without_features=2,
+            share_without_features=3,
             weight_without_features=0.4,
             min_width=4,
-            max_width=26,
+            max_width=24,
         ),
     )
 

@@ -5,6 +5,7 @@ import torch
 
 from sgrl_dgl import storage
 from sgrl_dgl.features.host_graph import FeatureReader, HostGraph
+from sgrl_dgl.features.preprocessing import Preprocessor
 from sgrl_dgl.features.views.base import GraphView
 
 MIN_NORM = 1e-6  # A shorter row is only rounding, and becomes zero.
@@ -20,6 +21,10 @@ class GraphViewStack:
     @property
     def width(self) -> int:
         return sum(view.width for view in self.views)
+
+    def adapt(self, preprocessor: Preprocessor) -> None:
+        for view in self.views:
+            view.adapt(preprocessor)
 
     def fit(self, graph: HostGraph, read_features: FeatureReader | None, seed: int) -> None:
         for view in self.views:
