@@ -6,7 +6,7 @@ import torch
 from sklearn.base import clone
 from torch import nn
 
-from sgrl_dgl import SGRL, InputError, estimator, evaluate
+from sgrl_dgl import SGRL, InputError, devices, estimator, evaluate
 from sgrl_dgl.nn import Batch, Encoder, Predictor, SGRLModel, aggregation
 from sgrl_dgl.nn.features import Features
 from tests.support import small_graph
@@ -64,6 +64,7 @@ def test_a_broken_contract_is_named(encoder, message):
 def test_an_own_encoder_stays_on_the_cpu_without_a_cuda_dgl(monkeypatch):
     for name, value in {"is_available": True, "device_count": 1, "current_device": 0}.items():
         monkeypatch.setattr(torch.cuda, name, lambda value=value: value)
+    monkeypatch.setattr(devices, "why_unusable", lambda gpu: None)
     monkeypatch.setattr(aggregation, "dgl_supports", lambda device: device.type == "cpu")
     with pytest.warns(UserWarning, match="staying on the CPU.*CUDA build of DGL"):
         assert estimator._choose_device("auto", lambda *_: None).type == "cpu"

@@ -217,7 +217,8 @@ class NodeEncoder(nn.Module):
         """Map [nodes, in_dim] to [nodes, width]."""
         for layer in (self.first, self.second):
             h = layer.activate(dense.linear(h, layer.weight.T))
-            h = F.layer_norm(h, h.shape[1:])
+            if h.shape[1] > 1:  # The norm would make a single column zero.
+                h = F.layer_norm(h, h.shape[1:])
         return h
 
 

@@ -95,6 +95,6 @@ def test_wide_positions_are_made_of_independent_tiles(monkeypatch):
 
 
 def test_the_default_encoders_have_widths_that_a_gpu_loads_in_fours():
-    for features in small_graph().features, None:
-        model = SGRL(epochs=0).fit(sp.csr_array(small_graph().adjacency), features)
+    for features in small_graph(300, width=200).features, None:
+        model = SGRL(epochs=0).fit(sp.csr_array(small_graph(300).adjacency), features)
         assert {view.encoder_width % 4 for view in model.module_.views} == {0}

@@ -36,6 +36,7 @@ def accuracy(g, x, y=Y, splits=3, **settings):
 
 
 SIGNAL = 2.5 * np.eye(12)[Y] + normal(N, 12)
+VIEW_NAMES = "neighbourhood", "own", "position", "role", "topics"
 COUNTS = np.random.default_rng(2).poisson(np.where(np.arange(90) % 3 == Y[:, None], 0.3, 0.05))
 FEATURES = {
     "counts": COUNTS,
@@ -75,7 +76,7 @@ def test_any_width_is_filled(width, x):
 @pytest.mark.parametrize("kept", ["neighbourhood", "own", "position"])
 @pytest.mark.usefixtures("short_probe")
 def test_each_view_alone_finds_the_classes(kept):
-    without = {"neighbourhood", "own", "position", "role"} - {kept}
+    without = set(VIEW_NAMES) - {kept}
     assert accuracy(graph(), COUNTS, without=without, hidden_dim=64, epochs=30) > 0.9
 
 
@@ -89,7 +90,7 @@ def test_without_position_and_role_a_node_is_known_by_its_features_alone():
 @pytest.mark.parametrize(
     ("x", "settings", "message"),
     [
-        (COUNTS, {"without": ["neighbourhood", "own", "position", "role"]}, "every view"),
+        (COUNTS, {"without": VIEW_NAMES}, "every view"),
         (None, {"without": ["position", "role"]}, "there are no features"),
         (COUNTS, {"without": "role", "recipe": "paper"}, "paper recipe has no part called role"),
     ],

@@ -23,7 +23,8 @@ def test_each_view_fills_its_columns_at_its_weight(has_features):
     data = small_graph() if has_features else replaced(small_graph(), features=None)
     model, _, graph = begun(data, hidden_dim=384, epochs=0)
     z, start = model.embed_to_memory(graph), 0
-    assert [view.name for view in all_views(model)] == ["neighbourhood", "own", "position", "role"]
+    names = [view.name for view in all_views(model)]
+    assert names == ["neighbourhood", "own", "position", "role"] + ["topics"] * has_features
     for view in all_views(model):
         lengths = np.linalg.norm(z[:, start : start + view.width], axis=1)
         np.testing.assert_allclose(lengths, view.weight, atol=1e-4, err_msg=view.name)
