@@ -1,4 +1,4 @@
-"""The two sides of a graph whose edges only ever join one to the other, such as users and items."""
+"""The two sides of a graph whose edges join one to the other, such as users and items."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,10 @@ MIN_EDGES = 20
 MIN_NODES_PER_SIDE = 3
 MIN_CYCLES = 10
 
-QUICK_CHECK_EDGES = 10_000  # The first edges rule most graphs out.
+# Edges within a side are strays. Their limit goes by the graph's independent cycles, since any
+# graph that is nearly a tree has few.
+MAX_STRAYS_PER_CYCLE = 0.1
+COLOURING_STEPS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,39 +32,40 @@ class Sides:
         return np.flatnonzero(self.side == side)
 
     @classmethod
-    def from_masks(cls, is_source: np.ndarray, is_target: np.ndarray, edges: int) -> "Sides | None":
-        """Return the sides that two masks give, unless they overlap or the graph is too small."""
-        is_small = edges < MIN_EDGES or min(is_source.sum(), is_target.sum()) < MIN_NODES_PER_SIDE
-        if is_small or (is_source & is_target).any():
+    def from_degrees(cls, out_degrees: np.ndarray, in_degrees: np.ndarray) -> "Sides | None":
+        """Return the sides of a directed graph, if all but a few edges run from one to the other.
+
+        A node is on the side that most of its edges give it.
+        """
+        is_linked = out_degrees + in_degrees > 0
+        side = np.where(is_linked, in_degrees > out_degrees, -1).astype(np.int8)
+        num_edges = out_degrees.sum()
+        if num_edges < MIN_EDGES or min(np.sum(side == 0), np.sum(side == 1)) < MIN_NODES_PER_SIDE:
             return None
-        side = np.full(len(is_source), -1, np.int8)
-        side[is_source] = 0
-        side[is_target] = 1
+        num_strays = np.minimum(out_degrees, in_degrees).sum()
+        if num_strays > MAX_STRAYS_PER_CYCLE * max(num_edges - is_linked.sum(), 0):
+            return None
         return cls(_fill_in_by_order(side))
 
     @classmethod
     def from_graph(cls, a: sp.csr_array) -> "Sides | None":
-        """Return the sides of an undirected graph, if it is bipartite and has enough cycles.
+        """Return the sides of an undirected graph, if all but a few edges cross between two.
 
         Only the component with the largest hub is placed by its edges, since nothing tells which
         way round the others go. Its first node is on side 0.
         """
-        if not a.nnz:
-            return None
-        hub = np.diff(a.indptr).argmax()
-        hub_colours = _two_colouring(a, np.array([hub]))
-        if hub_colours is None:
-            return None
-
         num_components, component = connected_components(a, directed=False)
         num_cycles = a.nnz // 2 - a.shape[0] + num_components
         if num_cycles < MIN_CYCLES:
             return None
         _, first_nodes = np.unique(component, return_index=True)
-        colours = _two_colouring(a, first_nodes)
-        if colours is None:
+        colours, num_strays = _two_colouring(a, first_nodes)
+        if num_strays > MAX_STRAYS_PER_CYCLE * num_cycles:
             return None
-        side = np.where(hub_colours >= 0, colours, -1).astype(np.int8)
+
+        hub_component = component[np.diff(a.indptr).argmax()]
+        colours = colours != colours[first_nodes[hub_component]]
+        side = np.where(component == hub_component, colours, -1).astype(np.int8)
         return cls(_fill_in_by_order(side))
 
 
@@ -74,22 +78,32 @@ def kind_number(sides: Sides | None, kind: str) -> int:
     return sides.kinds.index(kind)
 
 
-def _two_colouring(a: sp.csr_array, roots: np.ndarray) -> np.ndarray | None:
-    """Return the parity of each node's distance from a root, or None on meeting an odd cycle.
+def _two_colouring(a: sp.csr_array, roots: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return two colours that few edges lie within, and the number of edges that do.
 
-    A node that no root reaches gets -1.
+    The parity of each node's distance from its component's root is right in a bipartite graph. One
+    stray edge may put it wrong for many nodes, so each then leans away from its neighbours. That
+    is a power iteration toward the random walk's most negative eigenvector.
     """
-    colours = np.full(a.shape[0], -1, np.int8)
+    edges = sp.csr_array((np.ones(a.nnz, np.float32), a.indices, a.indptr), a.shape)
+    degrees = np.diff(a.indptr).clip(1).astype(np.float32)
+
+    def count_strays(leaning: np.ndarray) -> float:
+        signs = np.where(leaning > 0, np.float32(1), np.float32(-1))
+        return (a.nnz + np.sum(signs * (edges @ signs), dtype=np.float64)) / 4
+
+    leaning = np.zeros(a.shape[0], np.float32)
     frontier = roots
-    colour = 0
+    sign = 1
     while len(frontier):
-        colours[frontier] = colour
-        neighbours = a[frontier].indices
-        if (colours[neighbours] == colour).any():
-            return None
-        frontier = np.unique(neighbours[colours[neighbours] < 0])
-        colour = 1 - colour
-    return colours
+        leaning[frontier] = sign
+        neighbours = edges[frontier].indices
+        frontier = np.unique(neighbours[leaning[neighbours] == 0])
+        sign = -sign
+    if count_strays(leaning) > 0:
+        for _ in range(COLOURING_STEPS):
+            leaning = (leaning - edges @ leaning / degrees) / 2
+    return leaning > 0, count_strays(leaning)
 
 
 def _fill_in_by_order(side: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The one place where edges, from whatever source, become a graph."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -41,10 +41,13 @@ class EdgeSet:
     partition: Partition  # Which rows of it each process holds.
     # [N, 2]: each node's edges in and out, as they were given. None if the direction means nothing.
     in_out_degrees: NodeRows | None = None
-    sides: Sides | None = None  # If every edge was given from one side to the other.
+    sides: Sides | None = None  # If nearly every edge was given from one side to the other.
     timeline: Timeline | None = None
     # Whether weights were given. None for a matrix, whose entries of 1 may or may not be weights.
     has_weights: bool | None = None
+    # [pairs, 2]: the ends of the edges of weight 0. They are not in A, and are never suggested.
+    # Only the main process holds them.
+    zero_pairs: np.ndarray | None = None
 
 
 def build_edges(
@@ -67,14 +70,16 @@ def build_edges(
     has_weights = edges.weight is not None
     if note_repairs:
         _note_repairs(adjacency, counts, has_weights)
+    zero_pairs = _zero_pairs(edges, group) if counts.zero_weights else None
+    edge_set = EdgeSet(adjacency, partition, has_weights=has_weights, zero_pairs=zero_pairs)
     if not is_directed:
-        return EdgeSet(adjacency, partition, has_weights=has_weights)
+        return edge_set
 
-    sides = None
-    if counts.loops == 0:
-        sides = Sides.from_masks(counts.out_degrees > 0, counts.in_degrees > 0, counts.total)
-    in_out_degrees = _in_out_degrees(counts, partition)
-    return EdgeSet(adjacency, partition, in_out_degrees, sides, has_weights=has_weights)
+    return replace(
+        edge_set,
+        in_out_degrees=_in_out_degrees(counts, partition),
+        sides=Sides.from_degrees(counts.out_degrees, counts.in_degrees),
+    )
 
 
 def edges_of_matrix(graph: "sp.sparray | DGLGraph") -> EdgeSet:
@@ -101,6 +106,13 @@ def _concatenate(chunks: list[EdgeChunk]) -> EdgeChunk:
     target = np.concatenate([chunk.target for chunk in chunks])
     weights = [chunk.weight for chunk in chunks if chunk.weight is not None]
     return EdgeChunk(source, target, np.concatenate(weights) if weights else None)
+
+
+def _zero_pairs(edges: EdgeChunk, group: Group) -> np.ndarray:
+    """Return the distinct ends of every process's edges of weight 0, in the main process."""
+    is_zero = (edges.weight == 0) & (edges.source != edges.target)
+    pairs = np.column_stack([edges.source[is_zero], edges.target[is_zero]]).astype(np.int32)
+    return np.unique(group.gather(pairs), axis=0)
 
 
 class _EdgeCounts(NamedTuple):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sgrl_dgl import runs, storage
+from sgrl_dgl import graphs, runs, storage
 from sgrl_dgl.distributed.writing import PartEntry, RankOutput, collected_on_main
 from sgrl_dgl.io.ids import as_json
 from sgrl_dgl.matrices import NodeRows
@@ -51,7 +51,7 @@ class VectorWriter:
         self._output.remove_parts(keep, lambda file: ownership.is_input(file, self.folder.inputs))
 
     def _graph_arrays(self) -> storage.Arrays:
-        """Return the graph without its weights, as `scipy.sparse.save_npz` stores a matrix."""
+        """Return the edges as `scipy.sparse.save_npz` stores a matrix, and what else links need."""
         adjacency = self.graph.adjacency
         arrays = {
             "data": np.broadcast_to(True, adjacency.nnz),
@@ -61,9 +61,13 @@ class VectorWriter:
             "format": np.array(b"csr"),
             "_is_array": np.array(True),
         }
-        sides = self.graph.data.edges.sides
-        if sides is not None:
-            arrays["sides"] = sides.side
+        if self.graph.any(graphs.is_weighted(self.graph.local_adjacency)):
+            arrays["weights"] = adjacency.data
+        edges = self.graph.data.edges
+        if edges.sides is not None:
+            arrays["sides"] = edges.sides.side
+        if edges.zero_pairs is not None:
+            arrays["zero_pairs"] = edges.zero_pairs
         return arrays
 
     def _write_ids(self, path: Path) -> None:
