@@ -16,11 +16,11 @@ if TYPE_CHECKING:
     from sgrl_dgl.data.load import load_graph
     from sgrl_dgl.estimator import SGRL, evaluate_links
     from sgrl_dgl.evaluation.scores import evaluate
-    from sgrl_dgl.tasks.neighbours import most_similar, suggest_links
+    from sgrl_dgl.tasks.neighbours import most_similar, score_links, suggest_links
 
 __all__ = [
     "SGRL", "GraphData", "InputError", "TrainingError", "evaluate", "evaluate_links",
-    "load_dataset", "load_graph", "most_similar", "ops", "suggest_links",
+    "load_dataset", "load_graph", "most_similar", "ops", "score_links", "suggest_links",
 ]  # fmt: skip
 
 _MODULE_OF_NAME = {
@@ -31,6 +31,7 @@ _MODULE_OF_NAME = {
     "load_dataset": "data.datasets",
     "load_graph": "data.load",
     "most_similar": "tasks.neighbours",
+    "score_links": "tasks.neighbours",
     "suggest_links": "tasks.neighbours",
 }
 _PUBLIC_MODULES = "data", "nn", "ops"

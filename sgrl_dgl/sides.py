@@ -31,6 +31,17 @@ class Sides:
         """Return the nodes of side 0 or of side 1, sorted."""
         return np.flatnonzero(self.side == side)
 
+    def completed(self, a: sp.csr_array) -> "Sides":
+        """Return sides that also place the linked nodes of unknown side, either way round."""
+        unknown = np.flatnonzero((self.side < 0) & (np.diff(a.indptr) > 0))
+        if not len(unknown):
+            return self
+        among_unknown = a[unknown][:, unknown]
+        _, component = connected_components(among_unknown, directed=False)
+        side = self.side.copy()
+        side[unknown], _ = _two_colouring(among_unknown, np.unique(component, return_index=True)[1])
+        return Sides(side, self.kinds)
+
     @classmethod
     def from_degrees(cls, out_degrees: np.ndarray, in_degrees: np.ndarray) -> "Sides | None":
         """Return the sides of a directed graph, if all but a few edges run from one to the other.

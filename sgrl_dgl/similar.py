@@ -1,4 +1,4 @@
-"""Lists the nodes most like a node, or suggests links for it."""
+"""Lists the nodes most like a node, suggests links for it, or scores given pairs."""
 
 # All but the lightest imports lie in the functions, so that `--help` loads no library, and a
 # look-up of one node doesn't load pandas, which would double its time.
@@ -16,11 +16,16 @@ from sgrl_dgl.messages import collect_notes
 from sgrl_dgl.text_tables import format_table
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from sgrl_dgl.runs.lookup import MatchColumns, StoredEmbeddings
 
 # The first line of a CSV file that this command wrote.
-CSV_HEADER = re.compile(r'"node","rank","other","score",(.*_name",)?"model_id"\n')
+CSV_HEADER = re.compile(
+    r'"node",("rank","other","score"|"other","score","cosine","linked"),(.*_name",)?"model_id"\n'
+)
 MAX_HEADER_LENGTH = 200
+DEFAULT_TOP = 10
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -29,12 +34,13 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("run", type=Path, metavar="RUN", help="the --out of train or embed")
     add("node", nargs="?", metavar="NODE", help="an id or a name; without it, every node, as CSV")
-    add("--top", type=int, default=10, metavar="K", help="default: 10")
+    add("--top", type=int, metavar="K", help=f"default: {DEFAULT_TOP}")
     add("--suggest-links", action="store_true", help="leave out neighbours, and let paths count")
     add(
         "--kind",
         help="list only nodes of this kind (default: a node's own, or for links the other)",
     )
+    add("--pairs", type=Path, metavar="FILE", help="score the pairs in this table as links, as CSV")
     add("--exact", action="store_true", help="use no index, even for 20,000 nodes or more")
     add("--out", type=Path, metavar="FILE", help="write CSV to this file")
     add("--overwrite", action="store_true", help="replace --out")
@@ -51,8 +57,7 @@ def similar(args: argparse.Namespace) -> None:
     """Run the command: print one node's list, or write the lists as CSV."""
     from sgrl_dgl.runs.lookup import StoredEmbeddings
 
-    if args.names is None and {args.name_column, args.id_column, args.header} != {None}:
-        raise InputError("--name-column, --id-column and --header go with --names")
+    _check_flags(args)
     if args.out:
         _check_out(args)
     stored = StoredEmbeddings(args.run)
@@ -60,12 +65,26 @@ def similar(args: argparse.Namespace) -> None:
         _read_names(args, stored)
 
     with collect_notes() as notes:
-        batches = stored.nearest(args.node, args.top, args.suggest_links, args.exact, args.kind)
+        if args.pairs:
+            batches = iter([stored.score_pairs(_read_pairs(args, stored))])
+        else:
+            top = DEFAULT_TOP if args.top is None else args.top
+            batches = stored.nearest(args.node, top, args.suggest_links, args.exact, args.kind)
     console.print_notes(notes, sys.stderr)
     if args.node is not None and not args.out:
         _print_list(next(batches))
     else:
         _write_csv(args.out, batches, stored)
+
+
+def _check_flags(args: argparse.Namespace) -> None:
+    """Raise if a flag would have no effect."""
+    if args.names is None and {args.name_column, args.id_column} != {None}:
+        raise InputError("--name-column and --id-column go with --names")
+    if args.header is not None and args.names is None and args.pairs is None:
+        raise InputError("--header goes with --names or --pairs")
+    if args.pairs and {args.node, args.top, args.kind} != {None}:
+        raise InputError("--pairs names the nodes itself; leave out NODE, --top and --kind")
 
 
 def _check_out(args: argparse.Namespace) -> None:
@@ -103,6 +122,14 @@ def _read_names(args: argparse.Namespace, stored: "StoredEmbeddings") -> None:
             stored.kinds,
         )
     console.print_notes(notes, sys.stderr)
+
+
+def _read_pairs(args: argparse.Namespace, stored: "StoredEmbeddings") -> "np.ndarray":
+    """Return the stored nodes that the `--pairs` table names, as [pairs, 2]."""
+    from sgrl_dgl.io.pair_files import read_pairs
+
+    header = flags.has_header(args)
+    return read_pairs(args.pairs, list(stored.ids), header, args.encoding, stored.kinds)
 
 
 def _print_list(matches: "MatchColumns") -> None:

@@ -23,7 +23,9 @@ FILE_FLAGS = (
     "features", "labels", "ids", "kinds", "use_columns", "drop_columns", "task", "date_order",
     *COLUMN_FLAGS,
 )  # fmt: skip
-INPUT_PATH_FLAGS = "edges", "graph", "features", "labels", "ids", "split_file", "names", "model"
+INPUT_PATH_FLAGS = (
+    "edges", "graph", "features", "labels", "ids", "split_file", "names", "pairs", "model",
+)  # fmt: skip
 # The flags that say which data to use, unlike those that say how.
 DATA_FLAGS = {*FILE_FLAGS, *INPUT_PATH_FLAGS, "dataset", "data_dir", "name_column", "kind"}
 

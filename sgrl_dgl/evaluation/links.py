@@ -12,7 +12,7 @@ from sgrl_dgl.evaluation import link_baselines
 from sgrl_dgl.evaluation.score_names import Values
 from sgrl_dgl.matrices import sample_indices
 from sgrl_dgl.sides import Sides
-from sgrl_dgl.tasks.queries import link_scorer
+from sgrl_dgl.tasks.queries import KnownLinks, link_scorer
 from sgrl_dgl.tasks.scorer import Candidates, Matches, Scorer
 from sgrl_dgl.tasks.search import search
 
@@ -33,20 +33,20 @@ class LinkSplit:
     hidden: sp.csr_array  # Both directions of each edge.
     seed: int
     sides: Sides | None = None  # With two, only the sources are asked, and only about the targets.
+    zero_pairs: np.ndarray | None = None  # The edges of weight 0, which no scorer may list.
 
     def score_embeddings(self, trained: np.ndarray, control: np.ndarray) -> dict[str, Values]:
         """Return the scores of our suggestions, and of each alternative, by their names."""
         candidates = Candidates.across(self.sides) if self.sides else None
+        links = KnownLinks(self.rest, self.zero_pairs)
         scorers = {
-            "suggested": link_scorer(trained, self.rest, self.sides),
-            "trained": Scorer(trained, self.rest, candidates=candidates),
-            "untrained": Scorer(control, self.rest, candidates=candidates),
-            "resource_allocation": link_baselines.resource_allocation(
-                self.rest, self.sides, self.seed
-            ),
+            "suggested": link_scorer(trained, links, self.sides),
+            "trained": Scorer(trained, links.pairs(), candidates=candidates),
+            "untrained": Scorer(control, links.pairs(), candidates=candidates),
+            "resource_allocation": link_baselines.resource_allocation(links, self.sides, self.seed),
         }
         if self.sides:
-            scorers |= link_baselines.recommenders(self.rest, self.sides)
+            scorers |= link_baselines.recommenders(links, self.sides)
         return {name: self.scores(scorer) for name, scorer in scorers.items()}
 
     def scores(self, scorer: Scorer) -> Values:
@@ -79,17 +79,34 @@ class LinkSplit:
     def _auc(self, scorer: Scorer) -> float:
         """Return the AUC of a sample of the hidden edges against as many unlinked pairs."""
         edges = sp.triu(self.hidden, format="coo")
-        sample = sample_indices(edges.nnz, MAX_AUC_PAIRS, self.seed)
-        pairs = np.array([edges.row[sample], edges.col[sample]])
-        if self.sides:  # The source comes first.
-            pairs = np.where(self.sides.side[pairs[0]] == 0, pairs, pairs[::-1])
-        positives = scorer.score_pairs(*pairs)
-        negatives = scorer.score_pairs(*self._unlinked_pairs(len(sample)))
+        pairs = np.array([edges.row, edges.col])
+        sources = None
+        if self.sides:
+            pairs = np.where(self.sides.side[pairs[0]] == 0, pairs, pairs[::-1])  # Sources first.
+            sources = self._sampled_sources(self.sides, pairs[0])
+            pairs = pairs[:, np.isin(pairs[0], sources)]
+        pairs = pairs[:, sample_indices(pairs.shape[1], MAX_AUC_PAIRS, self.seed)]
+        count = pairs.shape[1]
+        scores = scorer.score_pairs(*np.hstack([pairs, self._unlinked_pairs(count, sources)]))
         # Rounded, so that what only breaks a tie leaves it one.
-        scores = np.concatenate([positives, negatives]).round(6)
-        return float(roc_auc_score(np.repeat([1, 0], len(sample)), scores))
+        return float(roc_auc_score(np.repeat([1, 0], count), scores.round(6)))
 
-    def _unlinked_pairs(self, count: int) -> np.ndarray:
+    def _sampled_sources(self, sides: Sides, hidden_sources: np.ndarray) -> np.ndarray:
+        """Return a share of the sources that holds at most MAX_QUERIES of those that lost an edge.
+
+        The recommender's work grows with the number of sources that it is asked about.
+        """
+        losers = np.unique(hidden_sources)
+        if len(losers) <= MAX_QUERIES:
+            return np.union1d(sides.nodes(0), losers)
+        others = np.setdiff1d(sides.nodes(0), losers)
+        num_others = len(others) * MAX_QUERIES // len(losers)
+        return np.union1d(
+            losers[sample_indices(len(losers), MAX_QUERIES, self.seed)],
+            others[sample_indices(len(others), num_others, self.seed)],
+        )
+
+    def _unlinked_pairs(self, count: int, sources: np.ndarray | None) -> np.ndarray:
         """Return [2, count] random pairs that no edge joins, whether it is hidden or not."""
         rng = np.random.default_rng(self.seed)
         batch_size = max(count, MIN_DRAWN_PAIRS)
@@ -97,8 +114,8 @@ class LinkSplit:
         while pairs.shape[1] < count:
             # This is drawn even where sides replace it: a seed's scores depend on the sequence.
             drawn = rng.integers(self.rest.shape[0], size=(2, batch_size))
-            if self.sides:
-                drawn[0] = rng.choice(self.sides.nodes(0), batch_size)
+            if self.sides and sources is not None:
+                drawn[0] = rng.choice(sources, batch_size)
                 drawn[1] = rng.choice(self.sides.nodes(1), batch_size)
             i, j = drawn
             is_unlinked = (i != j) & (self.rest[i, j] == 0) & (self.hidden[i, j] == 0)
@@ -147,9 +164,14 @@ def hold_out_edges(edges: EdgeSet, seed: int) -> LinkSplit:
         rows, columns = _latest_edges(adjacency, edges.timeline, seed)
     else:
         rows, columns = _random_edges(adjacency, seed)
+    sides = _find_sides(edges)
+    if sides:  # A stray edge within a side is never suggested, so it is not asked for.
+        crosses = Candidates.across(sides).allows(rows, columns)
+        if crosses.any():
+            rows, columns = rows[crosses], columns[crosses]
     one_way = sp.csr_array((adjacency[rows, columns], (rows, columns)), adjacency.shape)
     hidden = sp.csr_array(one_way + one_way.T)
-    return LinkSplit(adjacency - hidden, hidden, seed, _find_sides(edges))
+    return LinkSplit(adjacency - hidden, hidden, seed, sides, edges.zero_pairs)
 
 
 def _find_sides(edges: EdgeSet) -> Sides | None:

@@ -16,7 +16,7 @@ from sgrl_dgl.disk import OnDisk
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.runs.manifest import Manifest
 from sgrl_dgl.sides import Sides
-from sgrl_dgl.tasks.queries import find_matches
+from sgrl_dgl.tasks.queries import KnownLinks, find_matches, score_named_pairs
 from sgrl_dgl.tasks.scorer import Matches
 
 MAX_HINT_CANDIDATES = 200_000  # A "did you mean" is looked for among so many ids or names.
@@ -133,18 +133,31 @@ class StoredEmbeddings:
         if text is not None:
             nodes = np.array([self.find(text)])
 
-        adjacency = None
-        sides = None
-        if links or self.kinds:
-            path = self._verified_path(runs.GRAPH)
-            with np.load(path) as arrays:
-                if "sides" in arrays:
-                    sides = Sides(arrays["sides"], self.kinds)
-            if links:
-                adjacency = sp.csr_array(sp.load_npz(path))
-
-        batches = find_matches(self.z, adjacency, sides, nodes, top=top, exact=exact, kind=kind)
+        known, sides = self._read_graph(links)
+        batches = find_matches(self.z, known, sides, nodes, top=top, exact=exact, kind=kind)
         return map(self._to_columns, batches)
+
+    def score_pairs(self, pairs: np.ndarray) -> MatchColumns:
+        """Return the table that scores each of [pairs, 2] as a link."""
+        known, sides = self._read_graph(links=True)
+        assert known is not None
+        columns: MatchColumns = {"node": self.ids[pairs[:, 0]], "other": self.ids[pairs[:, 1]]}
+        columns |= score_named_pairs(self.z, known, sides, pairs)
+        return columns | self._names_and_model(*pairs.T)
+
+    def _read_graph(self, links: bool) -> tuple[KnownLinks | None, Sides | None]:
+        """Return the graph's links, if they are wanted, and any sides that are needed."""
+        if not links and not self.kinds:
+            return None, None
+        path = self._verified_path(runs.GRAPH)
+        with np.load(path) as arrays:
+            sides = Sides(arrays["sides"], self.kinds) if "sides" in arrays else None
+            if not links:
+                return None, sides
+            adjacency = sp.csr_array(sp.load_npz(path))
+            if "weights" in arrays:
+                adjacency.data = arrays["weights"]
+            return KnownLinks(adjacency, arrays.get("zero_pairs")), sides
 
     def _to_columns(self, matches: Matches) -> MatchColumns:
         """Return the matches with ids and names in place of row numbers."""
@@ -154,8 +167,13 @@ class StoredEmbeddings:
             "other": self.ids[matches.other],
             "score": matches.score.astype(float).round(4),
         }
+        return columns | self._names_and_model(matches.node, matches.other)
+
+    def _names_and_model(self, nodes: np.ndarray, others: np.ndarray) -> MatchColumns:
+        """Return the last columns of a table of pairs."""
+        columns: MatchColumns = {}
         if self.names is not None:
-            columns["node_name"] = self.names[matches.node]
-            columns["other_name"] = self.names[matches.other]
+            columns["node_name"] = self.names[nodes]
+            columns["other_name"] = self.names[others]
         columns["model_id"] = self.model_id
         return columns

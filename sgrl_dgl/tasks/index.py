@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.sparse as sp
 
-from sgrl_dgl.tasks.scorer import Matches, Pruning, Scorer, indicator_rows, largest_per_row
+from sgrl_dgl.tasks.paths import Pruning, largest_per_row
+from sgrl_dgl.tasks.scorer import Matches, Scorer, indicator_rows
 
 BATCH_SIZE = 4096  # Of the vectors that are added at once, and of the queries at an effort of 1.
 
@@ -23,16 +24,18 @@ class IndexedSearch:
     """
 
     def __init__(self, scorer: Scorer, offered: np.ndarray, effort: int = 1) -> None:
-        from usearch.index import Index  # Most look-ups never need it.
+        # Most look-ups need neither of these.
+        import torch
+        from usearch.index import Index
 
         self.scorer = scorer
         self.offered = offered
         self.effort = effort
-        width = scorer.key_vectors(offered[:1]).shape[1]
-        self._index = Index(ndim=width, metric="cos", dtype="i8", expansion_add=64)
+        self._threads = torch.get_num_threads()  # By itself, USearch would take every core.
+        self._index = Index(ndim=scorer.width, metric="cos", dtype="i8", expansion_add=64)
         for start in range(0, len(offered), BATCH_SIZE):
             keys = scorer.key_vectors(offered[start : start + BATCH_SIZE])
-            self._index.add(start + np.arange(len(keys)), _quantise(keys))
+            self._index.add(start + np.arange(len(keys)), _quantise(keys), threads=self._threads)
 
     def best(self, nodes: np.ndarray, top: int) -> Iterator[Matches]:
         """Yield up to `top` matches for each of `nodes`, a batch of nodes at a time."""
@@ -66,7 +69,8 @@ class IndexedSearch:
         """Return [len(nodes), N], with a 1 at the `count` nodes that the index finds for each."""
         self._index.expansion_search = count  # type: ignore[misc]  # It does have a setter.
         queries = _quantise(self.scorer.query_vectors(nodes))
-        positions = self._index.search(queries, count).keys.reshape(len(nodes), -1)
+        positions = self._index.search(queries, count, threads=self._threads).keys
+        positions = positions.reshape(len(nodes), -1)
         # Where the index finds fewer than `count`, the remaining keys may be out of range.
         positions = positions.clip(max=len(self.offered) - 1)
         return indicator_rows(self.offered[positions], self.scorer.num_nodes)

@@ -1,18 +1,18 @@
-"""`most_similar` and `suggest_links`: the search, with the caller's ids and as a DataFrame."""
+"""`most_similar`, `suggest_links` and `score_links`, with the caller's ids and as DataFrames."""
 
 from collections.abc import Hashable, Iterable
 
 import numpy as np
 import numpy.typing as npt
 import pandas as pd
-import scipy.sparse as sp
 
 from sgrl_dgl.data.convert import GraphLike, as_graph_data, from_graph_object
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.io.ids import align_index
+from sgrl_dgl.io.table import as_text
 from sgrl_dgl.matrices import as_features, from_torch
 from sgrl_dgl.sides import Sides
-from sgrl_dgl.tasks.queries import find_matches
+from sgrl_dgl.tasks.queries import KnownLinks, find_matches, score_named_pairs
 from sgrl_dgl.tasks.scorer import Matches
 
 MAX_INFERRED_KINDS = 100  # Any id with a colon seems to name a kind, so there may be very many.
@@ -87,8 +87,9 @@ def suggest_links(
     """List the nodes that each given node is not linked to yet, but is most likely to link to.
 
     A pair's score adds up the short paths between the two nodes and a little of their embeddings'
-    cosine. Where edges only ever join two sides, such as users and items, a node is offered only
-    the other side, and a low-rank model of the edges counts too.
+    cosine. Where edges join two sides, such as users and items, a node is offered only the other
+    side, by a recommender whose settings are chosen on some of the graph's own edges. Heavier edges
+    count more. A pair whose edge has the weight 0 is never suggested.
 
     Parameters
     ----------
@@ -102,7 +103,7 @@ def suggest_links(
     top : int, default 10
         How many links to suggest for each.
     exact : bool, default False
-        Score every pair. Otherwise, for 20,000 nodes or more, an index finds nearly all of the
+        Score every pair. Otherwise, for 20,000 nodes or more, an index may find nearly all of the
         best in far less time.
     kind : str, optional
         List only nodes of this kind, which must be one that the graph was loaded with.
@@ -130,25 +131,105 @@ def suggest_links(
     1  ann     2    di  0.125
     """
     z = _dense_embeddings(embeddings)
-    is_frame = isinstance(embeddings, pd.DataFrame)
-    labels = embeddings.index if isinstance(embeddings, pd.DataFrame) else range(len(z))
+    links, sides = _known_links(embeddings, len(z), graph)
+    ids = _node_ids(embeddings, len(z))
+    rows = _query_rows(ids, nodes)
+    return _to_frame(find_matches(z, links, sides, rows, top=top, exact=exact, kind=kind), ids)
+
+
+def score_links(
+    embeddings: npt.ArrayLike | pd.DataFrame,
+    graph: GraphLike,
+    pairs: pd.DataFrame | npt.ArrayLike | Iterable[tuple[Hashable, Hashable]],
+) -> pd.DataFrame:
+    """Score the given pairs of nodes as links, by the score that `suggest_links` ranks by.
+
+    Parameters
+    ----------
+    embeddings, graph
+        As for `suggest_links`.
+    pairs : list of pairs, array of shape [pairs, 2], or DataFrame of two columns
+        The nodes, named as in `suggest_links`. With declared kinds, two columns that are called
+        by the kinds may leave out the "kind:" of their ids.
+
+    Returns
+    -------
+    DataFrame
+        A row for each pair, in their order, with `node`, `other`, `score`, the embeddings' `cosine`
+        and `linked`. A DataFrame's index is kept. Scores order the pairs, and are no probabilities.
+        `linked` says that the graph has the edge already, which then raises its own score. A node
+        with itself, or two nodes on the same one of two sides, score NaN, with a warning.
+
+    Raises
+    ------
+    InputError
+        If the embeddings don't match the graph's nodes, or a node is unknown.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sgrl_dgl import score_links
+    >>> edges = pd.DataFrame({"source": ["ann", "bob", "cy"], "target": ["bob", "cy", "di"]})
+    >>> z = pd.DataFrame([[1, 0], [4, 3], [3, 4], [0, 1]], index=["ann", "bob", "cy", "di"])
+    >>> score_links(z, edges, [("ann", "di"), ("ann", "cy")])
+      node other  score  cosine  linked
+    0  ann    di  0.125     0.0   False
+    1  ann    cy  0.560     0.6   False
+    """
+    z = _dense_embeddings(embeddings)
+    links, sides = _known_links(embeddings, len(z), graph)
+    ids = _node_ids(embeddings, len(z))
+    table = _pair_table(pairs)
+    kinds = () if sides is None else sides.kinds or ()
+    rows = np.column_stack([_pair_rows(ids, column, kinds) for _, column in table.items()])
+    columns = {"node": ids[rows[:, 0]], "other": ids[rows[:, 1]]}
+    return pd.DataFrame(columns | score_named_pairs(z, links, sides, rows)).set_axis(table.index)
+
+
+def _known_links(
+    embeddings: object, num_rows: int, graph: GraphLike
+) -> tuple[KnownLinks, Sides | None]:
+    """Return the graph's links and any sides, with its nodes in the embeddings' order."""
+    labels = embeddings.index if isinstance(embeddings, pd.DataFrame) else range(num_rows)
     if isinstance(graph, pd.DataFrame):
         # A dummy feature makes a node of each embedding, even of one that no edge names.
         data = as_graph_data(graph, pd.Series(0, labels))
     else:
-        data = from_graph_object(graph, len(z))
-    adjacency = data.edges.adjacency
-    sides = data.edges.sides
-    num_nodes = adjacency.shape[0]
-    if num_nodes != len(z):
-        raise InputError(f"there are {len(z)} embeddings, but the graph has {num_nodes} nodes")
-    if is_frame:
-        order = align_index(labels, data.index, num_nodes, "embeddings")
-        adjacency, sides = _reorder(adjacency, sides, order)
+        data = from_graph_object(graph, num_rows)
+    if data.num_nodes != num_rows:
+        raise InputError(
+            f"there are {num_rows} embeddings, but the graph has {data.num_nodes} nodes"
+        )
+    links = KnownLinks(data.edges.adjacency, data.edges.zero_pairs)
+    if not isinstance(embeddings, pd.DataFrame):
+        return links, data.edges.sides
+    order = align_index(labels, data.index, num_rows, "embeddings")
+    return _reorder(links, data.edges.sides, order)
 
-    ids = _node_ids(embeddings, len(z))
-    rows = _query_rows(ids, nodes)
-    return _to_frame(find_matches(z, adjacency, sides, rows, top=top, exact=exact, kind=kind), ids)
+
+def _pair_table(pairs: object) -> pd.DataFrame:
+    """Return the pairs as two columns."""
+    expected = "pairs must be a list of pairs, or an array or a DataFrame with two columns"
+    pairs = from_torch(pairs)
+    if isinstance(pairs, pd.DataFrame | np.ndarray):
+        if pairs.shape[1:] != (2,):
+            raise InputError(f"{expected}; got the shape {pairs.shape}")
+        return pd.DataFrame(pairs)
+    if not isinstance(pairs, Iterable):
+        raise InputError(f"{expected}; got {type(pairs).__name__}")
+    rows = list(pairs)
+    for row in rows:
+        if not isinstance(row, tuple | list | np.ndarray) or len(row) != 2:
+            raise InputError(f"{expected}; one of them is {row!r}")
+    return pd.DataFrame([tuple(row) for row in rows], columns=[0, 1])
+
+
+def _pair_rows(ids: pd.Index, column: pd.Series, kinds: tuple[str, ...]) -> np.ndarray:
+    """Return the row of each node in one column of pairs."""
+    nodes = pd.Index(column, tupleize_cols=False)
+    if column.name in kinds and not nodes.isin(ids).any():
+        nodes = f"{column.name}:" + as_text(nodes)
+    return _rows_of(ids, nodes)
 
 
 def _dense_embeddings(embeddings: object) -> np.ndarray:
@@ -171,14 +252,15 @@ def _sides_from_prefixes(ids: pd.Index, kinds: tuple[str, ...] | None) -> Sides:
 
 
 def _reorder(
-    adjacency: sp.csr_array, sides: Sides | None, order: np.ndarray
-) -> tuple[sp.csr_array, Sides | None]:
-    """Return the graph and its sides, with node `order[i]` renumbered as i."""
+    links: KnownLinks, sides: Sides | None, order: np.ndarray
+) -> tuple[KnownLinks, Sides | None]:
+    """Return the links and the sides, with node `order[i]` renumbered as i."""
     if np.array_equal(order, np.arange(len(order))):
-        return adjacency, sides
+        return links, sides
     if sides is not None:
         sides = Sides(sides.side[order], sides.kinds)
-    return adjacency[order][:, order], sides
+    zero_pairs = None if links.zero_pairs is None else np.argsort(order)[links.zero_pairs]
+    return KnownLinks(links.adjacency[order][:, order], zero_pairs), sides
 
 
 def _node_ids(embeddings: object, num_nodes: int) -> pd.Index:
@@ -198,7 +280,11 @@ def _query_rows(ids: pd.Index, nodes: Hashable | Iterable[Hashable] | None) -> n
     is_single = not pd.api.types.is_list_like(nodes)
     if isinstance(nodes, tuple):  # It may be one node's id, as in a NetworkX grid.
         is_single = nodes in ids
-    queries = pd.Index([nodes] if is_single else from_torch(nodes), tupleize_cols=False)
+    return _rows_of(ids, pd.Index([nodes] if is_single else from_torch(nodes), tupleize_cols=False))
+
+
+def _rows_of(ids: pd.Index, queries: pd.Index) -> np.ndarray:
+    """Return the row number of each node, or raise if one is unknown."""
     rows = ids.get_indexer(queries)
     if (rows < 0).any():
         unknown = queries[rows < 0].tolist()[0]

@@ -3,7 +3,9 @@
 Nodes are row numbers here. The `similar` command uses this module, so it must not import pandas.
 """
 
+import warnings
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,33 +13,41 @@ import scipy.sparse as sp
 from sgrl_dgl.errors import InputError, check_integer
 from sgrl_dgl.messages import arg
 from sgrl_dgl.sides import Sides, kind_number
-from sgrl_dgl.tasks.scorer import (
-    Candidates,
-    Matches,
-    Scorer,
-    inverse_degrees,
-    truncated_svd,
-    unweighted,
-)
+from sgrl_dgl.tasks.paths import Paths, damped, unweighted
+from sgrl_dgl.tasks.recommender import Interactions, fit_recommender
+from sgrl_dgl.tasks.scorer import Candidates, Matches, Scorer
 from sgrl_dgl.tasks.search import search
 
 # The weights in a link's score; see docs/results.md.
 COSINE_WEIGHT = 0.1
 PATH_WEIGHTS = (1, 0.5)
+RECOMMENDER_COSINE_WEIGHT = 0.01
 
-# For graphs of two sides. They were chosen on the earlier ratings of MovieLens, and on two other
-# graphs; see docs/results.md.
-TWO_SIDED_PATH_WEIGHTS = (0, 2)
-SVD_RANK = 128
-HALF_WEIGHT_RANK = 32
-DEGREE_POWER = 0.25
-COLD_START_NEIGHBOURS = 10
-SVD_TOLERANCE = 1e-4  # Relative to the largest singular value.
+
+class KnownLinks(NamedTuple):
+    """The links that a graph has already."""
+
+    adjacency: sp.csr_array
+    zero_pairs: np.ndarray | None = None  # [pairs, 2]: the ends of the edges of weight 0.
+
+    def pairs(self) -> sp.csr_array:
+        """Return [N, N], with an entry for each pair that has an edge of any weight."""
+        if self.zero_pairs is None:
+            return self.adjacency
+        ones = np.ones(len(self.zero_pairs), np.float32)
+        one_way = sp.csr_array((ones, tuple(self.zero_pairs.T)), self.adjacency.shape)
+        return sp.csr_array(unweighted(self.adjacency) + one_way + one_way.T)
+
+    def contains(self, pairs: np.ndarray) -> np.ndarray:
+        """Return whether each of [pairs, 2] has an edge of any weight."""
+        if not len(pairs):
+            return np.zeros(0, bool)
+        return self.pairs()[pairs[:, 0], pairs[:, 1]] != 0
 
 
 def find_matches(
     z: np.ndarray,
-    adjacency: sp.csr_array | None,
+    links: KnownLinks | None,
     sides: Sides | None,
     nodes: np.ndarray | None,
     *,
@@ -45,7 +55,7 @@ def find_matches(
     exact: bool,
     kind: str | None,
 ) -> Iterator[Matches]:
-    """Return the likeliest new links of `nodes` or, without a graph, their most similar nodes.
+    """Return the likeliest new links of `nodes` or, without `links`, their most similar nodes.
 
     With `kind`, only nodes of that kind are listed. Without `nodes`, the queries are all nodes
     that can be offered any.
@@ -54,10 +64,10 @@ def find_matches(
     if kind is not None:
         wanted_side = kind_number(sides, kind)
 
-    if adjacency is None:
+    if links is None:
         scorer = similarity_scorer(z, sides, wanted_side)
     else:
-        scorer = link_scorer(z, adjacency, sides)
+        scorer = link_scorer(z, links, sides)
 
     can_ask = np.ones(len(z), bool)
     if wanted_side is not None and scorer.candidates is not None:
@@ -69,6 +79,30 @@ def find_matches(
     return search(scorer, nodes, check_integer("top", top, 1), exact=exact)
 
 
+def score_named_pairs(
+    z: np.ndarray, links: KnownLinks, sides: Sides | None, pairs: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Return the columns `score`, `cosine` and `linked` for [pairs, 2].
+
+    A link that would never be suggested, from a node to itself or within a side, scores NaN.
+    """
+    first, second = pairs.T
+    scorer = link_scorer(z, links, sides)
+    is_possible = first != second
+    if scorer.candidates is not None:
+        is_possible &= scorer.candidates.allows(first, second)
+    if not is_possible.all():
+        warnings.warn(
+            f"{np.sum(~is_possible):,} pair(s) get no score, since they name one node twice, or "
+            "two nodes on the same side of a graph with two sides",
+            stacklevel=3,
+        )
+    scores = np.full(len(pairs), np.nan, np.float32)
+    scores[is_possible] = scorer.score_pairs(first[is_possible], second[is_possible])
+    cosines = Scorer(z).score_pairs(first, second)
+    return {"score": scores, "cosine": cosines, "linked": links.contains(pairs)}
+
+
 def similarity_scorer(z: np.ndarray, sides: Sides | None, wanted_side: int | None) -> Scorer:
     """Return the cosine. With declared kinds, a node is offered `wanted_side`, or else its own."""
     if sides is None or sides.kinds is None:
@@ -78,71 +112,34 @@ def similarity_scorer(z: np.ndarray, sides: Sides | None, wanted_side: int | Non
     return Scorer(z, candidates=Candidates(sides.side, np.full(len(z), wanted_side)))
 
 
-def link_scorer(z: np.ndarray, adjacency: sp.csr_array, sides: Sides | None) -> Scorer:
+def link_scorer(z: np.ndarray, links: KnownLinks, sides: Sides | None) -> Scorer:
     """Return the scorer that suggests links: short paths, and a little of the cosine.
 
-    A graph of two sides, such as users and items, also gets low-rank factors, and a node is offered
-    only the other side. If no `sides` are given, they are looked for in the graph.
+    A graph of two sides, such as users and items, gets the recommender in place of the paths, and a
+    node is offered only the other side. If no `sides` are given, they are looked for in the graph.
     """
-    sides = sides or Sides.from_graph(adjacency)
+    sides = sides or Sides.from_graph(links.adjacency)
     if sides is None:
-        return Scorer(z, adjacency, cosine_weight=COSINE_WEIGHT, path_weights=PATH_WEIGHTS)
+        paths = Paths(damped(links.adjacency), PATH_WEIGHTS)
+        return Scorer(z, links.pairs(), cosine_weight=COSINE_WEIGHT, paths=paths)
 
-    edges = unweighted(adjacency)
-    factors = _edge_factors(edges, sides)
-    borrowed_edges = None
-    stand_ins = _cold_start_weights(z, edges, sides)
-    if stand_ins.nnz:
-        factors += stand_ins @ factors
-        borrowed_edges = stand_ins @ edges
+    terms = fit_recommender(_interactions(links.adjacency, sides), z)
+    # A node of unknown side is offered all nodes, but factors mean nothing within a side.
+    terms.factors[sides.side < 0] = 0
     return Scorer(
         z,
-        edges,
-        cosine_weight=COSINE_WEIGHT,
-        path_weights=TWO_SIDED_PATH_WEIGHTS,
-        factors=factors,
-        borrowed_edges=borrowed_edges,
+        links.pairs(),
+        cosine_weight=RECOMMENDER_COSINE_WEIGHT,
+        factors=terms.factors,
+        paths=terms.paths,
+        graph_filter=terms.graph_filter,
         candidates=Candidates.across(sides),
     )
 
 
-def _edge_factors(edges: sp.csr_array, sides: Sides) -> np.ndarray:
-    """Return [N, r] factors whose products are R V F Vᵀ, a smoothed copy of the edges R.
-
-    R is [sources, targets], and V holds the right singular vectors of D^-DEGREE_POWER R. The
-    diagonal F fades them out around the HALF_WEIGHT_RANK-th, which suits more graphs than a cut at
-    any one rank.
-    """
-    sources = sides.nodes(0)
-    targets = sides.nodes(1)
-    r = edges[sources][:, targets]
-    # Vectors past an eighth of the shorter side would only copy the edges that there are.
-    rank = min(SVD_RANK, min(r.shape) // 8)
-    if rank < 1 or not r.nnz:
-        return np.zeros((edges.shape[0], 0), np.float32)
-
-    damped = sp.diags_array(inverse_degrees(edges)[sources] ** DEGREE_POWER) @ r
-    values, v = truncated_svd(damped.astype(np.float32), rank, SVD_TOLERANCE)
-    v = v[:, values > SVD_TOLERANCE * values[0]]
-    inverse_f = 1 + (np.arange(v.shape[1]) / HALF_WEIGHT_RANK) ** 2
-    factors = np.zeros((edges.shape[0], v.shape[1]), np.float32)
-    factors[sources] = r @ v / inverse_f
-    factors[targets] = v
-    return factors
-
-
-def _cold_start_weights(z: np.ndarray, edges: sp.csr_array, sides: Sides) -> sp.csr_array:
-    """Return [N, N] weights by which each node without edges borrows those of similar nodes.
-
-    It takes an equal share from each of the COLD_START_NEIGHBOURS linked nodes of its side whose
-    embeddings are most like its own. The other rows are empty.
-    """
-    is_linked = np.diff(edges.indptr) > 0
-    new_nodes = np.flatnonzero(~is_linked & (sides.side >= 0))
-    if not len(new_nodes):
-        return sp.csr_array(edges.shape)
-    linked_of_same_side = Candidates(np.where(is_linked, sides.side, -1), sides.side)
-    cosine = Scorer(z, candidates=linked_of_same_side)
-    matches = Matches.concatenate(search(cosine, new_nodes, COLD_START_NEIGHBOURS, exact=True))
-    weights = 1 / np.bincount(matches.node)[matches.node].astype(np.float32)
-    return sp.csr_array((weights, (matches.node, matches.other)), edges.shape)
+def _interactions(adjacency: sp.csr_array, sides: Sides) -> Interactions:
+    """Return the edges from side 0, as the users, to side 1, as the items."""
+    sides = sides.completed(adjacency)
+    users = sides.nodes(0)
+    items = sides.nodes(1)
+    return Interactions(adjacency[users][:, items], users, items)

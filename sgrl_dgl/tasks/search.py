@@ -13,6 +13,7 @@ from sgrl_dgl.tasks.index import IndexedSearch
 from sgrl_dgl.tasks.scorer import Matches, Scorer
 
 CANDIDATES_PER_BLOCK = 8192  # The exact search scores so many at once.
+MAX_KEPT_VALUES = 2**26  # It keeps the candidates' vectors between batches, if they are no more.
 
 # An index pays only for so many queries and candidates, and for short lists.
 MIN_INDEXED_NODES = 20_000
@@ -38,18 +39,19 @@ class Search(Protocol):
 def search(scorer: Scorer, nodes: np.ndarray, top: int, *, exact: bool) -> Iterator[Matches]:
     """Return the `top` matches of each of `nodes`, in batches that are computed as they are read.
 
-    Very many nodes are searched by an index, unless `exact` is set. The index is built, and its
-    recall is reported, before this returns.
+    Very many nodes are searched by an index, unless `exact` is set or the scorer has a graph
+    filter. The index is built, and its recall is reported, before this returns.
     """
     if scorer.candidates is None or not len(nodes):
         groups = [(nodes, np.arange(scorer.num_nodes))]
     else:
         groups = list(scorer.candidates.group(nodes))
 
+    may_index = not exact and scorer.graph_filter is None
     results = []
     for queries, offered in groups:
         method: Search = ExactSearch(scorer, offered)
-        if not exact and _index_pays(len(queries), len(offered), top):
+        if may_index and _index_pays(len(queries), len(offered), top):
             method = _tune_index(scorer, offered, queries, top) or method
         results.append(method.best(queries, top))
     return itertools.chain(*results)
@@ -61,6 +63,7 @@ class ExactSearch:
     def __init__(self, scorer: Scorer, offered: np.ndarray) -> None:
         self.scorer = scorer
         self.offered = offered
+        self._kept_keys: dict[int, np.ndarray] = {}
 
     def best(self, nodes: np.ndarray, top: int) -> Iterator[Matches]:
         """Yield up to `top` matches for each of `nodes`, a batch of nodes at a time."""
@@ -75,12 +78,17 @@ class ExactSearch:
         scorer = self.scorer
         queries = scorer.query_vectors(nodes)
         sparse_scores = (scorer.path_scores(nodes) + -np.inf * scorer.excluded(nodes)).tocsc()
+        dense_scores = None
+        if scorer.graph_filter is not None:
+            dense_scores = scorer.graph_filter.score_nodes(nodes)
 
         best_scores = np.full((len(nodes), top), -np.inf, np.float32)
         best_others = np.zeros((len(nodes), top), int)
         for start in range(0, len(self.offered), CANDIDATES_PER_BLOCK):
             block = self.offered[start : start + CANDIDATES_PER_BLOCK]
-            scores = queries @ scorer.key_vectors(block).T
+            scores = queries @ self._keys(start).T
+            if dense_scores is not None:
+                scores += dense_scores.take(block, axis=1)
             addends = sparse_scores[:, block].tocoo()
             scores[addends.coords] += addends.data
 
@@ -94,6 +102,15 @@ class ExactSearch:
             best_scores[rows] = np.take_along_axis(merged_scores, order, 1)
             best_others[rows] = np.take_along_axis(merged_others, order, 1)
         return best_scores, best_others
+
+    def _keys(self, start: int) -> np.ndarray:
+        """Return the key vectors of the block of offered nodes that begins at `start`."""
+        if start in self._kept_keys:
+            return self._kept_keys[start]
+        keys = self.scorer.key_vectors(self.offered[start : start + CANDIDATES_PER_BLOCK])
+        if len(self.offered) * self.scorer.width <= MAX_KEPT_VALUES:
+            self._kept_keys[start] = keys
+        return keys
 
 
 def _index_pays(num_queries: int, num_candidates: int, top: int) -> bool:

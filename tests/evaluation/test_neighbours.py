@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 from sklearn.metrics.pairwise import cosine_similarity
 
-from sgrl_dgl import SGRL, InputError, evaluate_links, most_similar, suggest_links
+from sgrl_dgl import SGRL, InputError, evaluate_links, most_similar, score_links, suggest_links
 from sgrl_dgl.evaluation import links
 from sgrl_dgl.runs.folder import RunFolder
 from sgrl_dgl.runs.request import RunRequest
@@ -45,7 +45,7 @@ def test_suggestions_count_paths_and_the_cosine_and_are_never_neighbours():
     scores[A.nonzero()] = -np.inf
     table = suggest_links(Z, DATA, top=4)
     check(table, scores, 4)
-    pairs = queries.link_scorer(Z, A, None).score_pairs(*table[["node", "other"]].to_numpy().T)
+    pairs = score_links(Z, DATA, table[["node", "other"]])["score"]
     np.testing.assert_allclose(pairs, table["score"], atol=1e-6)
 
 

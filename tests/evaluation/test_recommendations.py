@@ -20,8 +20,8 @@ from sgrl_dgl import (
 )
 from sgrl_dgl.evaluation.links import hold_out_edges
 from sgrl_dgl.sides import Sides
-from sgrl_dgl.tasks import search
-from sgrl_dgl.tasks.queries import link_scorer
+from sgrl_dgl.tasks import recommender, search
+from sgrl_dgl.tasks.queries import KnownLinks, link_scorer
 from tests.support import small_graph
 
 RNG = np.random.default_rng(0)
@@ -86,7 +86,7 @@ def test_the_latest_fifth_is_held_out_and_scored_by_ndcg(z):
     latest = RATINGS.sort_values("at").groupby("user").tail(2)
     want = set(zip(latest["user"], 120 + latest["film"], strict=True))
     assert set(zip(*sp.triu(held.hidden).nonzero(), strict=True)) == want
-    scorer = link_scorer(z.to_numpy(), held.rest, held.sides)
+    scorer = link_scorer(z.to_numpy(), KnownLinks(held.rest), held.sides)
     scores = scorer.score_pairs(*np.mgrid[:120, 120:224].reshape(2, -1)).reshape(120, -1)
     scores[held.rest[:120, 120:].toarray() > 0] = -9
     want = ndcg_score(held.hidden[:120, 120:].toarray(), scores, k=10)
@@ -100,6 +100,7 @@ def test_it_is_scored_beside_popularity_and_svds():
 
 
 def test_an_index_keeps_to_the_side(z, monkeypatch):
+    monkeypatch.setattr(recommender, "MAX_FILTER_WORK", 0)
     monkeypatch.setattr(search, "MIN_INDEXED_NODES", 50)
     exact, found = (suggest_links(z, DATA, top=1, exact=e, kind="film") for e in (True, False))
     assert np.mean(exact["other"] == found["other"]) > 0.9

@@ -1,0 +1,59 @@
+"""Scores users and items by a polynomial of the graph between the items, with dense products."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from sgrl_dgl.tasks.low_rank import Gram, SparseProduct
+
+BLOCK_WIDTH = 32  # So many nodes are filtered at once. Wider blocks leave the processor's cache.
+
+
+class GraphFilter:
+    """Scores a user u and an item i as x_u (P - sharpening · P²) x_i. Any other pair scores 0.
+
+    `profiles` is [N, items], and has x in each node's row. `is_user` tells the users' rows.
+    """
+
+    def __init__(
+        self, p: Gram, sharpening: float, profiles: sp.csr_array, is_user: np.ndarray
+    ) -> None:
+        self._p = p
+        self._sharpening = sharpening
+        self._profiles = profiles
+        self._is_user = is_user
+        self._user_profiles = SparseProduct(sp.diags_array(is_user.astype(np.float32)) @ profiles)
+        self._item_profiles = SparseProduct(profiles - self._user_profiles.matrix)
+
+    def score_nodes(self, nodes: np.ndarray) -> np.ndarray:
+        """Return the score of each of `nodes` with every node, as [len(nodes), N]."""
+        scores = np.empty((len(nodes), len(self._is_user)), np.float32)
+        is_user = self._is_user[nodes]
+        for is_asking, others in (is_user, self._item_profiles), (~is_user, self._user_profiles):
+            rows = np.flatnonzero(is_asking)
+            for start in range(0, len(rows), BLOCK_WIDTH):
+                block = rows[start : start + BLOCK_WIDTH]
+                scores[block] = others(self._filter(nodes[block])).T
+        return scores
+
+    def score_pairs(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Return the score of each pair (first[k], second[k])."""
+        users = np.where(self._is_user[first], first, second)
+        items = np.where(self._is_user[first], second, first)
+        # The work grows with the number of nodes that ask, so the side with fewer asks.
+        askers, others = sorted([users, items], key=lambda nodes: len(np.unique(nodes)))
+        order = np.argsort(askers, kind="stable")
+        distinct, rows = np.unique(askers[order], return_inverse=True)
+
+        scores = np.empty(len(first), np.float32)
+        for start in range(0, len(distinct), BLOCK_WIDTH):
+            block_scores = self.score_nodes(distinct[start : start + BLOCK_WIDTH])
+            pairs = slice(*np.searchsorted(rows, [start, start + BLOCK_WIDTH]))
+            scores[order[pairs]] = block_scores[rows[pairs] - start, others[order[pairs]]]
+        return scores
+
+    def _filter(self, nodes: np.ndarray) -> np.ndarray:
+        """Return the polynomial times the profiles of a few nodes, as [items, len(nodes)]."""
+        filtered = self._p(self._profiles[nodes].T.toarray(order="C"))
+        if self._sharpening:
+            filtered -= self._sharpening * self._p(filtered)
+        return filtered

@@ -1,0 +1,129 @@
+"""Chooses the settings of `item_model.py` by how well they find held-out entries of the matrix."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from sgrl_dgl.matrices import sample_indices
+from sgrl_dgl.tasks.graph_filter import BLOCK_WIDTH
+from sgrl_dgl.tasks.item_model import ItemModel, ItemSettings, scale_columns
+
+# Every combination of these is tried.
+RARITY_POWERS = (0.1, 0.5)
+SHARPENINGS = (0, 0.8)
+POPULARITY_POWERS = (0.2, 0.3, 0.4, 0.5)
+TASTE_WEIGHTS = (0, 0.03, 0.1, 0.3, 0.6, 1.5)
+
+HELD_OUT_FRACTION = 0.2
+MIN_HELD_OUT = 200  # Fewer entries can't tell the settings apart.
+MIN_TRIAL_USERS = 256
+MAX_TRIAL_USERS = 2048
+MAX_TRIAL_WORK = 2**31  # Users times entries.
+
+# The settings only reorder each user's shortlist, which is made with some from the middle.
+SHORTLIST = 200
+SHORTLIST_SETTINGS = ItemSettings(sharpening=0.4, popularity_power=0.35, taste_weight=0.1)
+NDCG_LENGTH = 50
+SEEN_SCORE = -1e30
+MIN_Z_SCORE = 2  # Settings replace the defaults if they lead by so many standard errors.
+
+
+def fit_item_model(r: sp.csr_array, may_sharpen: bool) -> tuple[ItemModel, ItemSettings]:
+    """Return the model of R, and its best settings. Unless it `may_sharpen`, h stays 0."""
+    held_out = _hold_out(r)
+    if held_out.nnz < MIN_HELD_OUT:
+        return ItemModel(r), ItemSettings()
+
+    trial = ItemModel(r - held_out)
+    ndcg = {}  # For each combination of settings, each user's.
+    for rarity_power in RARITY_POWERS:
+        shortlists = _Shortlists.make(trial, held_out, rarity_power)
+        sharpenings = SHARPENINGS if may_sharpen else (0,)
+        for others in itertools.product(sharpenings, POPULARITY_POWERS, TASTE_WEIGHTS):
+            settings = ItemSettings(rarity_power, *others)
+            ndcg[settings] = shortlists.ndcg(settings)
+
+    best = max(ndcg, key=lambda settings: ndcg[settings].mean())
+    leads = ndcg[best] - ndcg[ItemSettings()]
+    if leads.mean() <= MIN_Z_SCORE * leads.std() / np.sqrt(len(leads)):
+        best = ItemSettings()
+    return ItemModel(r, nearby=trial), best
+
+
+def _hold_out(r: sp.csr_array) -> sp.csr_array:
+    """Return a random HELD_OUT_FRACTION of the entries of some users who have several."""
+    lengths = np.diff(r.indptr)
+    users = np.flatnonzero(lengths > 1)
+    count = np.clip(MAX_TRIAL_WORK // max(r.nnz, 1), MIN_TRIAL_USERS, MAX_TRIAL_USERS)
+    is_tried = np.zeros(r.shape[0], bool)
+    is_tried[users[sample_indices(len(users), int(count))]] = True
+    is_held_out = np.repeat(is_tried, lengths)
+    is_held_out &= np.random.default_rng(0).random(r.nnz) < HELD_OUT_FRACTION
+    held_out = sp.csr_array((r.data * is_held_out, r.indices, r.indptr), r.shape, copy=True)
+    held_out.eliminate_zeros()
+    return held_out
+
+
+class _Terms(NamedTuple):
+    """What the scores of some users and items are made of. Each is [users, items]."""
+
+    first_order: np.ndarray  # R D_i^-a P
+    second_order: np.ndarray  # R D_i^-a P²
+    item_degrees: np.ndarray
+    tastes: np.ndarray  # R W Wᵀ
+
+    @classmethod
+    def of_users(cls, model: ItemModel, users: np.ndarray, rarity_power: float) -> "_Terms":
+        """Return the terms of a few users with all items. What a user has seen comes last."""
+        rows = model.r[users]
+        first_order = model.p(scale_columns(rows, model.item_degrees**-rarity_power).T.toarray())
+        second_order = model.p(first_order)
+        first_order[rows.T.nonzero()] = SEEN_SCORE
+        tastes = model.tastes @ (rows @ model.tastes).T
+        return cls(first_order.T, second_order.T, model.item_degrees[None], tastes.T)
+
+    def scores(self, settings: ItemSettings) -> np.ndarray:
+        """Return the scores under these settings, whose a must be that of the terms."""
+        filtered = self.first_order - settings.sharpening * self.second_order
+        filtered *= self.item_degrees**settings.popularity_power
+        return filtered + settings.taste_weight * self.tastes
+
+
+class _Shortlists(NamedTuple):
+    """The likeliest unseen items of each user who has held-out entries."""
+
+    terms: _Terms
+    gains: np.ndarray  # Each item's held-out weight, over its user's ideal DCG.
+
+    @classmethod
+    def make(cls, model: ItemModel, held_out: sp.csr_array, rarity_power: float) -> "_Shortlists":
+        """Score all items for each such user, and keep the best."""
+        users = np.flatnonzero(np.diff(held_out.indptr))
+        length = min(SHORTLIST, held_out.shape[1])
+        kept_terms = []
+        kept_gains = []
+        for start in range(0, len(users), BLOCK_WIDTH):
+            block = users[start : start + BLOCK_WIDTH]
+            terms = _Terms.of_users(model, block, rarity_power)
+            scores = np.ascontiguousarray(terms.scores(SHORTLIST_SETTINGS))
+            items = np.argpartition(scores, -length)[:, -length:]
+            kept_terms.append([np.take_along_axis(term, items, axis=1) for term in terms])
+            kept_gains.append(held_out[block[:, None], items].toarray())
+
+        rows = held_out[users]
+        ideal = np.array([_dcg(-np.sort(-row)) for row in np.split(rows.data, rows.indptr[1:-1])])
+        gains = np.concatenate(kept_gains) / ideal[:, None]
+        return cls(_Terms(*np.concatenate(kept_terms, axis=1)), gains)
+
+    def ndcg(self, settings: ItemSettings) -> np.ndarray:
+        """Return each user's NDCG under these settings."""
+        order = np.argsort(-self.terms.scores(settings))[:, :NDCG_LENGTH]
+        return _dcg(np.take_along_axis(self.gains, order, axis=1))
+
+
+def _dcg(ranked_gains: np.ndarray) -> np.ndarray:
+    """Return the discounted sum of the first NDCG_LENGTH gains along the last axis."""
+    top = ranked_gains[..., :NDCG_LENGTH]
+    return top @ (1 / np.log2(np.arange(top.shape[-1]) + 2))

@@ -1,0 +1,80 @@
+"""Products of a sparse matrix with blocks of columns, and the truncated SVD that they make."""
+
+import functools
+from typing import TYPE_CHECKING
+
+import numpy as np
+import scipy.sparse as sp
+
+if TYPE_CHECKING:
+    from sgrl_dgl import ops
+
+# Smaller matrices go through SciPy, which spares a look-up the time of torch's import.
+MIN_KERNEL_ENTRIES = 100_000
+
+EXTRA_VECTORS = 32  # The SVD iterates on more vectors than it returns, so that those converge.
+# A direction whose squared length is below this fraction of the largest is lost in rounding.
+MIN_SQUARED_LENGTH = 1e-12
+
+
+class SparseProduct:
+    """Multiplies one sparse matrix by dense blocks, in float32. A large one runs on our kernel."""
+
+    def __init__(self, matrix: sp.sparray) -> None:
+        self.matrix = sp.csr_array(matrix, dtype=np.float32)
+
+    def __call__(self, block: np.ndarray) -> np.ndarray:
+        """Return the matrix times `block`."""
+        block = np.ascontiguousarray(block, np.float32)
+        if self.matrix.nnz < MIN_KERNEL_ENTRIES:
+            return self.matrix @ block
+        import torch
+
+        from sgrl_dgl import ops
+
+        return ops.propagate(self._planned, torch.from_numpy(block)).numpy()
+
+    @functools.cached_property
+    def _planned(self) -> "ops.Adjacency":
+        from sgrl_dgl import ops
+
+        return ops.Adjacency(self.matrix)
+
+
+class Gram:
+    """Multiplies MᵀM by dense blocks, for a sparse M, without forming that product."""
+
+    def __init__(self, matrix: sp.csr_array) -> None:
+        self._forward = SparseProduct(matrix)
+        self._backward = SparseProduct(matrix.T)
+
+    def __call__(self, block: np.ndarray) -> np.ndarray:
+        """Return MᵀM times `block`."""
+        return self._backward(self._forward(block))
+
+
+def random_start(num_rows: int, rank: int) -> np.ndarray:
+    """Return random vectors from which `leading_eigenvectors` can find `rank`."""
+    width = min(rank + EXTRA_VECTORS, num_rows) if rank else 0
+    return np.random.default_rng(0).standard_normal((num_rows, width), np.float32)
+
+
+def leading_eigenvectors(gram: Gram, start: np.ndarray, rounds: int) -> np.ndarray:
+    """Return the leading eigenvectors of MᵀM, as columns, with the largest eigenvalue's first.
+
+    They are M's right singular vectors. It is a subspace iteration from the columns of `start`,
+    with a fixed number of steps. So, unlike ARPACK, it also ends if many eigenvalues are equal.
+    Vectors whose eigenvalue is about 0 are left out, and a row that no path joins to a nonzero row
+    of `start` stays 0.
+    """
+    vectors = start
+    for _ in range(rounds):
+        if not vectors.size:
+            break
+        vectors = gram(gram(vectors))
+        # The eigenvectors of the block's own Gram matrix both order it and make it orthonormal.
+        precise = vectors.astype(np.float64)
+        squares, rotation = np.linalg.eigh(precise.T @ precise)
+        kept = np.flatnonzero(squares > MIN_SQUARED_LENGTH * squares[-1])[::-1]
+        vectors = vectors @ (rotation[:, kept] / np.sqrt(squares[kept])).astype(np.float32)
+    return vectors

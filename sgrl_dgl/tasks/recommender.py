@@ -1,0 +1,106 @@
+"""Turns a matrix of users by items into terms of a `Scorer`, over the nodes of a graph."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from sgrl_dgl.tasks.graph_filter import GraphFilter
+from sgrl_dgl.tasks.item_model import ItemModel, scale_columns
+from sgrl_dgl.tasks.item_settings import fit_item_model
+from sgrl_dgl.tasks.paths import Paths, damped
+from sgrl_dgl.tasks.scorer import Candidates, Matches, Scorer
+from sgrl_dgl.tasks.search import search
+
+# The polynomial passes over all entries for each user. Past so many users times entries, which
+# take about five minutes on one core, only its first term is kept.
+MAX_FILTER_WORK = 2.5e11
+COLD_START_NEIGHBOURS = 10
+
+
+class Interactions(NamedTuple):
+    """What users did with items. No node is both."""
+
+    weights: sp.csr_array  # [users, items], with positive entries.
+    users: np.ndarray  # The node of each row.
+    items: np.ndarray  # The node of each column.
+
+
+class RecommenderTerms(NamedTuple):
+    """Terms of a `Scorer` that add up to the scores of `item_model.py`, for a user and an item."""
+
+    factors: np.ndarray
+    graph_filter: GraphFilter | None = None
+    paths: Paths | None = None  # In place of the filter, for a very large matrix.
+
+
+def fit_recommender(interactions: Interactions, z: np.ndarray) -> RecommenderTerms:
+    """Fit the recommender. A node without interactions borrows from those with embeddings like its.
+
+    z has a row for every node of the graph, and so has each term.
+    """
+    r = damped(interactions.weights)
+    is_large = r.shape[0] * r.nnz > MAX_FILTER_WORK
+    model, settings = fit_item_model(r, may_sharpen=not is_large)
+    as_user = _stand_ins(z, interactions.users, np.diff(r.indptr) > 0)
+    as_item = _stand_ins(z, interactions.items, np.bincount(r.indices, minlength=r.shape[1]) > 0)
+
+    factors = np.zeros((len(z), 0), np.float32)
+    if settings.taste_weight:
+        factors = settings.taste_weight**0.5 * (as_user @ r + as_item) @ model.tastes
+
+    # Both are [N, items]: rows of R D_i^-a for the users, and rows of D_i^b for the items.
+    user_profiles = scale_columns(as_user @ r, model.item_degrees**-settings.rarity_power)
+    item_profiles = scale_columns(as_item, model.item_degrees**settings.popularity_power)
+    if is_large:
+        paths = _first_order_paths(interactions, model, user_profiles, item_profiles)
+        return RecommenderTerms(factors, paths=paths)
+    is_user = np.zeros(len(z), bool)
+    is_user[interactions.users] = True
+    profiles = user_profiles + item_profiles
+    return RecommenderTerms(factors, GraphFilter(model.p, settings.sharpening, profiles, is_user))
+
+
+def _first_order_paths(
+    interactions: Interactions,
+    model: ItemModel,
+    user_profiles: sp.csr_array,
+    item_profiles: sp.csr_array,
+) -> Paths:
+    """Return the product of a user's profile, P and an item's profile, as paths of three steps.
+
+    P = D_i^½ (D_i^-1 Sᵀ D_u^-1) S D_i^-½, and the bracket is what a path collects between its ends.
+    """
+    num_nodes = user_profiles.shape[0]
+    user_nodes = _placement(interactions.users, num_nodes)
+    item_nodes = _placement(interactions.items, num_nodes)
+    one_way = user_nodes @ model.s @ item_nodes.T
+    roots = np.sqrt(model.item_degrees)
+    from_users = scale_columns(user_profiles, roots) @ item_nodes.T
+    from_items = scale_columns(item_profiles, 1 / roots) @ model.s.T @ user_nodes.T
+    return Paths(sp.csr_array(one_way + one_way.T), (0, 1), sp.csr_array(from_users + from_items))
+
+
+def _placement(nodes: np.ndarray, num_nodes: int) -> sp.csr_array:
+    """Return [N, len(nodes)], with a 1 at each [nodes[k], k]."""
+    ones = np.ones(len(nodes), np.float32)
+    return sp.csr_array((ones, (nodes, np.arange(len(nodes)))), (num_nodes, len(nodes)))
+
+
+def _stand_ins(z: np.ndarray, nodes: np.ndarray, is_active: np.ndarray) -> sp.csr_array:
+    """Return [N, len(nodes)]: the shares in which these nodes stand for each one among them.
+
+    An active node stands for itself. Any other takes equal shares of the COLD_START_NEIGHBOURS
+    active ones whose embeddings are most like its own.
+    """
+    placement = _placement(nodes, len(z))
+    if is_active.all() or not is_active.any():
+        return placement
+    side = np.full(len(z), -1)
+    side[nodes[is_active]] = 0
+    cosine = Scorer(z, candidates=Candidates(side, np.zeros(len(z), int)))
+    batches = search(cosine, nodes[~is_active], COLD_START_NEIGHBOURS, exact=True)
+    matches = Matches.concatenate(batches)
+    shares = 1 / np.bincount(matches.node)[matches.node].astype(np.float32)
+    borrowed = sp.csr_array((shares, (matches.node, matches.other)), (len(z), len(z)))
+    return scale_columns(placement, is_active) + borrowed @ placement
