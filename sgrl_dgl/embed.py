@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from sgrl_dgl.commands import console, flags
+from sgrl_dgl.errors import InputError
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -16,12 +17,16 @@ def make_parser() -> argparse.ArgumentParser:
     add("--batch-size", type=int, metavar="B", help="go layer by layer (default: as in training)")
     flags.add_device_flag(parser)
     flags.add_format_flag(parser)
+    flags.add_positive_flag(parser)
     flags.add_input_flags(parser, required=True)
     return parser
 
 
 def embed(own_args: argparse.Namespace) -> None:
     """Load the model, read the graph, and write its embeddings."""
+    if own_args.positive is not None and not own_args.labels:
+        raise InputError("--positive is for fitting a classifier, which needs --labels")
+
     from sgrl_dgl import pipeline
     from sgrl_dgl.commands import dry_run
     from sgrl_dgl.commands.job import start_job
@@ -29,6 +34,7 @@ def embed(own_args: argparse.Namespace) -> None:
     from sgrl_dgl.model_files import load_model
     from sgrl_dgl.runs.embedding import embed_into
     from sgrl_dgl.runs.folder import RunFolder
+    from sgrl_dgl.runs.report.summary import prediction_summary
 
     with start_job(own_args) as job:
         args = job.args
@@ -41,17 +47,21 @@ def embed(own_args: argparse.Namespace) -> None:
             graph = pipeline.plan_embedding(model, data, batch_size)
             dry_run.print_expected_memory(model.settings, graph, training=False)
             return
-        embed_into(
+        validation = embed_into(
             RunFolder(args.out, flags.input_files(args)),
             model,
             data,
             batch_size=batch_size,
             table_format=args.format,
             overwrite=args.overwrite,
+            refit=bool(args.labels),
+            positive=args.positive,
         )
+        if validation is not None:
+            print(f"\n{prediction_summary(validation)}\n")
 
         results = ["embeddings"]
-        if model.classifier is not None:
+        if model.classifier is not None or validation is not None:
             results.append("predictions")
         if model.communities is not None:
             results.append("clusters")

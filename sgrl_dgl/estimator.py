@@ -22,6 +22,8 @@ from sgrl_dgl.data.node_lookup import rows_of_nodes
 from sgrl_dgl.devices import choose_device
 from sgrl_dgl.errors import InputError, check_choice
 from sgrl_dgl.evaluation import controls
+from sgrl_dgl.evaluation.validation import verdict
+from sgrl_dgl.evaluation.validation.fitting import fit_classifier
 from sgrl_dgl.methods.recipes import settings_in_use
 from sgrl_dgl.model import Model
 from sgrl_dgl.model_files import load_model, save_model
@@ -99,6 +101,10 @@ class SGRL(BaseEstimator):
         The networks, with `.online` and, for SGRL, `.target` and `.predictor`.
     model_id_ : str
         Names the space of the embeddings.
+    cv_scores_ : DataFrame
+        After `fit_classifier`: a row for the `predictions`, one for a constant guess, and one for
+        the features alone or else label propagation. `low` and `high` bound the first column's
+        score. It is empty with fewer than ten labels.
     alignment_ : dict or None
         After `align_to`: the earlier `model_id`, the number of `shared_nodes`, how far they `moved`
         as a share of the distance between two random ones, and their mean `cosine` with before.
@@ -258,10 +264,13 @@ class SGRL(BaseEstimator):
         *,
         labels: object = None,
         task: str | None = None,
+        positive: Hashable | None = None,
     ) -> "SGRL":
-        """Fit a linear model on the embeddings of the labelled nodes, which stay as they are.
+        """Fit a model of the labels, and validate it. The embeddings stay as they are.
 
-        `save` keeps it, and `fit` drops it.
+        It blends models of the embeddings, of the neighbours' known labels and of a table's
+        columns, with weights from cross-validation. `cv_scores_` then tells how good it is. `save`
+        keeps it, and `fit` drops it.
 
         Parameters
         ----------
@@ -273,6 +282,9 @@ class SGRL(BaseEstimator):
             `train_mask` then says which of them are used.
         task : {"classification", "regression", "multilabel"}, optional
             By default that of the `GraphData`, or else classification.
+        positive : class, optional
+            A class to look for, such as a rare one. A node gets it from the probability on that has
+            the best held-out F1, and `predict` adds that probability as the column `score`.
 
         Returns
         -------
@@ -293,9 +305,17 @@ class SGRL(BaseEstimator):
             labels, class_names, task = data.labels, data.class_names, data.resolve_task(task)
         labels = join_labels_by_index(labels, data.index, data.num_nodes, task)
         examples = Examples.from_labels(labels, class_names, task, data.num_nodes, model.width)
-        rows = model.embed_to_memory(self._prepare(data), examples.nodes)
-        model.classifier = Classifier.fit(rows, examples, model.id)
+        prepared = self._prepare(data)
+        z = self._all_embeddings(prepared)
+        model.classifier = fit_classifier(z, prepared, examples, model.id, positive)
+        for caution in verdict.cautions(model.classifier.validation):
+            warnings.warn(caution, stacklevel=2)
         return self
+
+    @property
+    def cv_scores_(self) -> pd.DataFrame:
+        """The cross-validated scores of `fit_classifier`'s model, and of simpler rivals."""
+        return verdict.score_frame(self._fitted_classifier().validation)
 
     def predict(self, graph: GraphLike, features: FeaturesLike = None) -> pd.DataFrame:
         """Return each node's class, number or tags, by the model of `fit_classifier`.
@@ -308,8 +328,9 @@ class SGRL(BaseEstimator):
         Returns
         -------
         DataFrame
-            The columns `predicted` and, but for a number, `probability`. Tags come as lists. It is
-            indexed by the ids of a `GraphData` or a frame of edges, or else by row.
+            The columns `predicted` and, but for a number, `probability`. A positive class adds
+            `score`. Tags come as lists. It is indexed by the ids of a `GraphData` or a frame of
+            edges, or else by row.
 
         Examples
         --------
@@ -320,7 +341,8 @@ class SGRL(BaseEstimator):
         """
         classifier = self._fitted_classifier()
         prepared = self._prepare(self._as_graph_data(graph, features))
-        return self._index_by_id(classifier.predict(self._model.embed(prepared)), graph, prepared)
+        predictions = classifier.predict(self._all_embeddings(prepared), prepared)
+        return self._index_by_id(predictions, graph, prepared)
 
     def predict_proba(self, graph: GraphLike, features: FeaturesLike = None) -> pd.DataFrame:
         """Return each node's probability of each class or tag.
@@ -344,7 +366,7 @@ class SGRL(BaseEstimator):
         """
         classifier = self._fitted_classifier()
         prepared = self._prepare(self._as_graph_data(graph, features))
-        probabilities = classifier.probabilities(self._model.embed(prepared))
+        probabilities = classifier.probabilities(self._all_embeddings(prepared), prepared)
         return self._index_by_id(probabilities, graph, prepared)
 
     def fit_clusters(
@@ -503,6 +525,12 @@ class SGRL(BaseEstimator):
 
     def _prepare(self, data: GraphData) -> ModelGraph:
         return pipeline.plan_embedding(self._fitted_model(), data, self.batch_size)
+
+    def _all_embeddings(self, graph: ModelGraph) -> np.ndarray:
+        """Return every node's embedding: mapped from a file, if the graph goes in batches."""
+        if graph.batch_size is None:
+            return self._model.embed_to_memory(graph)
+        return np.asarray(self._model.embed_to_disk(graph))
 
     @contextlib.contextmanager
     def _training(

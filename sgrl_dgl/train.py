@@ -100,6 +100,7 @@ def _add_output_flags(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add("--out", type=Path, metavar="DIR", help="default: a new folder under runs/")
     flags.add_format_flag(group)
+    flags.add_positive_flag(group)
     add("--clusters", metavar="K|auto", help="write each node's community to clusters.csv")
     add("--report", action="store_true", help="write report.html; needs matplotlib")
     add("--write-splits", action="store_true", help="write splits.csv, for --split-file")

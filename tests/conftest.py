@@ -13,6 +13,7 @@ from sgrl_dgl.evaluation import boosting
 from sgrl_dgl.ops import backend as backends
 from sgrl_dgl.ops import dense, registered
 from sgrl_dgl.tasks import probe
+from sgrl_dgl.tasks.blend import trees
 from tests.native.server import BUILDS, Server
 from tests.ranks.jobs import FEW_BOOSTING_ROUNDS
 
@@ -67,10 +68,11 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(autouse=True, scope="session")
 def short_boosting():
-    """Cut the boosting control short, as it takes most of a small run. Yield its real rounds."""
+    """Cut boosting short, as it takes most of a small run. Yield the control's real rounds."""
     real_rounds = boosting.MAX_ROUNDS
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(boosting, "MAX_ROUNDS", FEW_BOOSTING_ROUNDS)
+        patch.setattr(trees, "MAX_ROUNDS", FEW_BOOSTING_ROUNDS)
         yield real_rounds
 
 

@@ -167,6 +167,14 @@ def add_device_flag(group: argparse._ActionsContainer) -> None:
     group.add_argument("--device", default="auto", help="auto (default), cpu, cuda or cuda:N")
 
 
+def add_positive_flag(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--positive",
+        metavar="CLASS",
+        help="rank predictions.csv by this class, and choose its threshold on held-out labels",
+    )
+
+
 def add_format_flag(group: argparse._ActionsContainer) -> None:
     meaning = "also write the embeddings as a table with ids"
     group.add_argument("--format", choices=FORMATS, default="npy", help=meaning)

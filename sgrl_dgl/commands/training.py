@@ -96,12 +96,15 @@ def _make_request(args: argparse.Namespace, data: GraphData) -> RunRequest:
             raise InputError("--runs pools scores, which need --labels or --eval-links")
     if args.split_file and chooses_splits:
         raise InputError("--split-file and --splits can't be combined")
+    if args.positive is not None and not (has_labels and flags.edge_files(args)):
+        raise InputError("--positive is for predictions, which need --edges and --labels")
     return RunRequest(
         protocol=protocol if has_labels and not args.no_eval else None,
         score_links=args.eval_links,
         num_seeds=args.runs,
         table_format=args.format,
         predictions=has_labels and bool(flags.edge_files(args)),  # Not for the named data sets.
+        positive=args.positive,
         clusters=args.clusters,
         splits_file=args.write_splits,
         report=args.report,

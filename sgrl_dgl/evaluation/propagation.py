@@ -1,5 +1,7 @@
 """The control that uses the graph and no features: label propagation."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import scipy.sparse as sp
 import torch
@@ -19,18 +21,23 @@ MAX_EDGES = 2_000_000  # It takes STEPS passes over the whole graph for each spl
 
 
 def label_propagation(a: sp.csr_array, labels: LabelSplits) -> Values:
-    """Return the scores of label propagation on the graph `a`, for each split.
+    """Return the scores of label propagation on the graph `a`, for each split."""
+    split_scores = []
+    for predictions, split in zip(predict_splits(a, labels), labels.splits, strict=True):
+        split_scores.append(score_predictions(predictions, labels.y, split.test))
+    return collect_by_name(split_scores)
+
+
+def predict_splits(a: sp.csr_array, labels: LabelSplits) -> Iterator[SplitPredictions]:
+    """Yield the predictions for each split's test nodes.
 
     It iterates F ← α S F + (1 - α) Y, with S = D^-1/2 A D^-1/2 (Zhou et al., NeurIPS 2003).
     """
     degrees = a.sum(axis=1)
     scale = np.where(degrees > 0, degrees, 1) ** -0.5
     alpha_s = ops.Adjacency(graphs.scale_rows_and_columns(a, ALPHA * scale, scale))
-    split_scores = []
     for split in labels.splits:
-        predictions = _predict(alpha_s, labels, split)
-        split_scores.append(score_predictions(predictions, labels.y, split.test))
-    return collect_by_name(split_scores)
+        yield _predict(alpha_s, labels, split)
 
 
 def _predict(alpha_s: ops.Adjacency, labels: LabelSplits, split: Split) -> SplitPredictions:

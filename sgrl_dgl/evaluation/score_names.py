@@ -33,6 +33,11 @@ LABEL_SCORES = {
     "nmi": ScoreFormat("NMI"),
     "homogeneity": ScoreFormat("homogeneity"),
 }
+PREDICTION_SCORES = {
+    **LABEL_SCORES,
+    "precision": ScoreFormat("precision", in_percent=True),
+    "recall": ScoreFormat("recall", in_percent=True),
+}
 LINK_SCORES = {
     "ndcg": ScoreFormat("NDCG@10"),
     "recall": ScoreFormat("recall@10"),

@@ -12,6 +12,7 @@ from sgrl_dgl.data.graph_data import GraphData
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.evaluation import controls
 from sgrl_dgl.evaluation.communities import community_scores
+from sgrl_dgl.evaluation.validation.fitting import fit_classifier
 from sgrl_dgl.matrices import NodeRows
 from sgrl_dgl.model import Model
 from sgrl_dgl.model_files import load_model, save_companion
@@ -20,7 +21,7 @@ from sgrl_dgl.runs import node_tables
 from sgrl_dgl.runs.manifest import Manifest
 from sgrl_dgl.runs.request import RunRequest
 from sgrl_dgl.tasks.communities import Communities, check_count
-from sgrl_dgl.tasks.predict import Classifier, Examples
+from sgrl_dgl.tasks.predict import Examples
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +29,8 @@ log = logging.getLogger(__name__)
 class Extras:
     """Stages predictions, communities, splits and the report, from the embeddings z.
 
-    `model_folder` holds their model. `metrics` is the run's record, which gains the communities'
-    scores.
+    `model_folder` holds their model. `metrics` is the run's record, which gains the scores of
+    the predictions and the communities.
     """
 
     def __init__(
@@ -83,11 +84,12 @@ class Extras:
             warnings.warn(f"no predictions are written: {error}", stacklevel=2)
             return
         log.info("fitting the classifier on %s labels", f"{len(examples.nodes):,}")
-        rows = self.graph.fetch(self.z, examples.nodes)
-        state = self.graph.on_main(
-            lambda: Classifier.fit(rows, examples, self.model_id).state_dict()
+        request = self.request
+        is_scored = request.protocol is not None
+        classifier = fit_classifier(
+            self.z, self.graph, examples, self.model_id, request.positive, with_rival=is_scored
         )
-        classifier = Classifier.from_state_dict(state)
+        self.metrics["predictions"] = classifier.validation
         self.graph.on_main(lambda: save_companion(classifier, self.staged))
         node_tables.write_predictions(self.staged, classifier, self.z, self.graph, data)
 

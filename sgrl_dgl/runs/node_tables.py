@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.special import log_softmax
 
 from sgrl_dgl import runs, storage
 from sgrl_dgl.data.graph_data import GraphData, Split
-from sgrl_dgl.data.targets import CLASSIFICATION, MULTILABEL, REGRESSION, task_of
+from sgrl_dgl.data.targets import CLASSIFICATION, MULTILABEL, REGRESSION, is_known, task_of
 from sgrl_dgl.io.formats import import_extra
 from sgrl_dgl.io.ids import are_ascii
 from sgrl_dgl.matrices import NodeRows
@@ -20,7 +21,8 @@ from sgrl_dgl.training.loop import History
 from sgrl_dgl.training.model_graph import ModelGraph
 
 VALUES_PER_CHUNK = 2**22  # Of the embeddings, for one chunk of a table.
-# Makes a table's columns, but for the ids, from a chunk of embeddings and the nodes of its rows.
+ROWS_PER_TABLE = 2**14  # Of the predictions.
+# Makes a table's columns, but for the ids, from a chunk of rows and their nodes.
 MakeColumns = Callable[[np.ndarray, slice], pd.DataFrame]
 
 
@@ -34,7 +36,7 @@ def write_embeddings(folder: Path, z: NodeRows, graph: ModelGraph, table_format:
     """Write the embeddings as a table with ids, unless the format is "npy"."""
     path = folder / runs.EMBEDDINGS[table_format]
     if table_format == "csv":
-        _write_node_csv(path, z, graph, _embedding_columns)
+        _write_node_csv(path, _iter_rows(graph.local(z)), graph, _embedding_columns)
     elif table_format == "parquet":
         chunks = graph.group.stream_to_main(_iter_rows(graph.local(z)))
         tables = _with_ids(chunks, graph.data.node_ids, 0, _embedding_columns)
@@ -44,20 +46,45 @@ def write_embeddings(folder: Path, z: NodeRows, graph: ModelGraph, table_format:
 def write_predictions(
     folder: Path, classifier: Classifier, z: NodeRows, graph: ModelGraph, data: GraphData
 ) -> None:
-    """Write each node's prediction, beside any label that `data` gives it."""
+    """Write each node's prediction, beside any label that `data` gives it.
 
-    def make_columns(rows: np.ndarray, nodes: slice) -> pd.DataFrame:
-        table = classifier.predict([rows])
+    With a positive class, the rows are sorted by its probability, with the unlabelled nodes first.
+    """
+    path = folder / runs.PREDICTIONS
+    names = [str(name) for name in [*classifier.names, *(data.class_names or ())]]
+
+    def make_columns(logits: np.ndarray, nodes: slice | np.ndarray) -> pd.DataFrame:
+        table = classifier.decide(logits)
         if classifier.task == MULTILABEL:
             table["predicted"] = ["|".join(map(str, tags)) for tags in table["predicted"]]
             table["probability"] = [_join_probabilities(row) for row in table["probability"]]
-        table = table.round({"probability": 4})
+        table = table.round({"probability": 4, "score": 6})
         if data.labels is not None:
             table["given"] = _label_texts(data.labels[nodes], data.class_names)
         return table.assign(model_id=classifier.model_id)
 
-    names = [str(name) for name in [*classifier.names, *(data.class_names or ())]]
-    _write_node_csv(folder / runs.PREDICTIONS, z, graph, make_columns, other_texts=names)
+    chunks = _joined(classifier.logits(graph.local(z), graph))
+    if classifier.positive is None:
+        _write_node_csv(path, chunks, graph, make_columns, other_texts=names)
+        return
+
+    logits = graph.gather(np.vstack(list(chunks)))
+
+    def ranked_tables() -> Iterator[pd.DataFrame]:
+        assert classifier.positive is not None
+        is_labelled = np.zeros(len(logits), bool) if data.labels is None else is_known(data.labels)
+        scores = log_softmax(logits, axis=1)[:, classifier.positive.number]
+        order = np.lexsort((-scores, is_labelled))
+        for start in range(0, len(order), ROWS_PER_TABLE):
+            nodes = order[start : start + ROWS_PER_TABLE]
+            table = make_columns(logits[nodes], nodes)
+            table.insert(0, "id", [data.node_ids[node] for node in nodes.tolist()])
+            table["score"] = table.pop("score")  # The other columns keep their usual places.
+            ranks = pd.Series(start + 1 + np.arange(len(nodes)), dtype="Int64")
+            yield table.assign(rank=ranks.mask(is_labelled[nodes]))
+
+    is_ascii = are_ascii(data.node_ids) and are_ascii(names)
+    graph.on_main(lambda: csv_files.write_csv(path, ranked_tables(), is_ascii))
 
 
 def write_communities(
@@ -66,7 +93,7 @@ def write_communities(
     def make_columns(rows: np.ndarray, nodes: slice) -> pd.DataFrame:
         return pd.DataFrame({"cluster": communities.assign([rows])})
 
-    _write_node_csv(folder / runs.CLUSTERS, z, graph, make_columns)
+    _write_node_csv(folder / runs.CLUSTERS, _iter_rows(graph.local(z)), graph, make_columns)
 
 
 def write_splits(folder: Path, splits: list[Split], ids: Sequence[str]) -> None:
@@ -95,7 +122,7 @@ def write_losses(folder: Path, history: History) -> None:
 
 def _write_node_csv(
     path: Path,
-    z: NodeRows,
+    local_chunks: Iterable[np.ndarray],
     graph: ModelGraph,
     make_columns: MakeColumns,
     other_texts: Sequence[str] = (),
@@ -103,7 +130,7 @@ def _write_node_csv(
     """Making the text is the slow part, so each process makes that of its local nodes."""
     ids = graph.data.node_ids
     first_node = graph.local_nodes.start
-    tables = _with_ids(_iter_rows(graph.local(z)), ids, first_node, make_columns)
+    tables = _with_ids(local_chunks, ids, first_node, make_columns)
     blocks: Iterable[bytes] = csv_files.encode_csv(tables, header=first_node == 0)
     if first_node > 0:
         blocks = list(blocks)  # Make them now, while the main process writes its own.
@@ -116,6 +143,18 @@ def _iter_rows(z: NodeRows) -> Iterator[np.ndarray]:
     step = max(1, VALUES_PER_CHUNK // z.shape[1])
     for start in range(0, z.shape[0], step):
         yield z[start : start + step]
+
+
+def _joined(chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """Join small chunks, since each table has a fixed cost."""
+    waiting = []
+    for chunk in chunks:
+        waiting.append(chunk)
+        if len(waiting) * len(chunk) >= ROWS_PER_TABLE:
+            yield np.vstack(waiting)
+            waiting = []
+    if waiting:
+        yield np.vstack(waiting)
 
 
 def _with_ids(

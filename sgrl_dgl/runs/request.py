@@ -15,6 +15,7 @@ class RunRequest:
     num_seeds: int = 1  # Consecutive seeds are trained in turn. Only the first one's files stay.
     table_format: str = "npy"
     predictions: bool = False
+    positive: str | None = None  # The class whose nodes the predictions are to rank.
     clusters: int | str | None = None  # Their number, or "auto".
     splits_file: bool = False
     report: bool = False

@@ -9,6 +9,7 @@ import dataclasses
 import functools
 import logging
 import time
+import warnings
 from collections.abc import Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
@@ -22,6 +23,8 @@ from sgrl_dgl.devices import choose_device
 from sgrl_dgl.disk import OnDisk
 from sgrl_dgl.errors import InputError, check_integer
 from sgrl_dgl.evaluation import controls, links, scores
+from sgrl_dgl.evaluation.validation import verdict
+from sgrl_dgl.evaluation.validation.checks import find_deciding_columns
 from sgrl_dgl.matrices import NodeRows
 from sgrl_dgl.methods.recipes import settings_in_use
 from sgrl_dgl.model import Model
@@ -37,6 +40,7 @@ from sgrl_dgl.runs.resuming import EarlierChoices
 from sgrl_dgl.runs.vectors import VectorWriter, listed_parts
 from sgrl_dgl.storage import State
 from sgrl_dgl.tasks.communities import check_count
+from sgrl_dgl.tasks.predict import Examples
 from sgrl_dgl.training.checkpoint import read_checkpoint
 from sgrl_dgl.training.loop import Trainer
 from sgrl_dgl.training.settings import Options
@@ -99,12 +103,30 @@ class TrainingRun:
         if request.protocol or request.score_links or request.report:
             control = controls.untrained_settings(self.plan.options, self.data.size)
             pipeline.check_memory(control, self.graph, training=False)
+        if request.predictions:
+            self._check_labels()
         if request.clusters is not None:
             check_count(request.clusters, self.graph.num_nodes)
         if request.report:
             self.graph.on_main(report.require_matplotlib)
         if request.splits_file and request.protocol is None:
             raise InputError("--write-splits is for scoring, which needs labels and no --no-eval")
+
+    def _check_labels(self) -> None:
+        """Raise now if the predictions would be refused after training."""
+        data = self.data
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # The predictions will give them.
+                shape = data.num_nodes, self.settings.hidden_dim
+                examples = Examples.from_labels(data.labels, data.class_names, data.task, *shape)
+        except InputError:
+            if self.request.positive is not None:
+                raise
+            return  # Scoring refuses such labels, or else the run goes without predictions.
+        if self.request.positive is not None:
+            examples.find_class(self.request.positive)
+        find_deciding_columns(self.graph, examples)
 
     def _identity(self, fell_back_to_batches: bool) -> State:
         """Return what decides the run's results. It starts both the ledger and metrics.json."""
@@ -386,6 +408,11 @@ class TrainingRun:
             count = check_count(self.request.clusters, self.graph.num_nodes)
             if metrics.get("clusters", {}).get("asked") != count:
                 present -= {runs.CLUSTERS, runs.REPORT}
+        positive = self.request.positive
+        if positive is not None and positive != verdict.positive_name(
+            metrics.get("predictions", {})
+        ):
+            present -= {runs.PREDICTIONS, runs.REPORT}
         complete = {name for name in present if lost.isdisjoint(with_model_files([name]))}
         extras = [name for name in wanted if name not in complete]
         finished.refuse_changes(folder.path, changed, adds_extras=bool(extras))

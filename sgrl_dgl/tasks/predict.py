@@ -1,15 +1,13 @@
-"""A linear model of the given labels, kept with the model whose embeddings it reads."""
+"""A model of the given labels, kept with the model whose embeddings it reads."""
 
 import itertools
 import warnings
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import ClassVar, TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, softmax
-from threadpoolctl import threadpool_limits
 
 from sgrl_dgl import storage
 from sgrl_dgl.data.targets import (
@@ -21,13 +19,17 @@ from sgrl_dgl.data.targets import (
     task_of,
 )
 from sgrl_dgl.errors import InputError
+from sgrl_dgl.io.table import join_names
 from sgrl_dgl.matrices import row_slices, sample_indices
-from sgrl_dgl.tasks.probe import Probe, fit_probe, l2_normalise, select_labels
-from sgrl_dgl.tasks.regression import fit_regression
+from sgrl_dgl.messages import arg
+from sgrl_dgl.tasks.blend.heads import NumberScale, activate
+from sgrl_dgl.tasks.blend.model import Blend
+from sgrl_dgl.tasks.probe import Probe, l2_normalise, select_labels
+from sgrl_dgl.training.model_graph import ModelGraph
 
 MAX_TRAINING_VALUES = 2**27  # In the labelled nodes' embeddings, which are all held in memory.
-MAX_TUNING_ROWS = 4000  # The penalty is chosen on a sample of so many.
-MAX_SINGLE_THREAD_VALUES = 2**23  # Up to so many, BLAS's threads don't pay.
+MIN_TRAINING_ROWS = 4000  # So many are taken at any width.
+MAX_CLASSES_SHOWN = 10
 
 LabelName: TypeAlias = str | int | float
 
@@ -39,6 +41,7 @@ class Examples:
     nodes: np.ndarray
     y: np.ndarray  # Their labels, in a form of data/targets.py.
     names: list[LabelName]  # Of the class numbers, or of the columns of `y`.
+    is_labelled: np.ndarray  # [N]. It also marks the labelled nodes that a sample leaves out.
 
     @classmethod
     def from_labels(
@@ -63,7 +66,7 @@ class Examples:
             what = "classes" if task_of(y) == CLASSIFICATION else "different labels"
             raise InputError(f"a classifier needs two {what} or more, got {len(one_of_each)}")
 
-        max_rows = max(MAX_TUNING_ROWS, MAX_TRAINING_VALUES // width)
+        max_rows = max(MIN_TRAINING_ROWS, MAX_TRAINING_VALUES // width)
         if len(labelled) > max_rows:
             warnings.warn(
                 f"the classifier takes a sample of {max_rows:,} of the {len(labelled):,} labels, "
@@ -75,8 +78,20 @@ class Examples:
                 labelled = np.union1d(labelled, one_of_each)
 
         if names:
-            return cls(labelled, y[labelled], [names[value] for value in values])
-        return cls(labelled, y[labelled], [_to_json_value(value) for value in values])
+            return cls(labelled, y[labelled], [names[value] for value in values], is_known(y))
+        return cls(labelled, y[labelled], [_to_json_value(value) for value in values], is_known(y))
+
+    def find_class(self, name: object) -> int:
+        """Return the number of the class that is to be the positive one. Raise if there is none."""
+        if task_of(self.y) != CLASSIFICATION:
+            raise InputError(f"{arg('positive')} is for classes, not for numbers or tags; drop it")
+        if name in self.names:
+            return self.names.index(name)
+        texts = [str(class_name) for class_name in self.names]
+        if str(name) in texts:  # The command line has only text.
+            return texts.index(str(name))
+        classes = join_names([repr(text) for text in texts], MAX_CLASSES_SHOWN)
+        raise InputError(f"{arg('positive', name)} is not among the classes; choose from {classes}")
 
 
 def _to_json_value(label: object) -> LabelName:
@@ -88,9 +103,28 @@ def _to_json_value(label: object) -> LabelName:
     return str(label)
 
 
+@dataclass(frozen=True)
+class Positive:
+    """The class that the user looks for. A node gets it from this probability on."""
+
+    number: int
+    threshold: float
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        """Return each row's class: this one, or else the likeliest of the others."""
+        others = probabilities.copy()
+        others[:, self.number] = -1
+        is_positive = probabilities[:, self.number] >= self.threshold
+        return np.where(is_positive, self.number, others.argmax(axis=1))
+
+
 @dataclass(frozen=True, eq=False)
 class Classifier:
-    """Predicts a class, several labels or a number from the embeddings of one model."""
+    """Predicts a class, several labels or a number for the nodes that one model embeds.
+
+    `evaluation/validation/` fits it. Without a `blend`, the linear `probe` alone decides: so it is
+    with too few labels to validate, and in the files of earlier releases.
+    """
 
     FILE: ClassVar[str] = storage.CLASSIFIER
 
@@ -98,20 +132,10 @@ class Classifier:
     names: list[LabelName]
     model_id: str
     task: str = CLASSIFICATION
-
-    @classmethod
-    def fit(cls, rows: np.ndarray, examples: Examples, model_id: str) -> "Classifier":
-        """Fit a classifier on `rows`, the embeddings of the examples' nodes."""
-        rows = l2_normalise(rows)
-        task = task_of(examples.y)
-        tune_on = sample_indices(len(rows), MAX_TUNING_ROWS)
-        max_threads = 1 if rows.size <= MAX_SINGLE_THREAD_VALUES else None
-        with threadpool_limits(max_threads, "blas"):
-            if task == REGRESSION:
-                probe = fit_regression(rows, examples.y, tune_on=tune_on)
-            else:
-                probe = fit_probe(rows, examples.y, tune_on=tune_on)
-        return cls(probe, examples.names, model_id, task)
+    blend: Blend | None = None
+    scale: NumberScale | None = None  # Turns the logits into numbers.
+    positive: Positive | None = None
+    validation: storage.State = field(default_factory=dict)  # See docs/formats.md.
 
     def check(self, model_id: str) -> None:
         """Raise unless the classifier was fitted on this model's embeddings."""
@@ -121,43 +145,49 @@ class Classifier:
                 f"is model {model_id}, whose embeddings mean something else; fit a classifier again"
             )
 
-    def predict(self, chunks: Iterable[np.ndarray]) -> pd.DataFrame:
-        """Return what is `predicted` for each row and, unless it is a number, its `probability`."""
-        tables = [self._predict_batch(logits) for logits in self._batch_logits(chunks)]
-        return pd.concat(tables, ignore_index=True)
+    def logits(self, local_z: np.ndarray, graph: ModelGraph) -> Iterator[np.ndarray]:
+        """Return the logits of the local nodes, whose embeddings these are, a chunk at a time.
 
-    def probabilities(self, chunks: Iterable[np.ndarray]) -> pd.DataFrame:
-        """Return each row's probabilities, with a column for each class or label."""
+        Every process must call it. Going through the chunks then needs no other process.
+        """
+        if self.blend is not None:
+            return self.blend.logits(self.probe, self.task, local_z, graph)
+        return (self.probe.logits(l2_normalise(local_z[rows])) for rows in row_slices(local_z))
+
+    def predict(self, local_z: np.ndarray, graph: ModelGraph) -> pd.DataFrame:
+        """Return `decide`'s table for all local nodes."""
+        return pd.concat(map(self.decide, self.logits(local_z, graph)), ignore_index=True)
+
+    def probabilities(self, local_z: np.ndarray, graph: ModelGraph) -> pd.DataFrame:
+        """Return each local node's probabilities, with a column for each class or label."""
         if self.task == REGRESSION:
             raise InputError("a regression has no probabilities; call predict")
-        batches = [self._to_probabilities(logits) for logits in self._batch_logits(chunks)]
-        return pd.DataFrame(np.vstack(batches), columns=self._column_names())
+        chunks = [activate(logits, self.task) for logits in self.logits(local_z, graph)]
+        return pd.DataFrame(np.vstack(chunks), columns=self._column_names())
+
+    def decide(self, logits: np.ndarray) -> pd.DataFrame:
+        """Return what is `predicted` for each row and, unless it is a number, its `probability`.
+
+        With a positive class, `score` is the probability of that class.
+        """
+        if self.task == REGRESSION:
+            numbers = logits[:, 0] if self.scale is None else self.scale.to_numbers(logits[:, 0])
+            return pd.DataFrame({"predicted": numbers})
+        if self.task == MULTILABEL:
+            return self._predict_label_lists(logits)
+        p = activate(logits, self.task)
+        classes = p.argmax(axis=1) if self.positive is None else self.positive.decide(p)
+        probability = p[np.arange(len(p)), classes]
+        table = pd.DataFrame(
+            {"predicted": self._column_names()[classes], "probability": probability}
+        )
+        if self.positive is not None:
+            table["score"] = p[:, self.positive.number]
+        return table
 
     def _column_names(self) -> pd.Index:
         """Return the name of each column of the logits."""
         return pd.Index(self.names)[self.probe.classes]
-
-    def _batch_logits(self, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        """Yield the logits of the embeddings, in batches that are small enough to copy."""
-        for chunk in chunks:
-            for rows in row_slices(chunk):
-                yield self.probe.logits(l2_normalise(chunk[rows]))
-
-    def _to_probabilities(self, logits: np.ndarray) -> np.ndarray:
-        """Return the sigmoid of each label's logit, or the softmax over the classes."""
-        if self.task == MULTILABEL:
-            return expit(logits)
-        return softmax(logits, axis=1)
-
-    def _predict_batch(self, logits: np.ndarray) -> pd.DataFrame:
-        """Return the rows of `predict` for one batch."""
-        if self.task == REGRESSION:
-            return pd.DataFrame({"predicted": logits[:, 0]})
-        if self.task == MULTILABEL:
-            return self._predict_label_lists(logits)
-        p = self._to_probabilities(logits)
-        predicted = self._column_names()[p.argmax(axis=1)]
-        return pd.DataFrame({"predicted": predicted, "probability": p.max(axis=1)})
 
     def _predict_label_lists(self, logits: np.ndarray) -> pd.DataFrame:
         """Return a list of labels and one of probabilities for each row, the likeliest first."""
@@ -165,7 +195,7 @@ class Classifier:
         rows, columns = np.nonzero(selected)
         columns = columns[np.lexsort((-logits[rows, columns], rows))]
         names = self._column_names()[columns].tolist()
-        p = self._to_probabilities(logits)[rows, columns].tolist()
+        p = activate(logits, self.task)[rows, columns].tolist()
         row_starts = np.searchsorted(rows, np.arange(len(logits) + 1)).tolist()
         spans = [slice(start, stop) for start, stop in itertools.pairwise(row_starts)]
         return pd.DataFrame(
@@ -187,6 +217,20 @@ class Classifier:
         if self.task != CLASSIFICATION:  # A reader of version 1 would take it for classes.
             rule = {"threshold": self.probe.threshold, "least": self.probe.min_labels}
             state |= {"format_version": 2, "task": self.task, "rule": rule}
+        added: storage.State = {}
+        if self.blend is not None:
+            added |= storage.nest("blend", self.blend.state_dict())
+        if self.scale is not None:
+            added["scale"] = self.scale.state_dict()
+        if self.positive is not None:
+            added["positive"] = {
+                "class": self.positive.number,
+                "threshold": self.positive.threshold,
+            }
+        if added:
+            state |= added | {"format_version": 3}
+        if self.validation:
+            state["validation"] = self.validation
         return state
 
     @classmethod
@@ -200,4 +244,20 @@ class Classifier:
             threshold=rule["threshold"],
             min_labels=rule["least"],
         )
-        return cls(probe, state["names"], state["model_id"], state.get("task", CLASSIFICATION))
+        blend = None
+        if "blend" in state:
+            blend = Blend.from_state_dict(storage.unnest("blend", state))
+        scale = NumberScale.from_state_dict(state["scale"]) if "scale" in state else None
+        positive = None
+        if "positive" in state:
+            positive = Positive(state["positive"]["class"], state["positive"]["threshold"])
+        return cls(
+            probe=probe,
+            names=state["names"],
+            model_id=state["model_id"],
+            task=state.get("task", CLASSIFICATION),
+            blend=blend,
+            scale=scale,
+            positive=positive,
+            validation=state.get("validation", {}),
+        )

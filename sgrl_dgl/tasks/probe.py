@@ -98,14 +98,10 @@ def fit_probe(
 
     start = None
     if fold_weights is not None and tuning_solver is solver:
-        start = fold_weights.mean(axis=0, keepdims=True)
-        start[..., -1] = fold_weights[..., -1].max(axis=0)  # A fold may have lacked a class.
+        start = _mean_weights(fold_weights)
     all_rows = np.ones((1, len(y)), bool)
     solution = solver.solve(all_rows, np.array([C_BASE**power]), start)[0]
-    weights, intercept = solver.to_columns(solution)
-    if len(intercept) < len(classes):  # Of two classes, the first has a logit of 0.
-        weights = np.pad(weights, [(0, 0), (1, 0)])
-        intercept = np.pad(intercept, (1, 0))
+    weights, intercept = _to_columns(solver, solution, len(classes))
 
     threshold: float = 0
     min_labels = min_labels_of(y)
@@ -114,6 +110,56 @@ def fit_probe(
         held_out_logits = tuning_solver.logits(fold_weights)[folds, :, rows]
         threshold = best_threshold(held_out_logits, tuning_solver.targets.T[rows], min_labels)
     return Probe(weights, intercept, classes, threshold, min_labels)
+
+
+def fit_fold_probes(
+    z: FeatureMatrix, y: np.ndarray, train_masks: np.ndarray, tune_on: np.ndarray
+) -> list[Probe]:
+    """Fit a logistic regression on each of the [fits, n] sets of rows, of which the last is all.
+
+    They share one C. It is chosen on the other sets' held-out rows or, if `tune_on` is not all
+    rows, by cross-validation within those. The classes in `y` count from 0 without a gap.
+    """
+    classes = np.arange(y.shape[1] if y.ndim == 2 else y.max() + 1)
+    solver = _make_solver(z, y, classes)
+    start = None
+    if len(tune_on) < len(y):
+        power, _ = _best_power(
+            _make_solver(z[tune_on], y[tune_on], classes), _fold_masks(y[tune_on])
+        )
+    else:
+        power, start = _best_power(solver, train_masks[:-1])
+    c = np.full(len(train_masks), C_BASE**power)
+    of_folds = solver.solve(train_masks[:-1], c[:-1], start, FOLD_TOLERANCE)
+    of_all = solver.solve(train_masks[-1:], c[-1:], _mean_weights(of_folds))
+
+    probes = []
+    for solution, is_seen in zip([*of_folds, *of_all], train_masks, strict=True):
+        weights, intercept = _to_columns(solver, solution, len(classes))
+        if solver.multinomial:  # A class that the fold lacks is unlikely, but not impossible.
+            is_absent = ~np.isin(classes, y[is_seen])
+            mean_logits = z[is_seen].mean(axis=0) @ weights + intercept
+            intercept[is_absent] += mean_logits[~is_absent].min() - 1 - mean_logits[is_absent]
+        probes.append(Probe(weights, intercept, classes))
+    return probes
+
+
+def _mean_weights(fold_weights: np.ndarray) -> np.ndarray:
+    """Return a start for the fit on all rows, from the folds' weights."""
+    start = fold_weights.mean(axis=0, keepdims=True)
+    start[..., -1] = fold_weights[..., -1].max(axis=0)  # A fold may have lacked a class.
+    return start
+
+
+def _to_columns(
+    solver: LogisticSolver, solution: np.ndarray, num_classes: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the weights and the intercepts, with a column for each class."""
+    weights, intercept = solver.to_columns(solution)
+    if len(intercept) < num_classes:  # Of two classes, the first has a logit of 0.
+        weights = np.pad(weights, [(0, 0), (1, 0)])
+        intercept = np.pad(intercept, (1, 0))
+    return weights, intercept
 
 
 def _make_solver(z: FeatureMatrix, y: np.ndarray, classes: np.ndarray) -> LogisticSolver:

@@ -15,6 +15,7 @@ from sgrl_dgl.evaluation import boosting
 from sgrl_dgl.io import chunks
 from sgrl_dgl.runs import node_tables
 from sgrl_dgl.tasks import probe
+from sgrl_dgl.tasks.blend import trees
 from tests import processes
 
 LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
@@ -29,7 +30,7 @@ def free_port():
 
 def _prepare_rank():
     torch.set_num_threads(1)
-    boosting.MAX_ROUNDS = FEW_BOOSTING_ROUNDS
+    boosting.MAX_ROUNDS = trees.MAX_ROUNDS = FEW_BOOSTING_ROUNDS
     # Every collective of torch's that takes Python objects pickles them here.
     torch.distributed.distributed_c10d._object_to_tensor = None
 

@@ -82,7 +82,7 @@ def test_new_nodes_are_placed_across_the_ranks():
 @pytest.mark.parametrize(
     ("ranks", "flags"),
     [
-        (3, f"{NPY} --clusters 3 --report --write-splits --runs 2"),
+        (3, f"{NPY} --clusters 3 --positive 1 --report --write-splits --runs 2"),
         (2, f"{PARQUET} --format parquet"),
         (4, "--edges edges.npy --labels labels.csv"),
         (2, "--edges edges.npy --labels labels.csv --recipe paper"),

@@ -1,9 +1,16 @@
 """The scores of metrics.json as tables of text, for the terminal and for the report."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from sgrl_dgl.evaluation.score_names import LABEL_SCORES, LINK_SCORES, ScoreFormat
+from sgrl_dgl.evaluation.score_names import (
+    LABEL_SCORES,
+    LINK_SCORES,
+    PREDICTION_SCORES,
+    ScoreFormat,
+)
+from sgrl_dgl.evaluation.validation import verdict
 from sgrl_dgl.text_tables import format_table
 
 MAX_SIZES_SHOWN = 12  # Of the communities.
@@ -20,14 +27,20 @@ class Summary:
     header: list[str]
     rows: list[list[str]]
     protocol: str
+    lead: Sequence[str] = ()  # Sentences that go before the table.
 
     def __str__(self) -> str:
-        return f"{format_table(self.header, self.rows)}\nprotocol: {self.protocol}"
+        lines = list(self.lead)
+        if self.rows:
+            lines += [format_table(self.header, self.rows), f"protocol: {self.protocol}"]
+        return "\n".join(lines)
 
 
 def summaries(metrics: Metrics) -> list[Summary]:
-    """Return a table for each thing that the run scored: labels, links and communities."""
+    """Return a table for each thing that the run scored, with its own answers first."""
     tables = []
+    if metrics.get("predictions"):
+        tables.append(prediction_summary(metrics["predictions"]))
     if metrics["scores"]:
         tables.append(_label_summary(metrics))
     if metrics.get("links"):
@@ -42,6 +55,31 @@ def method_name(metrics: Metrics) -> str:
     return metrics["settings"].get("method", "sgrl").upper()
 
 
+def prediction_summary(record: Metrics) -> Summary:
+    """Return the validated scores of the predictions and of their rivals, after the verdict."""
+    lead = [*verdict.findings(record), *(f"Caution: {text}" for text in verdict.cautions(record))]
+    if not record["held_out"]:
+        return Summary("Predictions", [], [], "", lead)
+
+    first = record["lead"]
+    others = [
+        name for name in record["scores"]["predictions"] if name not in (first, "low", "high")
+    ]
+    header = ["held out", PREDICTION_SCORES[first].title, "likely range"]
+    header += [PREDICTION_SCORES[name].title for name in others]
+    rows = []
+    for row, scores in record["scores"].items():
+        value, low, high = (verdict.format_score(first, scores[k]) for k in (first, "low", "high"))
+        cells = [verdict.format_score(name, scores[name]) for name in others]
+        rows.append([verdict.row_title(row, record["task"]), value, f"{low} to {high}", *cells])
+
+    scored = f"all {record['labels']:,} labels"
+    if record["held_out"] < record["labels"]:
+        scored = f"{record['held_out']:,} of the {record['labels']:,} labels"
+    protocol = f"cross-validation on {scored}; the model that predicts is then fitted on all"
+    return Summary("Predictions", header, rows, protocol, lead)
+
+
 def _label_summary(metrics: Metrics) -> Summary:
     """Return the label scores of the model and of its controls."""
     row_titles = {
@@ -52,7 +90,12 @@ def _label_summary(metrics: Metrics) -> Summary:
     }
     header, rows = _score_table(metrics["dataset"], metrics["scores"], row_titles, LABEL_SCORES)
     protocol = f"{metrics['protocol']['description']}; {_count_runs(metrics)}"
-    return Summary("Labels", header, rows, protocol)
+    lead = []
+    if metrics.get("predictions"):
+        lead = [
+            "A linear probe compares embeddings with controls. It doesn't score predictions.csv."
+        ]
+    return Summary("Linear probe", header, rows, protocol, lead)
 
 
 def _link_summary(metrics: Metrics) -> Summary:
