@@ -191,7 +191,7 @@ def test_labelled_nodes_that_are_unlike_the_rest_are_remarked_on():
     "y", [[0, 1, 1], list(range(12)), [0] + [1] * 11, [0, 1] + [2] * 9, [0.5] * 11 + [2.0]]
 )
 def test_degenerate_labels_still_give_predictions(y):
-    z, graph = noise(0), make_graph(ends=([0], [1]))
+    z, graph = noise(0), make_graph(ends=np.array([[0], [1]]))
     task = "regression" if isinstance(y[0], float) else "classification"
     classifier = fit(z, graph, np.resize(y, NODES), np.arange(NODES) < len(y), task)
     assert classifier.predict(z, graph).notna().all(axis=None)
@@ -227,6 +227,7 @@ def test_each_folds_ridge_is_scikit_learns():
         np.testing.assert_allclose(probe.logits(x)[:, 0], want, atol=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:.*empty cell")
 class TestColumnsThatDecideTheLabel:
     RNG = np.random.default_rng(0)
     EDGES = pd.DataFrame({"source": np.arange(200), "target": RNG.permutation(200)}).astype(str)
