@@ -9,16 +9,16 @@ BLOCK_WIDTH = 32  # So many nodes are filtered at once. Wider blocks leave the p
 
 
 class GraphFilter:
-    """Scores a user u and an item i as x_u (P - sharpening · P²) x_i. Any other pair scores 0.
+    """Scores a user u and an item i as x_u (c₁ P + c₂ P² + …) x_i. Any other pair scores 0.
 
     `profiles` is [N, items], and has x in each node's row. `is_user` tells the users' rows.
     """
 
     def __init__(
-        self, p: Gram, sharpening: float, profiles: sp.csr_array, is_user: np.ndarray
+        self, p: Gram, coefficients: tuple[float, ...], profiles: sp.csr_array, is_user: np.ndarray
     ) -> None:
         self._p = p
-        self._sharpening = sharpening
+        self._coefficients = coefficients
         self._profiles = profiles
         self._is_user = is_user
         self._user_profiles = SparseProduct(sp.diags_array(is_user.astype(np.float32)) @ profiles)
@@ -53,7 +53,14 @@ class GraphFilter:
 
     def _filter(self, nodes: np.ndarray) -> np.ndarray:
         """Return the polynomial times the profiles of a few nodes, as [items, len(nodes)]."""
-        filtered = self._p(self._profiles[nodes].T.toarray(order="C"))
-        if self._sharpening:
-            filtered -= self._sharpening * self._p(filtered)
-        return filtered
+        block = self._profiles[nodes].T.toarray(order="C")
+        return polynomial_times(self._p, self._coefficients, block)
+
+
+def polynomial_times(p: Gram, coefficients: tuple[float, ...], block: np.ndarray) -> np.ndarray:
+    """Return (c₁ P + c₂ P² + …) times a dense block, by Horner's rule."""
+    total = p(coefficients[-1] * block)
+    for coefficient in reversed(coefficients[:-1]):
+        total += coefficient * block
+        total = p(total)
+    return total

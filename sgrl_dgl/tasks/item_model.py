@@ -1,15 +1,15 @@
 """The recommender's model of which items go together.
 
-It works on R, a sparse matrix of users by items. S is R with more weight on the active users' rows.
-With S's degrees D_u and D_i, N = D_u^-½ S D_i^-½ and P = NᵀN, the scores are
+It works on R, a sparse matrix of users by items. With its degrees D_u and D_i, N = D_u^-½ R D_i^-½
+and P = NᵀN, the scores are
 
-    R D_i^-a (P - h P²) D_i^b  +  c R W Wᵀ
+    R D_i^-b F D_i^b  +  c R W Wᵀ,    where F is P, or else P - P² + 0.4 P³ + 0.3 V Vᵀ.
 
-P links the items that share users, and P² takes back what they share only through a wide
-neighbourhood. W holds the leading right singular vectors of R with less weight on the active users'
-rows, and so finds broad tastes. `item_settings.py` chooses a, h, b and c.
+P links the items that share users. V holds N's leading right singular vectors, and finds niches. W
+holds those of D_u^-¼ R, and finds broad tastes. `item_settings.py` chooses F, b and c.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +19,10 @@ from scipy.sparse.csgraph import connected_components
 from sgrl_dgl.tasks.low_rank import Gram, leading_eigenvectors, random_start
 from sgrl_dgl.tasks.paths import positive_sums
 
-# Each row of R is multiplied by its sum to one of these powers: for S, and for W.
-ACTIVITY_POWER = 0.35
-TASTE_ACTIVITY_POWER = -0.25
-
+COEFFICIENTS: tuple[float, ...] = (1, -1, 0.4)
+NICHE_WEIGHT = 0.3
+NICHE_RANK = 384
+TASTE_DEGREE_POWER = -0.25
 TASTE_RANK = 128
 TASTE_HALF_RANK = 32  # W's vectors fade out round this one, which suits more graphs than a cut.
 MIN_NODES_PER_VECTOR = 8  # On the shorter side. More vectors would only copy R.
@@ -34,39 +34,49 @@ SVD_ROUNDS_FROM_NEARBY = 2
 class ItemSettings(NamedTuple):
     """The model's few settings. The defaults serve a matrix that is too small to choose on."""
 
-    rarity_power: float = 0.5  # a: how much more a user's rare items say.
-    sharpening: float = 0  # h
-    popularity_power: float = 0.5  # b: how much popular items are favoured.
+    popularity_power: float = 0.5  # b
+    higher_order: bool = False  # Whether F is more than P.
     taste_weight: float = 0.6  # c
 
 
 class ItemModel:
-    """The parts of the scores that don't depend on the settings.
+    """The parts of the scores that don't depend on the settings. The SVDs are made on first use.
 
-    `nearby` is the model of nearly the same matrix, from whose vectors the SVD starts.
+    `nearby` is the model of nearly the same matrix, from whose vectors the SVDs start.
     """
 
     def __init__(self, r: sp.csr_array, nearby: "ItemModel | None" = None) -> None:
         self.r = r
-        activity = positive_sums(r, axis=1)
-        self.s = _scale_rows(r, (activity / activity.mean()) ** ACTIVITY_POWER)
-        self.item_degrees = positive_sums(self.s, axis=0)
-        user_degrees = positive_sums(self.s, axis=1)
-        n = _scale_rows(scale_columns(self.s, self.item_degrees**-0.5), user_degrees**-0.5)
+        self.item_degrees = positive_sums(r, axis=0)
+        self._user_degrees = positive_sums(r, axis=1)
+        n = _scale_rows(scale_columns(r, self.item_degrees**-0.5), self._user_degrees**-0.5)
         self.p = Gram(n)
+        self._starts: dict[str, np.ndarray] = {} if nearby is None else nearby._subspaces
+        self._subspaces: dict[str, np.ndarray] = {}
 
-        rank = min(TASTE_RANK, min(r.shape) // MIN_NODES_PER_VECTOR)
-        if nearby is None:
-            start = _in_large_component(r)[:, None] * random_start(r.shape[1], rank)
-            rounds = SVD_ROUNDS
-        else:
-            start = nearby._subspace
-            rounds = SVD_ROUNDS_FROM_NEARBY
-        gram = Gram(_scale_rows(r, activity**TASTE_ACTIVITY_POWER))
-        self._subspace: np.ndarray = leading_eigenvectors(gram, start, rounds)
-        w = self._subspace[:, :rank]
+    @functools.cached_property
+    def niches(self) -> np.ndarray:
+        """V, times the root of its weight: [items, rank]."""
+        return NICHE_WEIGHT**0.5 * self._leading_vectors("niches", self.p, NICHE_RANK)
+
+    @functools.cached_property
+    def tastes(self) -> np.ndarray:
+        """W: [items, rank]."""
+        gram = Gram(_scale_rows(self.r, self._user_degrees**TASTE_DEGREE_POWER))
+        w = self._leading_vectors("tastes", gram, TASTE_RANK)
         ranks = np.arange(w.shape[1], dtype=np.float32)
-        self.tastes = w / np.sqrt(1 + (ranks / TASTE_HALF_RANK) ** 2)  # W
+        return w / np.sqrt(1 + (ranks / TASTE_HALF_RANK) ** 2)
+
+    def _leading_vectors(self, name: str, gram: Gram, max_rank: int) -> np.ndarray:
+        """Return a Gram matrix's leading eigenvectors, and keep them for a nearby model."""
+        rank = min(max_rank, min(self.r.shape) // MIN_NODES_PER_VECTOR)
+        if name in self._starts:
+            subspace = leading_eigenvectors(gram, self._starts.pop(name), SVD_ROUNDS_FROM_NEARBY)
+        else:
+            start = _in_large_component(self.r)[:, None] * random_start(self.r.shape[1], rank)
+            subspace = leading_eigenvectors(gram, start, SVD_ROUNDS)
+        self._subspaces[name] = subspace
+        return subspace[:, :rank]
 
 
 def scale_columns(matrix: sp.csr_array, scales: np.ndarray) -> sp.csr_array:

@@ -7,42 +7,39 @@ import numpy as np
 import scipy.sparse as sp
 
 from sgrl_dgl.matrices import sample_indices
-from sgrl_dgl.tasks.graph_filter import BLOCK_WIDTH
-from sgrl_dgl.tasks.item_model import ItemModel, ItemSettings, scale_columns
+from sgrl_dgl.tasks.graph_filter import BLOCK_WIDTH, polynomial_times
+from sgrl_dgl.tasks.item_model import COEFFICIENTS, ItemModel, ItemSettings, scale_columns
 
-# Every combination of these is tried.
-RARITY_POWERS = (0.1, 0.5)
-SHARPENINGS = (0, 0.8)
-POPULARITY_POWERS = (0.2, 0.3, 0.4, 0.5)
+# Every combination of these is tried, with both filters.
+POPULARITY_POWERS = (0.3, 0.4, 0.5)
 TASTE_WEIGHTS = (0, 0.03, 0.1, 0.3, 0.6, 1.5)
 
 HELD_OUT_FRACTION = 0.2
 MIN_HELD_OUT = 200  # Fewer entries can't tell the settings apart.
 MIN_TRIAL_USERS = 256
 MAX_TRIAL_USERS = 2048
-MAX_TRIAL_WORK = 2**31  # Users times entries.
+MAX_TRIAL_WORK = 2**30  # Users times entries.
 
-# The settings only reorder each user's shortlist, which is made with some from the middle.
-SHORTLIST = 200
-SHORTLIST_SETTINGS = ItemSettings(sharpening=0.4, popularity_power=0.35, taste_weight=0.1)
+SHORTLIST = 200  # The settings only reorder so many items, which an even mix of the terms chooses.
+SHORTLIST_TASTE_WEIGHT = 0.1
 NDCG_LENGTH = 50
 SEEN_SCORE = -1e30
-MIN_Z_SCORE = 2  # Settings replace the defaults if they lead by so many standard errors.
+MIN_Z_SCORE = 3  # Settings replace the defaults if they lead by so many standard errors.
 
 
-def fit_item_model(r: sp.csr_array, may_sharpen: bool) -> tuple[ItemModel, ItemSettings]:
-    """Return the model of R, and its best settings. Unless it `may_sharpen`, h stays 0."""
+def fit_item_model(r: sp.csr_array, first_order: bool) -> tuple[ItemModel, ItemSettings]:
+    """Return the model of R, and its best settings. With `first_order`, F is only P."""
     held_out = _hold_out(r)
     if held_out.nnz < MIN_HELD_OUT:
         return ItemModel(r), ItemSettings()
 
     trial = ItemModel(r - held_out)
     ndcg = {}  # For each combination of settings, each user's.
-    for rarity_power in RARITY_POWERS:
-        shortlists = _Shortlists.make(trial, held_out, rarity_power)
-        sharpenings = SHARPENINGS if may_sharpen else (0,)
-        for others in itertools.product(sharpenings, POPULARITY_POWERS, TASTE_WEIGHTS):
-            settings = ItemSettings(rarity_power, *others)
+    for power in POPULARITY_POWERS:
+        shortlists = _Shortlists.make(trial, held_out, power, first_order)
+        orders = (False,) if first_order else (False, True)
+        for higher_order, taste_weight in itertools.product(orders, TASTE_WEIGHTS):
+            settings = ItemSettings(power, higher_order, taste_weight)
             ndcg[settings] = shortlists.ndcg(settings)
 
     best = max(ndcg, key=lambda settings: ndcg[settings].mean())
@@ -69,25 +66,32 @@ def _hold_out(r: sp.csr_array) -> sp.csr_array:
 class _Terms(NamedTuple):
     """What the scores of some users and items are made of. Each is [users, items]."""
 
-    first_order: np.ndarray  # R D_i^-a P
-    second_order: np.ndarray  # R D_i^-a P²
-    item_degrees: np.ndarray
+    plain: np.ndarray  # R D_i^-b P D_i^b
+    higher_order: np.ndarray  # The same with the longer F.
     tastes: np.ndarray  # R W Wᵀ
 
     @classmethod
-    def of_users(cls, model: ItemModel, users: np.ndarray, rarity_power: float) -> "_Terms":
+    def of_users(
+        cls, model: ItemModel, users: np.ndarray, popularity_power: float, first_order: bool
+    ) -> "_Terms":
         """Return the terms of a few users with all items. What a user has seen comes last."""
         rows = model.r[users]
-        first_order = model.p(scale_columns(rows, model.item_degrees**-rarity_power).T.toarray())
-        second_order = model.p(first_order)
-        first_order[rows.T.nonzero()] = SEEN_SCORE
+        popularity = model.item_degrees**popularity_power
+        profiles = scale_columns(rows, 1 / popularity)
+        plain = model.p(profiles.T.toarray(order="C"))
+        longer = plain
+        if not first_order:
+            longer = COEFFICIENTS[0] * plain + polynomial_times(model.p, COEFFICIENTS[1:], plain)
+            longer += model.niches @ (profiles @ model.niches).T
         tastes = model.tastes @ (rows @ model.tastes).T
-        return cls(first_order.T, second_order.T, model.item_degrees[None], tastes.T)
+        terms = cls(plain.T * popularity, longer.T * popularity, tastes.T)
+        terms.plain[rows.nonzero()] = SEEN_SCORE
+        terms.higher_order[rows.nonzero()] = SEEN_SCORE
+        return terms
 
     def scores(self, settings: ItemSettings) -> np.ndarray:
-        """Return the scores under these settings, whose a must be that of the terms."""
-        filtered = self.first_order - settings.sharpening * self.second_order
-        filtered *= self.item_degrees**settings.popularity_power
+        """Return the scores under these settings, whose b must be that of the terms."""
+        filtered = self.higher_order if settings.higher_order else self.plain
         return filtered + settings.taste_weight * self.tastes
 
 
@@ -98,7 +102,9 @@ class _Shortlists(NamedTuple):
     gains: np.ndarray  # Each item's held-out weight, over its user's ideal DCG.
 
     @classmethod
-    def make(cls, model: ItemModel, held_out: sp.csr_array, rarity_power: float) -> "_Shortlists":
+    def make(
+        cls, model: ItemModel, held_out: sp.csr_array, popularity_power: float, first_order: bool
+    ) -> "_Shortlists":
         """Score all items for each such user, and keep the best."""
         users = np.flatnonzero(np.diff(held_out.indptr))
         length = min(SHORTLIST, held_out.shape[1])
@@ -106,9 +112,9 @@ class _Shortlists(NamedTuple):
         kept_gains = []
         for start in range(0, len(users), BLOCK_WIDTH):
             block = users[start : start + BLOCK_WIDTH]
-            terms = _Terms.of_users(model, block, rarity_power)
-            scores = np.ascontiguousarray(terms.scores(SHORTLIST_SETTINGS))
-            items = np.argpartition(scores, -length)[:, -length:]
+            terms = _Terms.of_users(model, block, popularity_power, first_order)
+            mix = (terms.plain + terms.higher_order) / 2 + SHORTLIST_TASTE_WEIGHT * terms.tastes
+            items = np.argpartition(np.ascontiguousarray(mix), -length)[:, -length:]
             kept_terms.append([np.take_along_axis(term, items, axis=1) for term in terms])
             kept_gains.append(held_out[block[:, None], items].toarray())
 

@@ -11,6 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sgrl_dgl.errors import InputError, check_integer
+from sgrl_dgl.matrices import row_slices, sample_indices
 from sgrl_dgl.messages import arg
 from sgrl_dgl.sides import Sides, kind_number
 from sgrl_dgl.tasks.paths import Paths, damped, unweighted
@@ -22,6 +23,9 @@ from sgrl_dgl.tasks.search import search
 COSINE_WEIGHT = 0.1
 PATH_WEIGHTS = (1, 0.5)
 RECOMMENDER_COSINE_WEIGHT = 0.01
+# At that weight the cosine does little but break ties, so a few of its axes are enough.
+RECOMMENDER_COSINE_AXES = 64
+MAX_AXES_SAMPLE = 4096
 
 
 class KnownLinks(NamedTuple):
@@ -127,7 +131,7 @@ def link_scorer(z: np.ndarray, links: KnownLinks, sides: Sides | None) -> Scorer
     # A node of unknown side is offered all nodes, but factors mean nothing within a side.
     terms.factors[sides.side < 0] = 0
     return Scorer(
-        z,
+        _principal_coordinates(z),
         links.pairs(),
         cosine_weight=RECOMMENDER_COSINE_WEIGHT,
         factors=terms.factors,
@@ -143,3 +147,13 @@ def _interactions(adjacency: sp.csr_array, sides: Sides) -> Interactions:
     users = sides.nodes(0)
     items = sides.nodes(1)
     return Interactions(adjacency[users][:, items], users, items)
+
+
+def _principal_coordinates(z: np.ndarray) -> np.ndarray:
+    """Return the embeddings on the RECOMMENDER_COSINE_AXES axes that hold most of them."""
+    if z.shape[1] <= RECOMMENDER_COSINE_AXES:
+        return z
+    sample = z[sample_indices(len(z), MAX_AXES_SAMPLE)].astype(np.float64)
+    _, eigenvectors = np.linalg.eigh(sample.T @ sample)
+    axes = eigenvectors[:, -RECOMMENDER_COSINE_AXES:].astype(np.float32)
+    return np.concatenate([z[rows] @ axes for rows in row_slices(z)])

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sgrl_dgl.tasks.graph_filter import GraphFilter
-from sgrl_dgl.tasks.item_model import ItemModel, scale_columns
+from sgrl_dgl.tasks.item_model import COEFFICIENTS, ItemModel, scale_columns
 from sgrl_dgl.tasks.item_settings import fit_item_model
 from sgrl_dgl.tasks.paths import Paths, damped
 from sgrl_dgl.tasks.scorer import Candidates, Matches, Scorer
@@ -41,24 +41,31 @@ def fit_recommender(interactions: Interactions, z: np.ndarray) -> RecommenderTer
     """
     r = damped(interactions.weights)
     is_large = r.shape[0] * r.nnz > MAX_FILTER_WORK
-    model, settings = fit_item_model(r, may_sharpen=not is_large)
+    model, settings = fit_item_model(r, first_order=is_large)
     as_user = _stand_ins(z, interactions.users, np.diff(r.indptr) > 0)
     as_item = _stand_ins(z, interactions.items, np.bincount(r.indices, minlength=r.shape[1]) > 0)
 
-    factors = np.zeros((len(z), 0), np.float32)
-    if settings.taste_weight:
-        factors = settings.taste_weight**0.5 * (as_user @ r + as_item) @ model.tastes
+    # Both are [N, items]: rows of R D_i^-b for the users, and rows of D_i^b for the items.
+    popularity = model.item_degrees**settings.popularity_power
+    user_profiles = scale_columns(as_user @ r, 1 / popularity)
+    item_profiles = scale_columns(as_item, popularity)
+    profiles = user_profiles + item_profiles
 
-    # Both are [N, items]: rows of R D_i^-a for the users, and rows of D_i^b for the items.
-    user_profiles = scale_columns(as_user @ r, model.item_degrees**-settings.rarity_power)
-    item_profiles = scale_columns(as_item, model.item_degrees**settings.popularity_power)
+    factors = [np.zeros((len(z), 0), np.float32)]
+    coefficients = COEFFICIENTS[:1]
+    if settings.higher_order:
+        factors.append(profiles @ model.niches)
+        coefficients = COEFFICIENTS
+    if settings.taste_weight:
+        factors.append(settings.taste_weight**0.5 * (as_user @ r + as_item) @ model.tastes)
+
     if is_large:
         paths = _first_order_paths(interactions, model, user_profiles, item_profiles)
-        return RecommenderTerms(factors, paths=paths)
+        return RecommenderTerms(np.hstack(factors), paths=paths)
     is_user = np.zeros(len(z), bool)
     is_user[interactions.users] = True
-    profiles = user_profiles + item_profiles
-    return RecommenderTerms(factors, GraphFilter(model.p, settings.sharpening, profiles, is_user))
+    graph_filter = GraphFilter(model.p, coefficients, profiles, is_user)
+    return RecommenderTerms(np.hstack(factors), graph_filter)
 
 
 def _first_order_paths(
@@ -69,15 +76,15 @@ def _first_order_paths(
 ) -> Paths:
     """Return the product of a user's profile, P and an item's profile, as paths of three steps.
 
-    P = D_i^½ (D_i^-1 Sᵀ D_u^-1) S D_i^-½, and the bracket is what a path collects between its ends.
+    P = D_i^½ (D_i^-1 Rᵀ D_u^-1) R D_i^-½, and the bracket is what a path collects between its ends.
     """
     num_nodes = user_profiles.shape[0]
     user_nodes = _placement(interactions.users, num_nodes)
     item_nodes = _placement(interactions.items, num_nodes)
-    one_way = user_nodes @ model.s @ item_nodes.T
+    one_way = user_nodes @ model.r @ item_nodes.T
     roots = np.sqrt(model.item_degrees)
     from_users = scale_columns(user_profiles, roots) @ item_nodes.T
-    from_items = scale_columns(item_profiles, 1 / roots) @ model.s.T @ user_nodes.T
+    from_items = scale_columns(item_profiles, 1 / roots) @ model.r.T @ user_nodes.T
     return Paths(sp.csr_array(one_way + one_way.T), (0, 1), sp.csr_array(from_users + from_items))
 
 

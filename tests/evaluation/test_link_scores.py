@@ -110,20 +110,21 @@ def test_the_filter_and_the_paths_give_the_documented_scores(monkeypatch, kernel
     )
     r = data.adjacency[:160, 160:].toarray()
     activity = r.sum(axis=1, keepdims=True)
-    s = r * (activity / activity.mean()) ** 0.35
-    n = s / np.sqrt(s.sum(axis=1, keepdims=True) * s.sum(axis=0))
+    items = r.sum(axis=0)
+    n = r / np.sqrt(activity * items)
+    v = np.linalg.svd(n)[2][:10].T
     p = n.T @ n
     w = np.linalg.svd(r / activity**0.25)[2][:10].T / np.sqrt(1 + (np.arange(10) / 32) ** 2)
     every_pair = np.mgrid[:160, 160:240].reshape(2, -1).T
 
-    def fit(matrix, may_sharpen):
-        settings = item_model.ItemSettings(0.1, 0.8 * may_sharpen, 0.3, 0.2)
+    def fit(matrix, first_order):
+        settings = item_model.ItemSettings(0.3, not first_order, 0.2)
         return item_model.ItemModel(matrix), settings
 
     monkeypatch.setattr(recommender, "fit_item_model", fit)
-    for max_work, bracket in (np.inf, p - 0.8 * p @ p), (0, p):
+    for max_work, bracket in (np.inf, p - p @ p + 0.4 * p @ p @ p + 0.3 * v @ v.T), (0, p):
         monkeypatch.setattr(recommender, "MAX_FILTER_WORK", max_work)
-        want = r / s.sum(axis=0) ** 0.1 @ bracket * s.sum(axis=0) ** 0.3 + 0.2 * r @ w @ w.T
+        want = r / items**0.3 @ bracket * items**0.3 + 0.2 * r @ w @ w.T
         for given in every_pair, every_pair[:, ::-1]:
             found = score_links(np.zeros((240, 1)), data, given)["score"]
             np.testing.assert_allclose(found, want.ravel(), atol=1e-4)
