@@ -59,7 +59,7 @@ ALTERNATIVES = {
     "popularity": "popularity",
     "boosting": "gradient boosting",
     "label_propagation": "label propagation",
-    "louvain": "Louvain",
+    "leiden": "plain Leiden",
 }
 
 

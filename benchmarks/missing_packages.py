@@ -7,6 +7,7 @@ from packaging.requirements import Requirement
 NEEDED = """
     torch>=2.10 numpy scipy pandas scikit-learn networkx chardet threadpoolctl safetensors filelock
     psutil pooch platformdirs tqdm setuptools>=77 pytest pytest-benchmark hypothesis
+    graspologic-native>=1.3.1
 """
 
 

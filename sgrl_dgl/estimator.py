@@ -379,7 +379,8 @@ class SGRL(BaseEstimator):
         graph, features
             As for `transform`.
         clusters : int or "auto", default "auto"
-            How many to find. "auto" takes as many as raise the modularity.
+            How many to find. "auto" takes as many as suit the edges, by the Leiden algorithm, and
+            each of those is connected.
 
         Returns
         -------
@@ -423,8 +424,8 @@ class SGRL(BaseEstimator):
             raise NotFittedError("this SGRL has no clusters; call fit_clusters")
         model.communities.check(model.id)
         prepared = self._prepare(self._as_graph_data(graph, features))
-        communities = pd.Series(model.communities.assign(model.embed(prepared)), name="cluster")
-        return self._index_by_id(communities, graph, prepared)
+        communities = model.communities.assign(model.embed_to_disk(prepared), prepared)
+        return self._index_by_id(pd.Series(communities, name="cluster"), graph, prepared)
 
     def set_output(self, *, transform: str | None = None) -> "SGRL":
         """Choose whether embeddings and predictions come as frames that are indexed by id.

@@ -1,18 +1,18 @@
-"""Scores communities by modularity and, where there are classes, by NMI beside Louvain's."""
+"""Scores communities by modularity and, where there are classes, by NMI, beside plain Leiden's."""
 
 import logging
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.metrics import normalized_mutual_info_score
 
 from sgrl_dgl.data.targets import CLASSIFICATION, task_of
 from sgrl_dgl.features.host_graph import HostGraph
-from sgrl_dgl.tasks.communities import modularity, modularity_of, weights_between
+from sgrl_dgl.tasks.communities import AUTO
+from sgrl_dgl.tasks.leiden import inner_weight, leiden, modularity, modularity_of
 
 log = logging.getLogger(__name__)
 
-MAX_LOUVAIN_EDGES = 500_000  # NetworkX's takes about half a minute for these.
+MAX_CONTROL_EDGES = 5_000_000  # For the control, the main process holds all of them.
 
 
 def community_scores(
@@ -26,33 +26,27 @@ def community_scores(
     classes = None
     if labels is not None and task_of(labels) == CLASSIFICATION and (labels >= 0).any():
         classes = labels
-    weights = weights_between(graph, communities, communities.max() + 1)
     protocol = "k-means on L2-normalised embeddings, joined by modularity"
-    scores = {"trained": _scores(communities, modularity(weights), classes)}
+    if count == AUTO:
+        protocol = "Leiden on edges that the embeddings' cosines weight"
+    local_inner = inner_weight(graph.local_adjacency, communities, graph.local_nodes.start)
+    ours = modularity(graph.total([local_inner])[0], graph.degrees, communities)
+    scores = {"trained": _scores(communities, ours, classes)}
 
-    if classes is not None and graph.adjacency.nnz // 2 > MAX_LOUVAIN_EDGES:
-        log.info("Louvain is left out above %s edges", f"{MAX_LOUVAIN_EDGES:,}")
-    elif classes is not None:
+    if graph.adjacency.nnz // 2 > MAX_CONTROL_EDGES:
+        log.info("plain Leiden is left out above %s edges", f"{MAX_CONTROL_EDGES:,}")
+    else:
         adjacency = graph.gather(graph.local_adjacency)
 
-        def score_louvain() -> dict[str, object]:
-            groups = louvain(adjacency, seed)
+        def score_leiden() -> dict[str, object]:
+            groups = leiden(adjacency, seed)
             return _scores(groups, modularity_of(adjacency, groups), classes)
 
-        scores["louvain"] = graph.on_main(score_louvain)
-        protocol += "; Louvain at resolution 1; NMI over the labelled nodes"
+        scores["leiden"] = graph.on_main(score_leiden)
+        protocol += "; plain Leiden at resolution 1"
+    if classes is not None:
+        protocol += "; NMI over the labelled nodes"
     return {"asked": count, "protocol": protocol, **scores}
-
-
-def louvain(adjacency: sp.csr_array, seed: int) -> np.ndarray:
-    """Return each node's community by the method of Blondel et al., 2008."""
-    import networkx as nx  # It is slow to import.
-
-    communities = nx.community.louvain_communities(nx.from_scipy_sparse_array(adjacency), seed=seed)
-    groups = np.empty(adjacency.shape[0], int)
-    for number, members in enumerate(communities):
-        groups[list(members)] = number
-    return groups
 
 
 def _scores(

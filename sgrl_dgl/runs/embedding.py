@@ -65,7 +65,8 @@ def embed_into(
         if classifier is not None:
             node_tables.write_predictions(folder.staged, classifier, z, graph, data)
         if model.communities is not None:
-            node_tables.write_communities(folder.staged, model.communities, z, graph)
+            community = model.communities.assign(z, graph)
+            node_tables.write_communities(folder.staged, community, z, graph)
         graph.on_main(lambda: _publish(folder, validation))
         if overwrite:
             writer.remove_outdated_parts()

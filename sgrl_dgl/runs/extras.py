@@ -5,8 +5,6 @@ import logging
 import warnings
 from pathlib import Path
 
-import numpy as np
-
 from sgrl_dgl import runs, storage
 from sgrl_dgl.data.graph_data import GraphData
 from sgrl_dgl.errors import InputError
@@ -100,14 +98,10 @@ class Extras:
         count = check_count(self.request.clusters, graph.num_nodes)
         communities = Communities.fit(self.z, graph, count, seed, self.model_id)
         graph.on_main(lambda: save_companion(communities, self.staged))
-        node_tables.write_communities(self.staged, communities, self.z, graph)
-        of_nodes = self._assign(communities)
+        of_nodes = communities.assign(self.z, graph)
+        node_tables.write_communities(self.staged, of_nodes, self.z, graph)
         self.metrics["clusters"] = community_scores(graph, of_nodes, self.data.labels, count, seed)
         self.communities = communities
-
-    def _assign(self, communities: Communities) -> np.ndarray:
-        """Return the community of every node."""
-        return self.graph.all_values(communities.assign([self.graph.local(self.z)]))
 
     def _write_report(self) -> None:
         from sgrl_dgl.runs.report import page  # It imports matplotlib.
@@ -119,7 +113,7 @@ class Extras:
         control = controls.untrained_model(self._model, self.plan.options, graph)
         untrained_rows = control.embed_to_memory(graph, nodes)
         communities = self.communities or self._model.communities
-        of_nodes = None if communities is None else self._assign(communities)
+        of_nodes = None if communities is None else communities.assign(self.z, graph)
 
         def write() -> None:
             losses = node_tables.loss_table(self._model.history)

@@ -15,7 +15,6 @@ from sgrl_dgl.io.formats import import_extra
 from sgrl_dgl.io.ids import are_ascii
 from sgrl_dgl.matrices import NodeRows
 from sgrl_dgl.runs import csv_files
-from sgrl_dgl.tasks.communities import Communities
 from sgrl_dgl.tasks.predict import Classifier
 from sgrl_dgl.training.loop import History
 from sgrl_dgl.training.model_graph import ModelGraph
@@ -87,11 +86,11 @@ def write_predictions(
     graph.on_main(lambda: csv_files.write_csv(path, ranked_tables(), is_ascii))
 
 
-def write_communities(
-    folder: Path, communities: Communities, z: NodeRows, graph: ModelGraph
-) -> None:
+def write_communities(folder: Path, community: np.ndarray, z: NodeRows, graph: ModelGraph) -> None:
+    """Write the community of every node."""
+
     def make_columns(rows: np.ndarray, nodes: slice) -> pd.DataFrame:
-        return pd.DataFrame({"cluster": communities.assign([rows])})
+        return pd.DataFrame({"cluster": community[nodes]})
 
     _write_node_csv(folder / runs.CLUSTERS, _iter_rows(graph.local(z)), graph, make_columns)
 

@@ -1,10 +1,12 @@
-"""Products of a sparse matrix with blocks of columns, and the truncated SVD that they make."""
+"""Low-rank forms of matrices: truncated SVDs of sparse ones, and principal axes of dense ones."""
 
 import functools
 from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy.sparse as sp
+
+from sgrl_dgl.matrices import row_slices
 
 if TYPE_CHECKING:
     from sgrl_dgl import ops
@@ -15,6 +17,7 @@ MIN_KERNEL_ENTRIES = 100_000
 EXTRA_VECTORS = 32  # The SVD iterates on more vectors than it returns, so that those converge.
 # A direction whose squared length is below this fraction of the largest is lost in rounding.
 MIN_SQUARED_LENGTH = 1e-12
+MAX_AXES_SAMPLE = 4096  # So many rows are enough for `principal_axes`.
 
 
 class SparseProduct:
@@ -78,3 +81,18 @@ def leading_eigenvectors(gram: Gram, start: np.ndarray, rounds: int) -> np.ndarr
         kept = np.flatnonzero(squares > MIN_SQUARED_LENGTH * squares[-1])[::-1]
         vectors = vectors @ (rotation[:, kept] / np.sqrt(squares[kept])).astype(np.float32)
     return vectors
+
+
+def principal_axes(sample: np.ndarray, count: int) -> np.ndarray:
+    """Return up to `count` axes through the origin that hold most of these rows: [d, count]."""
+    precise = sample.astype(np.float64)
+    _, eigenvectors = np.linalg.eigh(precise.T @ precise)
+    return eigenvectors[:, -count:].astype(np.float32)
+
+
+def project(z: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """Return the coordinates of rows, which may be memory-mapped, on these axes."""
+    coordinates = np.empty((len(z), axes.shape[1]), np.float32)
+    for rows in row_slices(z):
+        coordinates[rows] = z[rows] @ axes
+    return coordinates

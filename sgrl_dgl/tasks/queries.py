@@ -11,9 +11,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from sgrl_dgl.errors import InputError, check_integer
-from sgrl_dgl.matrices import row_slices, sample_indices
+from sgrl_dgl.matrices import sample_indices
 from sgrl_dgl.messages import arg
 from sgrl_dgl.sides import Sides, kind_number
+from sgrl_dgl.tasks.low_rank import MAX_AXES_SAMPLE, principal_axes, project
 from sgrl_dgl.tasks.paths import Paths, damped, unweighted
 from sgrl_dgl.tasks.recommender import Interactions, fit_recommender
 from sgrl_dgl.tasks.scorer import Candidates, Matches, Scorer
@@ -25,7 +26,6 @@ PATH_WEIGHTS = (1, 0.5)
 RECOMMENDER_COSINE_WEIGHT = 0.01
 # At that weight the cosine does little but break ties, so a few of its axes are enough.
 RECOMMENDER_COSINE_AXES = 64
-MAX_AXES_SAMPLE = 4096
 
 
 class KnownLinks(NamedTuple):
@@ -153,7 +153,5 @@ def _principal_coordinates(z: np.ndarray) -> np.ndarray:
     """Return the embeddings on the RECOMMENDER_COSINE_AXES axes that hold most of them."""
     if z.shape[1] <= RECOMMENDER_COSINE_AXES:
         return z
-    sample = z[sample_indices(len(z), MAX_AXES_SAMPLE)].astype(np.float64)
-    _, eigenvectors = np.linalg.eigh(sample.T @ sample)
-    axes = eigenvectors[:, -RECOMMENDER_COSINE_AXES:].astype(np.float32)
-    return np.concatenate([z[rows] @ axes for rows in row_slices(z)])
+    sample = z[sample_indices(len(z), MAX_AXES_SAMPLE)]
+    return project(z, principal_axes(sample, RECOMMENDER_COSINE_AXES))

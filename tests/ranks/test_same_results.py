@@ -49,7 +49,7 @@ def assert_same_results(first, second, error=1e-5):
 @pytest.mark.parametrize(
     ("ranks", "inputs", "settings"),
     [
-        (2, NPY, "--clusters 3"),
+        (2, NPY, "--clusters auto"),
         (3, PARQUET, "--batch-size 64 --hops 2"),
         (4, NPY, "--recipe paper --encoder sage --layers 2 --hops 0"),
         (3, "--edges edges.npy", ""),

@@ -113,14 +113,16 @@ def _link_summary(metrics: Metrics) -> Summary:
 
 
 def _community_summary(metrics: Metrics) -> Summary:
-    """Return the scores of the model's communities and, if it ran, of Louvain's."""
+    """Return the scores of the model's communities and, if it ran, of plain Leiden's."""
     clusters = metrics["clusters"]
     column_titles = {"modularity": "modularity"}
     if "nmi" in clusters["trained"]:
         column_titles["nmi"] = "NMI"
 
     rows = []
-    for name, title in {"trained": method_name(metrics), "louvain": "Louvain"}.items():
+    # The runs of earlier releases have Louvain as their control.
+    titles = {"trained": method_name(metrics), "leiden": "plain Leiden", "louvain": "Louvain"}
+    for name, title in titles.items():
         if name in clusters:
             sizes = clusters[name]["sizes"]
             scores = [f"{clusters[name][score]:.4f}" for score in column_titles]
