@@ -3,10 +3,10 @@
 It works on R, a sparse matrix of users by items. With its degrees D_u and D_i, N = D_u^-½ R D_i^-½
 and P = NᵀN, the scores are
 
-    R D_i^-b F D_i^b  +  c R W Wᵀ,    where F is P, or else P - P² + 0.4 P³ + 0.3 V Vᵀ.
+    R D_i^-a F D_i^b  +  c R W Wᵀ,    where F is P, or else P - P² + 0.4 P³ + 0.15 V Vᵀ.
 
 P links the items that share users. V holds N's leading right singular vectors, and finds niches. W
-holds those of D_u^-¼ R, and finds broad tastes. `item_settings.py` chooses F, b and c.
+holds those of D_u^-¼ R, and finds broad tastes. `item_settings.py` chooses F, a, b and c.
 """
 
 import functools
@@ -20,7 +20,7 @@ from sgrl_dgl.tasks.low_rank import Gram, leading_eigenvectors, random_start
 from sgrl_dgl.tasks.paths import positive_sums
 
 COEFFICIENTS: tuple[float, ...] = (1, -1, 0.4)
-NICHE_WEIGHT = 0.3
+NICHE_WEIGHT = 0.15
 NICHE_RANK = 384
 TASTE_DEGREE_POWER = -0.25
 TASTE_RANK = 128
@@ -34,7 +34,8 @@ SVD_ROUNDS_FROM_NEARBY = 2
 class ItemSettings(NamedTuple):
     """The model's few settings. The defaults serve a matrix that is too small to choose on."""
 
-    popularity_power: float = 0.5  # b
+    rarity_power: float = 0.5  # a: how much more a user's rare items say.
+    popularity_power: float = 0.5  # b: how much popular items are favoured.
     higher_order: bool = False  # Whether F is more than P.
     taste_weight: float = 0.6  # c
 

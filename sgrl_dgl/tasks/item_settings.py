@@ -11,6 +11,7 @@ from sgrl_dgl.tasks.graph_filter import BLOCK_WIDTH, polynomial_times
 from sgrl_dgl.tasks.item_model import COEFFICIENTS, ItemModel, ItemSettings, scale_columns
 
 # Every combination of these is tried, with both filters.
+RARITY_POWERS = (0.3, 0.5)
 POPULARITY_POWERS = (0.3, 0.4, 0.5)
 TASTE_WEIGHTS = (0, 0.03, 0.1, 0.3, 0.6, 1.5)
 
@@ -18,9 +19,10 @@ HELD_OUT_FRACTION = 0.2
 MIN_HELD_OUT = 200  # Fewer entries can't tell the settings apart.
 MIN_TRIAL_USERS = 256
 MAX_TRIAL_USERS = 2048
-MAX_TRIAL_WORK = 2**30  # Users times entries.
+MAX_TRIAL_WORK = 2**31  # Users times entries.
 
 SHORTLIST = 200  # The settings only reorder so many items, which an even mix of the terms chooses.
+SHORTLIST_POPULARITY_POWER = 0.4
 SHORTLIST_TASTE_WEIGHT = 0.1
 NDCG_LENGTH = 50
 SEEN_SCORE = -1e30
@@ -35,11 +37,11 @@ def fit_item_model(r: sp.csr_array, first_order: bool) -> tuple[ItemModel, ItemS
 
     trial = ItemModel(r - held_out)
     ndcg = {}  # For each combination of settings, each user's.
-    for power in POPULARITY_POWERS:
+    for power in RARITY_POWERS:
         shortlists = _Shortlists.make(trial, held_out, power, first_order)
         orders = (False,) if first_order else (False, True)
-        for higher_order, taste_weight in itertools.product(orders, TASTE_WEIGHTS):
-            settings = ItemSettings(power, higher_order, taste_weight)
+        for others in itertools.product(POPULARITY_POWERS, orders, TASTE_WEIGHTS):
+            settings = ItemSettings(power, *others)
             ndcg[settings] = shortlists.ndcg(settings)
 
     best = max(ndcg, key=lambda settings: ndcg[settings].mean())
@@ -66,33 +68,36 @@ def _hold_out(r: sp.csr_array) -> sp.csr_array:
 class _Terms(NamedTuple):
     """What the scores of some users and items are made of. Each is [users, items]."""
 
-    plain: np.ndarray  # R D_i^-b P D_i^b
+    plain: np.ndarray  # R D_i^-a P
     higher_order: np.ndarray  # The same with the longer F.
     tastes: np.ndarray  # R W Wᵀ
+    item_degrees: np.ndarray
 
     @classmethod
     def of_users(
-        cls, model: ItemModel, users: np.ndarray, popularity_power: float, first_order: bool
+        cls, model: ItemModel, users: np.ndarray, rarity_power: float, first_order: bool
     ) -> "_Terms":
         """Return the terms of a few users with all items. What a user has seen comes last."""
         rows = model.r[users]
-        popularity = model.item_degrees**popularity_power
-        profiles = scale_columns(rows, 1 / popularity)
+        profiles = scale_columns(rows, model.item_degrees**-rarity_power)
         plain = model.p(profiles.T.toarray(order="C"))
         longer = plain
         if not first_order:
             longer = COEFFICIENTS[0] * plain + polynomial_times(model.p, COEFFICIENTS[1:], plain)
             longer += model.niches @ (profiles @ model.niches).T
         tastes = model.tastes @ (rows @ model.tastes).T
-        terms = cls(plain.T * popularity, longer.T * popularity, tastes.T)
+        terms = cls(plain.T, longer.T, tastes.T, model.item_degrees[None])
         terms.plain[rows.nonzero()] = SEEN_SCORE
         terms.higher_order[rows.nonzero()] = SEEN_SCORE
         return terms
 
     def scores(self, settings: ItemSettings) -> np.ndarray:
-        """Return the scores under these settings, whose b must be that of the terms."""
+        """Return the scores under these settings, whose a must be that of the terms."""
         filtered = self.higher_order if settings.higher_order else self.plain
-        return filtered + settings.taste_weight * self.tastes
+        return (
+            filtered * self.item_degrees**settings.popularity_power
+            + settings.taste_weight * self.tastes
+        )
 
 
 class _Shortlists(NamedTuple):
@@ -103,7 +108,7 @@ class _Shortlists(NamedTuple):
 
     @classmethod
     def make(
-        cls, model: ItemModel, held_out: sp.csr_array, popularity_power: float, first_order: bool
+        cls, model: ItemModel, held_out: sp.csr_array, rarity_power: float, first_order: bool
     ) -> "_Shortlists":
         """Score all items for each such user, and keep the best."""
         users = np.flatnonzero(np.diff(held_out.indptr))
@@ -112,8 +117,10 @@ class _Shortlists(NamedTuple):
         kept_gains = []
         for start in range(0, len(users), BLOCK_WIDTH):
             block = users[start : start + BLOCK_WIDTH]
-            terms = _Terms.of_users(model, block, popularity_power, first_order)
-            mix = (terms.plain + terms.higher_order) / 2 + SHORTLIST_TASTE_WEIGHT * terms.tastes
+            terms = _Terms.of_users(model, block, rarity_power, first_order)
+            mix = (terms.plain + terms.higher_order) / 2
+            mix *= terms.item_degrees**SHORTLIST_POPULARITY_POWER
+            mix += SHORTLIST_TASTE_WEIGHT * terms.tastes
             items = np.argpartition(np.ascontiguousarray(mix), -length)[:, -length:]
             kept_terms.append([np.take_along_axis(term, items, axis=1) for term in terms])
             kept_gains.append(held_out[block[:, None], items].toarray())

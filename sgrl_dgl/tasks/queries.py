@@ -23,7 +23,7 @@ from sgrl_dgl.tasks.search import search
 # The weights in a link's score; see docs/results.md.
 COSINE_WEIGHT = 0.1
 PATH_WEIGHTS = (1, 0.5)
-RECOMMENDER_COSINE_WEIGHT = 0.01
+RECOMMENDER_COSINE_WEIGHT = 0.003
 # At that weight the cosine does little but break ties, so a few of its axes are enough.
 RECOMMENDER_COSINE_AXES = 64
 

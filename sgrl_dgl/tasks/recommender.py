@@ -45,10 +45,9 @@ def fit_recommender(interactions: Interactions, z: np.ndarray) -> RecommenderTer
     as_user = _stand_ins(z, interactions.users, np.diff(r.indptr) > 0)
     as_item = _stand_ins(z, interactions.items, np.bincount(r.indices, minlength=r.shape[1]) > 0)
 
-    # Both are [N, items]: rows of R D_i^-b for the users, and rows of D_i^b for the items.
-    popularity = model.item_degrees**settings.popularity_power
-    user_profiles = scale_columns(as_user @ r, 1 / popularity)
-    item_profiles = scale_columns(as_item, popularity)
+    # Both are [N, items]: rows of R D_i^-a for the users, and rows of D_i^b for the items.
+    user_profiles = scale_columns(as_user @ r, model.item_degrees**-settings.rarity_power)
+    item_profiles = scale_columns(as_item, model.item_degrees**settings.popularity_power)
     profiles = user_profiles + item_profiles
 
     factors = [np.zeros((len(z), 0), np.float32)]

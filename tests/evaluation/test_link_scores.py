@@ -118,13 +118,13 @@ def test_the_filter_and_the_paths_give_the_documented_scores(monkeypatch, kernel
     every_pair = np.mgrid[:160, 160:240].reshape(2, -1).T
 
     def fit(matrix, first_order):
-        settings = item_model.ItemSettings(0.3, not first_order, 0.2)
+        settings = item_model.ItemSettings(0.3, 0.4, not first_order, 0.2)
         return item_model.ItemModel(matrix), settings
 
     monkeypatch.setattr(recommender, "fit_item_model", fit)
-    for max_work, bracket in (np.inf, p - p @ p + 0.4 * p @ p @ p + 0.3 * v @ v.T), (0, p):
+    for max_work, bracket in (np.inf, p - p @ p + 0.4 * p @ p @ p + 0.15 * v @ v.T), (0, p):
         monkeypatch.setattr(recommender, "MAX_FILTER_WORK", max_work)
-        want = r / items**0.3 @ bracket * items**0.3 + 0.2 * r @ w @ w.T
+        want = r / items**0.3 @ bracket * items**0.4 + 0.2 * r @ w @ w.T
         for given in every_pair, every_pair[:, ::-1]:
             found = score_links(np.zeros((240, 1)), data, given)["score"]
             np.testing.assert_allclose(found, want.ravel(), atol=1e-4)
