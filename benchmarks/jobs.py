@@ -22,6 +22,7 @@ CORA = (
     "--edges {t}/cora/cora.cites --features {t}/cora/cora.content --labels {t}/cora/cora.content "
     "--no-eval --clusters"
 )
+PHOTO = "--dataset photo --recipe fast --no-eval --clusters"
 # For each case: the part of metrics.json, the score, and the flags of `train`.
 CASES = {
     "movielens": (
@@ -50,6 +51,7 @@ CASES = {
     "lastfm, 18 communities": ("clusters", "nmi", f"{LASTFM} 18"),
     "lastfm, auto": ("clusters", "nmi", f"{LASTFM} auto"),
     "cora, 7 communities": ("clusters", "nmi", f"{CORA} 7"),
+    "photo, auto": ("clusters", "nmi", f"{PHOTO} auto"),
     "cora, auto": ("clusters", "nmi", f"{CORA} auto"),
 }
 SCORES = {"ndcg": "NDCG@10", "r2": "R²", "micro_f1": "micro-F1", "nmi": "NMI"}

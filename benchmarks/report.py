@@ -6,7 +6,18 @@ A generated part of a page stands between `<!-- name -->` and `<!-- end -->`.
 import re
 from pathlib import Path
 
-from benchmarks import accuracy, commands, jobs, precision, race, ranks, scale, tables, uses
+from benchmarks import (
+    accuracy,
+    commands,
+    jobs,
+    precision,
+    race,
+    ranks,
+    recommend,
+    scale,
+    tables,
+    uses,
+)
 from benchmarks.records import load
 from sgrl_dgl import studies
 from sgrl_dgl.runs.report import plots
@@ -30,6 +41,7 @@ def pages():
     parts |= uses.render(load("uses"), load("accuracy")) | scale.render(load("scale"))
     parts |= commands.render(load("commands")) | race.render(load("race"))
     parts |= jobs.render(load("jobs")) | ranks.render(load("ranks"))
+    parts |= recommend.render(load("recommend"))
     parts |= precision.render(load("precision"), load("table"))
     parts |= {f"study {name}": s.tables(load(name)["results"]) for name, s in STUDIES.items()}
     return {page: filled(page, parts) for page in PAGES}

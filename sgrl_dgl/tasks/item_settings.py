@@ -26,7 +26,10 @@ SHORTLIST_POPULARITY_POWER = 0.4
 SHORTLIST_TASTE_WEIGHT = 0.1
 NDCG_LENGTH = 50
 SEEN_SCORE = -1e30
-MIN_Z_SCORE = 3  # Settings replace the defaults if they lead by so many standard errors.
+# Settings replace the defaults if they lead by so many standard errors, and by this share. Smaller
+# leads on random entries don't carry over to users' later ones.
+MIN_Z_SCORE = 3
+MIN_LEAD = 0.05
 
 
 def fit_item_model(r: sp.csr_array, first_order: bool) -> tuple[ItemModel, ItemSettings]:
@@ -45,8 +48,10 @@ def fit_item_model(r: sp.csr_array, first_order: bool) -> tuple[ItemModel, ItemS
             ndcg[settings] = shortlists.ndcg(settings)
 
     best = max(ndcg, key=lambda settings: ndcg[settings].mean())
-    leads = ndcg[best] - ndcg[ItemSettings()]
-    if leads.mean() <= MIN_Z_SCORE * leads.std() / np.sqrt(len(leads)):
+    by_default = ndcg[ItemSettings()]
+    leads = ndcg[best] - by_default
+    error = leads.std() / np.sqrt(len(leads))
+    if leads.mean() <= max(MIN_Z_SCORE * error, MIN_LEAD * by_default.mean()):
         best = ItemSettings()
     return ItemModel(r, nearby=trial), best
 

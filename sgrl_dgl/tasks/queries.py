@@ -23,8 +23,7 @@ from sgrl_dgl.tasks.search import search
 # The weights in a link's score; see docs/results.md.
 COSINE_WEIGHT = 0.1
 PATH_WEIGHTS = (1, 0.5)
-RECOMMENDER_COSINE_WEIGHT = 0.003
-# At that weight the cosine does little but break ties, so a few of its axes are enough.
+# Beside the recommender the cosine does little but break ties, so a few of its axes are enough.
 RECOMMENDER_COSINE_AXES = 64
 
 
@@ -133,7 +132,7 @@ def link_scorer(z: np.ndarray, links: KnownLinks, sides: Sides | None) -> Scorer
     return Scorer(
         _principal_coordinates(z),
         links.pairs(),
-        cosine_weight=RECOMMENDER_COSINE_WEIGHT,
+        cosine_weight=terms.cosine_weight,
         factors=terms.factors,
         paths=terms.paths,
         graph_filter=terms.graph_filter,

@@ -17,6 +17,11 @@ from sgrl_dgl.tasks.search import search
 MAX_FILTER_WORK = 2.5e11
 COLD_START_NEIGHBOURS = 10
 
+# The embeddings have seen the held-out entries, so their cosine's weight can't be chosen on those.
+# It follows the tastes' weight, which sets the scale of the scores.
+COSINE_PER_TASTE_WEIGHT = 0.08
+MIN_COSINE_WEIGHT = 0.003
+
 
 class Interactions(NamedTuple):
     """What users did with items. No node is both."""
@@ -29,6 +34,7 @@ class Interactions(NamedTuple):
 class RecommenderTerms(NamedTuple):
     """Terms of a `Scorer` that add up to the scores of `item_model.py`, for a user and an item."""
 
+    cosine_weight: float  # What suits these terms.
     factors: np.ndarray
     graph_filter: GraphFilter | None = None
     paths: Paths | None = None  # In place of the filter, for a very large matrix.
@@ -58,13 +64,14 @@ def fit_recommender(interactions: Interactions, z: np.ndarray) -> RecommenderTer
     if settings.taste_weight:
         factors.append(settings.taste_weight**0.5 * (as_user @ r + as_item) @ model.tastes)
 
+    cosine_weight = max(MIN_COSINE_WEIGHT, COSINE_PER_TASTE_WEIGHT * settings.taste_weight)
     if is_large:
         paths = _first_order_paths(interactions, model, user_profiles, item_profiles)
-        return RecommenderTerms(np.hstack(factors), paths=paths)
+        return RecommenderTerms(cosine_weight, np.hstack(factors), paths=paths)
     is_user = np.zeros(len(z), bool)
     is_user[interactions.users] = True
     graph_filter = GraphFilter(model.p, coefficients, profiles, is_user)
-    return RecommenderTerms(np.hstack(factors), graph_filter)
+    return RecommenderTerms(cosine_weight, np.hstack(factors), graph_filter)
 
 
 def _first_order_paths(

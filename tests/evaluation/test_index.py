@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+import torch
+from usearch.index import Index
 
 from sgrl_dgl import graphs, most_similar, suggest_links
 from sgrl_dgl.tasks import search
@@ -43,3 +45,17 @@ def test_an_index_that_finds_too_little_is_not_used(monkeypatch):
     monkeypatch.setattr(search, "MIN_RECALL", 1.01)
     with pytest.warns(UserWarning, match="so all nodes are compared"):
         assert most_similar(Z).equals(most_similar(Z, exact=True))
+
+
+def test_the_index_keeps_to_torchs_threads(monkeypatch):
+    used = []
+    for name in "add", "search":
+        method = getattr(Index, name)
+
+        def spy(*args, method=method, threads=0):
+            used.append(threads)
+            return method(*args, threads=threads)
+
+        monkeypatch.setattr(Index, name, spy)
+    most_similar(Z)
+    assert set(used) == {torch.get_num_threads()}
