@@ -1,6 +1,6 @@
 """The predictions that a run ships, on nodes that it never saw: `python -m benchmarks.predictions`.
 
-It adds to results/predictions.json whatever is missing there, so it can be stopped and started again.
+It adds to results/predictions.json whatever is missing there, so it can be stopped and resumed.
 """
 
 import dataclasses
@@ -123,7 +123,9 @@ def published(name):
 
 def views():
     """Return the error for a skewed count as a share of the median's, and the least prediction."""
-    files = [data_file(f"tables/twitch-ptbr/PTBR{end}") for end in ("_edges.csv", ".json", "_target.csv")]
+    files = [
+        data_file(f"tables/twitch-ptbr/PTBR{end}") for end in ("_edges.csv", ".json", "_target.csv")
+    ]
     data = load_graph(*files, label_column="views", id_column="new_id", task="regression")
     _, plan, z = trained(data)
     y = data.labels

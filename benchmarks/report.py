@@ -11,6 +11,7 @@ from benchmarks import (
     commands,
     jobs,
     precision,
+    predictions,
     race,
     ranks,
     recommend,
@@ -42,6 +43,7 @@ def pages():
     parts |= commands.render(load("commands")) | race.render(load("race"))
     parts |= jobs.render(load("jobs")) | ranks.render(load("ranks"))
     parts |= recommend.render(load("recommend"))
+    parts |= predictions.render(load("predictions"))
     parts |= precision.render(load("precision"), load("table"))
     parts |= {f"study {name}": s.tables(load(name)["results"]) for name, s in STUDIES.items()}
     return {page: filled(page, parts) for page in PAGES}

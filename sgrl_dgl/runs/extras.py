@@ -17,9 +17,10 @@ from sgrl_dgl.model_files import load_model, save_companion
 from sgrl_dgl.pipeline import TrainingPlan
 from sgrl_dgl.runs import node_tables
 from sgrl_dgl.runs.manifest import Manifest
+from sgrl_dgl.runs.report.examples import find_examples
 from sgrl_dgl.runs.request import RunRequest
 from sgrl_dgl.tasks.communities import Communities, check_count
-from sgrl_dgl.tasks.predict import Examples
+from sgrl_dgl.tasks.predict import Classifier, Examples
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +51,7 @@ class Extras:
         self.staged = staged
         self.metrics = metrics
         self.model_id = self.graph.on_main(self._read_model_id)
+        self.classifier: Classifier | None = None
         self.communities: Communities | None = None
 
     def write(self, names: list[str]) -> None:
@@ -90,6 +92,7 @@ class Extras:
         self.metrics["predictions"] = classifier.validation
         self.graph.on_main(lambda: save_companion(classifier, self.staged))
         node_tables.write_predictions(self.staged, classifier, self.z, self.graph, data)
+        self.classifier = classifier
 
     def _write_communities(self) -> None:
         log.info("finding communities")
@@ -114,11 +117,15 @@ class Extras:
         untrained_rows = control.embed_to_memory(graph, nodes)
         communities = self.communities or self._model.communities
         of_nodes = None if communities is None else communities.assign(self.z, graph)
+        classifier = self.classifier or self._model.classifier
+        examples = None
+        if classifier is not None:
+            examples = find_examples(classifier, self.z, graph, self.data)
 
         def write() -> None:
             losses = node_tables.loss_table(self._model.history)
             html = page.render(
-                self.data, self.metrics, losses, trained_rows, untrained_rows, of_nodes
+                self.data, self.metrics, losses, trained_rows, untrained_rows, of_nodes, examples
             )
             storage.write_bytes(self.staged / runs.REPORT, html.encode(errors="xmlcharrefreplace"))
 

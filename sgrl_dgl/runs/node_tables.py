@@ -59,7 +59,7 @@ def write_predictions(
             table["probability"] = [_join_probabilities(row) for row in table["probability"]]
         table = table.round({"probability": 4, "score": 6})
         if data.labels is not None:
-            table["given"] = _label_texts(data.labels[nodes], data.class_names)
+            table["given"] = label_texts(data.labels[nodes], data.class_names)
         return table.assign(model_id=classifier.model_id)
 
     chunks = _joined(classifier.logits(graph.local(z), graph))
@@ -190,7 +190,7 @@ def _join_probabilities(probabilities: list[float]) -> str:
     return "|".join(f"{probability:.4f}" for probability in probabilities)
 
 
-def _label_texts(labels: np.ndarray, names: list[str] | None) -> np.ndarray:
+def label_texts(labels: np.ndarray, names: list[str] | None) -> np.ndarray:
     """Return the labels as they were given: numbers, class names, or tags that pipes join."""
     if task_of(labels) == REGRESSION:
         return labels

@@ -162,7 +162,7 @@ class Page(HTMLParser):
 def test_the_report_stands_alone_and_keeps_text_as_text():
     page, found = Page("run/report.html"), metrics()
     assert "script" not in page.tags
-    assert [source[:15] for source in page.sources] == ["data:image/png;"] * 2
+    assert [source[:15] for source in page.sources] == ["data:image/png;"] * 3
     accuracy, recall = (
         found["scores"]["untrained"]["accuracy"],
         found["links"]["suggested"]["recall"],
@@ -170,6 +170,25 @@ def test_the_report_stands_alone_and_keeps_text_as_text():
     for text in *CLASSES, f"{100 * accuracy:.2f}", f"{recall:.4f}", "60 node(s) have no label":
         assert text in page.text
     assert "collapsed" not in page.text
+
+
+def test_the_report_opens_with_the_verdict_and_ends_with_diagnostics():
+    text, record = Page("run/report.html").text, metrics()["predictions"]
+    accuracy = record["scores"]["predictions"]["accuracy"]
+    parts = [
+        *["which of 3 classes", f"{accuracy:.1%} of the predictions", "majority class gives"],
+        *["The graph helped", "ten best suggestions", "Where it goes wrong", "be trusted?"],
+        *["rely on", "nearest labelled nodes", "Diagnostics", "Linear probe", "What was read"],
+    ]
+    assert sorted(parts, key=text.index) == parts
+    assert np.trace(record["confusion"]["counts"]) == round(60 * accuracy)
+
+    # The first example is the surest prediction, and labelled nodes of its class are nearest.
+    surest = read("run/predictions.csv").query("given == ''").astype({"probability": float})
+    example = text.split("nearest labelled nodes")[1]
+    named = surest[[example.startswith(f"{row.id}{row.predicted}") for row in surest.itertuples()]]
+    assert list(named["probability"]) == [surest["probability"].max()]
+    assert example.split(": ")[1].startswith(named["predicted"].item())
 
 
 def test_a_finished_run_gains_a_report_that_sees_collapse():

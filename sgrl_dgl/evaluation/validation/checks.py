@@ -28,12 +28,12 @@ MAX_COMPARED_NODES = 1000
 MIN_COMPARED_NODES = 20
 
 
-def sample_unlabelled(graph: ModelGraph, examples: Examples) -> np.ndarray:
+def sample_unlabelled(graph: ModelGraph, is_labelled: np.ndarray) -> np.ndarray:
     """Return a sorted sample of the nodes that lack a label, but are of a kind that has some."""
-    is_candidate = ~examples.is_labelled
+    is_candidate = ~is_labelled
     sides = graph.data.edges.sides
     if sides is not None:
-        is_candidate &= np.isin(sides.side, sides.side[examples.nodes])
+        is_candidate &= np.isin(sides.side, sides.side[is_labelled])
     candidates = np.flatnonzero(is_candidate)
     return candidates[sample_indices(len(candidates), MAX_UNLABELLED)]
 
@@ -51,7 +51,9 @@ def find_deciding_columns(graph: ModelGraph, examples: Examples) -> list[str]:
     max_rows = min(MAX_CHECKED_LABELS, max(1, MAX_CHECKED_VALUES // values_per_row))
     rows = sample_indices(len(examples.nodes), max_rows)
     labelled = graph.fetch(encoded.matrix, examples.nodes[rows])
-    unlabelled = graph.fetch(encoded.matrix, sample_unlabelled(graph, examples)[:max_rows])
+    unlabelled = graph.fetch(
+        encoded.matrix, sample_unlabelled(graph, examples.is_labelled)[:max_rows]
+    )
     return graph.on_main(
         lambda: _deciding_columns(encoded.encoder, labelled, examples.y[rows], unlabelled)
     )

@@ -47,7 +47,7 @@ def fit_classifier(
         )
         return Classifier.from_state_dict(state)
 
-    unlabelled = checks.sample_unlabelled(graph, examples)
+    unlabelled = checks.sample_unlabelled(graph, examples.is_labelled)
     fitter = BlendFitter(z, graph, examples.nodes, examples.y, folds, unlabelled)
     fitter.fit_members()
     held_out = HeldOut(examples.y[folds.held_out], folds.held_out_groups, positive_class)

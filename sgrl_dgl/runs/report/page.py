@@ -1,20 +1,18 @@
 """One HTML page about a run, which needs no other file and runs no script."""
 
-import base64
-from html import escape
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from sgrl_dgl.data.graph_data import GraphData
 from sgrl_dgl.data.targets import MULTILABEL, REGRESSION, is_known, task_of
 from sgrl_dgl.evaluation.diagnostics import MAX_SAMPLE_ROWS, measure_spread, tsne
+from sgrl_dgl.evaluation.validation import verdict
 from sgrl_dgl.io.ids import numbered_ids
 from sgrl_dgl.matrices import sample_indices
-from sgrl_dgl.runs.report import plots
-from sgrl_dgl.runs.report.summary import Metrics, method_name, summaries
+from sgrl_dgl.runs.report import markup, opening, plots, predictions
+from sgrl_dgl.runs.report.summary import PROBE_TITLE, Metrics, Summary, method_name, summaries
 from sgrl_dgl.tasks.kmeans import kmeans
 from sgrl_dgl.tasks.probe import l2_normalise
 
@@ -26,25 +24,9 @@ MAP_QUANTILES = 5
 MAX_CENTRE_NORM = 0.99
 MIN_EFFECTIVE_RANK = 2
 
-_HEAD = """<!doctype html>
-<html lang="en"><meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy"
-      content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<style>
-body { font: 15px/1.45 system-ui, sans-serif; color: #1c2128; background: white;
-       max-width: 58rem; margin: 1.5rem auto; padding: 0 1rem; overflow-wrap: anywhere }
-h1 { font-size: 1.5rem } h2 { font-size: 1.1rem; margin: 1.4rem 0 .4rem }
-img { max-width: 100% } .note { color: #57606a; font-size: .85rem } .warning { color: #b3261e }
-.scroll { overflow-x: auto } table { border-collapse: collapse; white-space: nowrap }
-th, td { text-align: left; padding: .2rem 1.4rem .2rem 0; border-bottom: 1px solid #d8dee4 }
-.map { display: flex; flex-wrap: wrap; align-items: center; gap: 1rem }
-.map ul { list-style: none; padding: 0; flex: 1 12rem }
-</style>"""
-
 _COLLAPSE_WARNING = (
-    '<p class="warning">The embeddings are nearly alike, or lie on a line. Unless the features '
-    "do too, training has collapsed: try lower learning rates.</p>"
+    "The embeddings are nearly alike, or lie on a line. Unless the features do too, training has "
+    "collapsed: try lower learning rates."
 )
 
 
@@ -68,30 +50,70 @@ def render(
     rows: np.ndarray,
     control: np.ndarray,
     communities: np.ndarray | None = None,
+    examples: Summary | None = None,
 ) -> str:
     """Return the page as HTML.
 
     `rows` and `control` are the trained and the untrained embeddings of the `shown_nodes`.
-    `communities` holds the community of every node, if any were found.
+    `communities` holds the community of every node, if any were found. The verdict comes first,
+    then the evidence for each answer, and last the diagnostics.
     """
+    spread = measure_spread(rows)
+    record = metrics.get("predictions")
+    warnings = verdict.cautions(record) if record else []
+    if spread["centre_norm"] > MAX_CENTRE_NORM or spread["effective_rank"] < MIN_EFFECTIVE_RANK:
+        warnings.append(_COLLAPSE_WARNING)
+    elements = [markup.HEAD, markup.tag("title", data.name), markup.tag("h1", data.name)]
+    elements.append(markup.note(data.describe().removeprefix(f"{data.name}: ")))
+    elements.append('<div class="verdict">')
+    elements += [markup.tag("p", text) for text in opening.paragraphs(metrics)]
+    elements += [*map(markup.warning, warnings), "</div>"]
+
+    tables = summaries(metrics)
+    if record:
+        elements += _score_section(tables.pop(0), "h2")
+        elements += predictions.sections(record)
+    if examples is not None:
+        elements += [
+            markup.tag("h2", examples.title),
+            markup.table(examples.header, examples.rows, wraps=True),
+        ]
+        elements.append(markup.note(f"{examples.protocol}."))
+    for summary in tables:
+        if summary.title != PROBE_TITLE:
+            elements += _score_section(summary, "h2")
+    elements += _map_section(data, rows, communities)
+
+    elements += [markup.tag("h2", "Diagnostics"), markup.tag("p", _describe_training(metrics))]
+    for summary in tables:
+        if summary.title == PROBE_TITLE:
+            elements += _score_section(summary, "h3")
+    elements += _collapse_section(spread, measure_spread(control))
+    if len(losses):
+        elements += _loss_section(losses)
+    notes = "".join(markup.tag("li", note) for note in [data.describe(), *data.notes])
+    elements += [markup.tag("h3", "What was read"), f"<ul>{notes}</ul></html>\n"]
+    return "\n".join(elements)
+
+
+def _describe_training(metrics: Metrics) -> str:
     settings = metrics["settings"]
-    training = (
+    return (
         f"{method_name(metrics)}, {settings['recipe']} recipe, width "
         f"{settings['hidden_dim']}, seed {settings['seed']}: {metrics['epochs']} epochs in "
         f"{metrics['train_seconds']:.1f} s. Model {metrics['model_id']}."
     )
-    elements = [_HEAD, _tag("title", data.name), _tag("h1", data.name), _tag("p", training)]
-    for summary in summaries(metrics):
-        elements.append(_tag("h2", summary.title))
-        elements.append(_table(summary.header, summary.rows))
-        elements.append(_note(f"Protocol: {summary.protocol}."))
-    elements += _map_section(data, rows, communities)
-    elements += _collapse_section(rows, control)
-    if len(losses):
-        elements += _loss_section(losses)
-    notes = "".join(_tag("li", note) for note in [data.describe(), *data.notes])
-    elements += [_tag("h2", "What was read"), f"<ul>{notes}</ul></html>\n"]
-    return "\n".join(elements)
+
+
+def _score_section(summary: Summary, heading: str) -> list[str]:
+    if not summary.rows:
+        return []
+    table = markup.table(summary.header, summary.rows)
+    return [
+        markup.tag(heading, summary.title),
+        table,
+        markup.note(f"Protocol: {summary.protocol}."),
+    ]
 
 
 def _map_section(data: GraphData, rows: np.ndarray, communities: np.ndarray | None) -> list[str]:
@@ -105,17 +127,19 @@ def _map_section(data: GraphData, rows: np.ndarray, communities: np.ndarray | No
     # The legend is text and no part of the picture, since a browser has every font.
     legend = ""
     for group, colour in zip(coloured_groups, plots.COLOURS, strict=False):
-        legend += _legend_item(names[group], colour)
+        legend += markup.legend_item(names[group], colour)
     if (colour_numbers < 0).any():
-        legend += _legend_item("another label, or none", plots.GREY)
+        legend += markup.legend_item("another label, or none", plots.GREY)
 
     figure, axes = plots.grid(1, 1, width=5.6, height=4)
     plots.node_map(axes[0, 0], "", tsne(rows), colour_numbers)
-    caption = f"t-SNE of {len(nodes):,} of the {len(data.node_ids):,} nodes, coloured by {meaning}."
+    shown = f"{len(nodes):,} of the {len(data.node_ids):,} nodes"
+    caption = f"t-SNE of {shown}, coloured by {meaning}."
+    picture = markup.image(figure, "A t-SNE map of the nodes")
     return [
-        _tag("h2", "Map"),
-        f'<div class="map">{_image(figure, "A t-SNE map of the nodes")}<ul>{legend}</ul></div>',
-        _note(caption),
+        markup.tag("h2", "Map"),
+        f'<div class="map">{picture}<ul>{legend}</ul></div>',
+        markup.note(caption),
     ]
 
 
@@ -150,27 +174,21 @@ def _colour_by_label(y: np.ndarray, class_names: list[str] | None) -> _Colouring
     return _Colouring(y, class_names or numbered_ids(y.max() + 1), "label")
 
 
-def _collapse_section(rows: np.ndarray, control: np.ndarray) -> list[str]:
-    """Return how far the embeddings spread, with a warning if they seem to have collapsed."""
-    trained = measure_spread(rows)
+def _collapse_section(trained: dict[str, float], control: dict[str, float]) -> list[str]:
+    """Return the table of how far the embeddings spread."""
     table_rows = []
-    for name, measures in {
-        "trained": trained,
-        "untrained encoder": measure_spread(control),
-    }.items():
+    for name, measures in {"trained": trained, "untrained encoder": control}.items():
         cells = [name, f"{measures['centre_norm']:.3f}", f"{measures['effective_rank']:.1f}"]
         table_rows.append(cells)
 
     header = ["", "centre norm", "effective rank"]
-    elements = [_tag("h2", "Collapse checks"), _table(header, table_rows)]
-    if trained["centre_norm"] > MAX_CENTRE_NORM or trained["effective_rank"] < MIN_EFFECTIVE_RANK:
-        elements.append(_COLLAPSE_WARNING)
+    elements = [markup.tag("h3", "Collapse checks"), markup.table(header, table_rows)]
     explanation = (
         "The centre norm is the length of the mean unit vector, and 1 if all nodes are alike. "
         "The effective rank counts the directions in use around that centre. The page warns "
         f"above {MAX_CENTRE_NORM} and below {MIN_EFFECTIVE_RANK}."
     )
-    return [*elements, _note(explanation)]
+    return [*elements, markup.note(explanation)]
 
 
 def _loss_section(losses: pd.DataFrame) -> list[str]:
@@ -178,31 +196,4 @@ def _loss_section(losses: pd.DataFrame) -> list[str]:
     figure, axes_grid = plots.grid(1, losses.shape[1], width=4, height=2.3)
     for axes, name in zip(axes_grid.flat, losses, strict=True):
         plots.curves(axes, name, "epoch", {name: (losses.index, losses[name])})
-    return [_tag("h2", "Losses"), _image(figure, "The losses of each epoch")]
-
-
-def _tag(name: str, text: str) -> str:
-    return f"<{name}>{escape(text)}</{name}>"
-
-
-def _note(text: str) -> str:
-    return f'<p class="note">{escape(text)}</p>'
-
-
-def _legend_item(name: str, colour: str) -> str:
-    return f'<li><b style="color:{colour}">●</b> {escape(name)}</li>'
-
-
-def _table(header: list[str], rows: list[list[str]]) -> str:
-    """Return an HTML table, which scrolls sideways on a narrow screen."""
-    lines = ["".join(_tag("th", cell) for cell in header)]
-    for row in rows:
-        lines.append("".join(_tag("td", cell) for cell in row))
-    body = "".join(f"<tr>{line}</tr>" for line in lines)
-    return f'<div class="scroll"><table>{body}</table></div>'
-
-
-def _image(figure: Figure, alt: str) -> str:
-    """Return an image element that holds the figure itself."""
-    source = base64.b64encode(plots.png(figure)).decode()
-    return f'<img alt="{alt}" src="data:image/png;base64,{source}">'
+    return [markup.tag("h3", "Losses"), markup.image(figure, "The losses of each epoch")]

@@ -49,6 +49,15 @@ def dots(axes: Axes, title: str, samples: Mapping[str, Sequence[float]]) -> None
     axes.grid(axis="x", alpha=0.3)
 
 
+def reliability(axes: Axes, stated: np.ndarray, observed: np.ndarray, counts: np.ndarray) -> None:
+    """Draw how often each group of stated probabilities is true, beside the diagonal."""
+    axes.plot([0, 100], [0, 100], color=GREY, linewidth=1, zorder=0)
+    axes.scatter(100 * stated, 100 * observed, s=15 + 200 * counts / counts.sum(), clip_on=False)
+    axes.set_xlabel("stated probability, %", fontsize=9)
+    axes.set_ylabel("true, %", fontsize=9)
+    axes.set(xlim=(0, 100), ylim=(0, 100))
+
+
 def node_map(axes: Axes, title: str, points: npt.ArrayLike, groups: Iterable[int]) -> None:
     """Draw [n, 2] points. Group i gets COLOURS[i]; those beyond, and -1, are grey."""
     colours = [COLOURS[group] if 0 <= group < len(COLOURS) else GREY for group in groups]

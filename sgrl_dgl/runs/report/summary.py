@@ -13,6 +13,7 @@ from sgrl_dgl.evaluation.score_names import (
 from sgrl_dgl.evaluation.validation import verdict
 from sgrl_dgl.text_tables import format_table
 
+PROBE_TITLE = "Linear probe"
 MAX_SIZES_SHOWN = 12  # Of the communities.
 SVD_PREFIX = "svd_"  # Of the names of link baselines, before their rank.
 
@@ -95,7 +96,7 @@ def _label_summary(metrics: Metrics) -> Summary:
         lead = [
             "A linear probe compares embeddings with controls. It doesn't score predictions.csv."
         ]
-    return Summary("Linear probe", header, rows, protocol, lead)
+    return Summary(PROBE_TITLE, header, rows, protocol, lead)
 
 
 def _link_summary(metrics: Metrics) -> Summary:

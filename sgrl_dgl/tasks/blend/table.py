@@ -38,9 +38,10 @@ def choose_features(graph: ModelGraph) -> np.ndarray:
 
     chosen: list[int] = []
     for title, numbers in features_by_column(encoder).items():
-        is_narrow = title in encoder.columns and len(numbers) <= MAX_FEATURES_OF_NARROW_COLUMN
-        if is_narrow and len(chosen) + len(numbers) <= limit:
+        if title in encoder.columns and len(numbers) <= MAX_FEATURES_OF_NARROW_COLUMN:
             chosen.extend(numbers)
+    if len(chosen) > limit:  # As with a column for each word. Any few of them would be arbitrary.
+        return np.empty(0, np.int64)
     return np.array(sorted(chosen), np.int64)
 
 
