@@ -75,13 +75,14 @@ def test_an_oracle_finds_every_hidden_edge_and_noise_few():
 @pytest.mark.parametrize("settings", [{}, {"batch_size": 50, "fanout": 2}], ids=str)
 @pytest.mark.parametrize("features", [DATA.features, None], ids=["features", "none"])
 def test_held_out_edges_never_reach_training(tmp_path, settings, features):
-    """The model has the very weights of one trained on a graph that never had them."""
+    """The scores are those of a model that was trained on a graph that never had them."""
     chosen = {"hidden_dim": 8, "epochs": 3, **settings}
     data, model = replaced(DATA, features=features), SGRL(**chosen)
     metrics = TrainingRun(data, chosen, RunRequest(score_links=True)).execute(RunFolder(tmp_path))
-    rest = replaced(data, adjacency=links.hold_out_edges(DATA.edges, seed=0).rest)
-    assert metrics["model_id"] == model.fit(rest).model_id_
-    assert metrics["model_id"] != model.fit(data).model_id_
+    held = links.hold_out_edges(DATA.edges, seed=0)
+    z = model.fit_transform(replaced(data, adjacency=held.rest))
+    assert [metrics["links"]["trained"]["auc"]] == held.scores(Scorer(z, held.rest))["auc"]
+    assert metrics["model_id"] == model.fit(data).model_id_
     assert np.array_equal(np.load(tmp_path / "embeddings.npy"), SGRL.load(tmp_path).transform(data))
 
     in_python = evaluate_links(model, data)
