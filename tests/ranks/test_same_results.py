@@ -40,6 +40,9 @@ def assert_same_results(first, second, error=1e-5):
     np.testing.assert_allclose(*z, atol=error, rtol=0)
     a, b = (sp.load_npz(f"{folder}/graph.npz") for folder in (first, second))
     assert (a != b).nnz == 0
+    with np.load(f"{first}/graph.npz") as a, np.load(f"{second}/graph.npz") as b:
+        for name in "weights", "zero_pairs":
+            np.testing.assert_allclose(a.get(name, 0), b.get(name, 0))
     assert Path(first, "node_ids.json").read_bytes() == Path(second, "node_ids.json").read_bytes()
     for file in Path(first).glob("*.csv"):
         tables = pd.read_csv(file), pd.read_csv(Path(second, file.name))
