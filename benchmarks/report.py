@@ -17,6 +17,7 @@ from benchmarks import (
     recommend,
     scale,
     tables,
+    typed,
     uses,
 )
 from benchmarks.records import load
@@ -42,7 +43,7 @@ def pages():
     parts |= uses.render(load("uses"), load("accuracy")) | scale.render(load("scale"))
     parts |= commands.render(load("commands")) | race.render(load("race"))
     parts |= jobs.render(load("jobs")) | ranks.render(load("ranks"))
-    parts |= recommend.render(load("recommend"))
+    parts |= recommend.render(load("recommend")) | typed.render(load("typed"))
     parts |= predictions.render(load("predictions"))
     parts |= precision.render(load("precision"), load("table"))
     parts |= {f"study {name}": s.tables(load(name)["results"]) for name, s in STUDIES.items()}

@@ -15,7 +15,13 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from sgrl_dgl import _dgl, pipeline
-from sgrl_dgl.data.convert import FeaturesLike, GraphLike, as_graph_data, carried_labels
+from sgrl_dgl.data.convert import (
+    FeaturesLike,
+    GraphLike,
+    as_graph_data,
+    carried_labels,
+    has_relations,
+)
 from sgrl_dgl.data.frames import join_labels_by_index
 from sgrl_dgl.data.graph_data import GraphData
 from sgrl_dgl.data.node_lookup import rows_of_nodes
@@ -78,7 +84,7 @@ class SGRL(BaseEstimator):
         The last three are baselines, on the same encoders.
     without : str or sequence of str, optional
         What to leave out: "tcm", "ema" or "rsm"; the views "neighbourhood", "own", "position",
-        "role" or "topics" of "fast"; or the "batch-norm" of "bgrl".
+        "role", "topics", "relations" or "attributes" of "fast"; or the "batch-norm" of "bgrl".
     drop_edges, drop_features : float or pair of floats, optional
         The rates of the two augmentations of "grace" and "bgrl".
     temperature : float, optional
@@ -330,7 +336,7 @@ class SGRL(BaseEstimator):
         DataFrame
             The columns `predicted` and, but for a number, `probability`. A positive class adds
             `score`. Tags come as lists. It is indexed by the ids of a `GraphData` or a frame of
-            edges, or else by row.
+            edges, or else by row. With several relations, only the kinds that had labels get rows.
 
         Examples
         --------
@@ -342,7 +348,7 @@ class SGRL(BaseEstimator):
         classifier = self._fitted_classifier()
         prepared = self._prepare(self._as_graph_data(graph, features))
         predictions = classifier.predict(self._all_embeddings(prepared), prepared)
-        return self._index_by_id(predictions, graph, prepared)
+        return self._index_by_id(predictions, graph, prepared)[classifier.answers_for(prepared)]
 
     def predict_proba(self, graph: GraphLike, features: FeaturesLike = None) -> pd.DataFrame:
         """Return each node's probability of each class or tag.
@@ -367,7 +373,7 @@ class SGRL(BaseEstimator):
         classifier = self._fitted_classifier()
         prepared = self._prepare(self._as_graph_data(graph, features))
         probabilities = classifier.probabilities(self._all_embeddings(prepared), prepared)
-        return self._index_by_id(probabilities, graph, prepared)
+        return self._index_by_id(probabilities, graph, prepared)[classifier.answers_for(prepared)]
 
     def fit_clusters(
         self, graph: GraphLike, features: FeaturesLike = None, *, clusters: int | str = "auto"
@@ -595,6 +601,7 @@ class SGRL(BaseEstimator):
 
     def _index_by_id(self, answers: Answers, given: GraphLike, graph: ModelGraph) -> Answers:
         wants_ids = self._returns_frames or isinstance(given, GraphData | pd.DataFrame)
+        wants_ids = wants_ids or has_relations(given)
         if wants_ids and graph.ids is not None:
             return answers.set_axis(graph.ids)
         return answers

@@ -6,7 +6,7 @@ wants the notes gathers them with `collect_notes`.
 
 import contextlib
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextvars import ContextVar
 
 _flag_arguments: ContextVar[Collection[str]] = ContextVar("flag_arguments", default=())
@@ -80,3 +80,9 @@ def note_and_warn(text: str) -> None:
     """Add a note and also warn, for a reading of the input that may be wrong."""
     note(text)
     warnings.warn(text, stacklevel=2)
+
+
+def list_in_words(items: Iterable[str]) -> str:
+    """Return the items as in "a, b and c"."""
+    *others, last = items
+    return f"{', '.join(others)} and {last}" if others else last

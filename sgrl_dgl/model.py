@@ -15,6 +15,7 @@ from sgrl_dgl import storage
 from sgrl_dgl.data.graph_data import GraphData
 from sgrl_dgl.data.weight_unit import WeightUnit
 from sgrl_dgl.errors import InputError, NonFiniteEmbeddings
+from sgrl_dgl.features.edge_encoder import EdgeEncoder
 from sgrl_dgl.features.hops import Hop, hops_into
 from sgrl_dgl.features.host_graph import FeatureReader, HostGraph
 from sgrl_dgl.features.preprocessing import NoPreprocessing, Preprocessor
@@ -66,6 +67,7 @@ class Model:
     device: torch.device
     encoder_factory: EncoderFactory | None = None  # Of a user's own encoder.
     weight_unit: WeightUnit = field(default_factory=WeightUnit)
+    edge_encoder: EdgeEncoder = field(default_factory=EdgeEncoder)
     space_map: SpaceMap | None = None
     history: History = field(default_factory=list)
     classifier: Classifier | None = None
@@ -120,6 +122,7 @@ class Model:
             graph.device,
             encoder_factory,
             graph.weight_unit,
+            graph.data.encoded_edges.encoder,
         )
 
     @torch.autocast("cpu", enabled=False)
@@ -144,12 +147,14 @@ class Model:
             self.device,
             self.encoder_factory,
             self.weight_unit,
+            self.edge_encoder,
         )
 
     # Embedding.
 
     def encode(self, data: GraphData) -> GraphData:
-        """Return another graph with its features in this model's columns."""
+        """Return another graph with its features and its edges read as this model's were."""
+        data = data.encode_edges(self.edge_encoder)
         if isinstance(self.feature_source, TableEncoder):
             return data.encode(self.feature_source)
         if isinstance(data.feature_data, FeatureTables):
@@ -305,6 +310,8 @@ class Model:
         state |= storage.nest("preprocessing", self.preprocessor.state_dict())
         if self.graph_views.width:
             state |= self.graph_views.state_dict()
+        if self.edge_encoder.relations:
+            state["edges"] = self.edge_encoder.state_dict()
         if self.space_map is not None:
             state |= storage.nest("alignment", self.space_map.state_dict())
         return state
@@ -328,7 +335,9 @@ def _fit_preprocessor(settings: Settings, features: NodeRows, graph: ModelGraph)
     if not graph.is_sharded:
         return fit(settings, features, graph, sample)
     if sample is None:  # The graph is so small that every process can fetch all of it.
-        fitted = fit(settings, features[:], HostGraph(graph.adjacency[:]), None)
+        means = None if graph.relation_means is None else graph.relation_means[:]
+        whole = HostGraph(graph.adjacency[:], relation_means=means)
+        fitted = fit(settings, features[:], whole, None)
     else:
         fitted = fit(settings, features, graph, sample)
     # Other processors round differently, so all take the main process's result.

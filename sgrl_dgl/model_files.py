@@ -8,6 +8,7 @@ from sgrl_dgl import compat, storage
 from sgrl_dgl.distributed import SINGLE_PROCESS, Group, Partition
 from sgrl_dgl.distributed.writing import collected_on_main
 from sgrl_dgl.errors import InputError
+from sgrl_dgl.features.edge_encoder import EdgeEncoder
 from sgrl_dgl.features.preprocessing import BinaryRows, NoPreprocessing, ShiftedRows
 from sgrl_dgl.features.principal import PrincipalProjection
 from sgrl_dgl.features.substitutes import SpectralFeatures, ViewFeatures
@@ -72,6 +73,8 @@ def load_model(
     model = Model(settings, source, preprocessor, graph_views, device, encoder_factory)
     load_weights(model.method, storage.strip_prefix("weights", state))
     model.weight_unit = compat.read_weight_unit(state)
+    if "edges" in state:
+        model.edge_encoder = EdgeEncoder.from_state_dict(state["edges"])
     if "alignment" in state:
         model.space_map = SpaceMap.from_state_dict(storage.unnest("alignment", state))
     model.history = state["history"]

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.messages import arg
+from sgrl_dgl.messages import arg, list_in_words
 
 # A small graph may have two sides by chance, and a tree always has.
 MIN_EDGES = 20
@@ -22,13 +22,13 @@ COLOURING_STEPS = 20
 
 @dataclass(frozen=True, eq=False)
 class Sides:
-    """Says which side of a bipartite graph each node is on."""
+    """Says which side of a bipartite graph each node is on, or which of its kinds it is of."""
 
     side: np.ndarray  # [N] int8: 0 for the edges' sources, 1 for their targets, -1 if unknown.
-    kinds: tuple[str, ...] | None = None  # The name of each side, if the user declared them.
+    kinds: tuple[str, ...] | None = None  # Any declared kinds. `side` then numbers those.
 
     def nodes(self, side: int) -> np.ndarray:
-        """Return the nodes of side 0 or of side 1, sorted."""
+        """Return the nodes of one side or kind, sorted."""
         return np.flatnonzero(self.side == side)
 
     def completed(self, a: sp.csr_array) -> "Sides":
@@ -85,7 +85,7 @@ def kind_number(sides: Sides | None, kind: str) -> int:
     if sides is None or not sides.kinds:
         raise InputError(f"{arg('kind', kind)}, but none was declared")
     if kind not in sides.kinds:
-        raise InputError(f"{arg('kind', kind)}, but the kinds are {' and '.join(sides.kinds)}")
+        raise InputError(f"{arg('kind', kind)}, but the kinds are {list_in_words(sides.kinds)}")
     return sides.kinds.index(kind)
 
 

@@ -33,7 +33,12 @@ def make_parser() -> argparse.ArgumentParser:
     parser = flags.make_parser("similar", __doc__)
     add = parser.add_argument
     add("run", type=Path, metavar="RUN", help="the --out of train or embed")
-    add("node", nargs="?", metavar="NODE", help="an id or a name; without it, every node, as CSV")
+    add(
+        "node",
+        nargs="?",
+        metavar="NODE",
+        help="an id or a name; or a kind, for all its nodes as CSV; without it, every node",
+    )
     add("--top", type=int, metavar="K", help=f"default: {DEFAULT_TOP}")
     add("--suggest-links", action="store_true", help="leave out neighbours, and let paths count")
     add(
@@ -71,7 +76,7 @@ def similar(args: argparse.Namespace) -> None:
             top = DEFAULT_TOP if args.top is None else args.top
             batches = stored.nearest(args.node, top, args.suggest_links, args.exact, args.kind)
     console.print_notes(notes, sys.stderr)
-    if args.node is not None and not args.out:
+    if args.node is not None and not args.out and not stored.is_kind(args.node):
         _print_list(next(batches))
     else:
         _write_csv(args.out, batches, stored)

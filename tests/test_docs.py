@@ -14,6 +14,7 @@ import torch
 from benchmarks import report
 from sgrl_dgl import SGRL
 from sgrl_dgl.methods import fast
+from tests import typed
 from tests.support import ROOT, needs_dgl, small_graph
 
 
@@ -60,6 +61,17 @@ def write_ratings_and_people(data):
     pd.DataFrame(people).to_csv("people.csv", index_label="id")
 
 
+def write_typed_graphs():
+    edges, areas = typed.papers(90)
+    edges["paper", "by", "author"].to_csv("wrote.csv", index=False)
+    edges["paper", "venue"].to_csv("venues.csv", index=False)
+    areas.to_csv("areas.csv", index_label="id")
+    ratings, is_fraud = typed.ratings(100)
+    ratings.drop(columns="channel").rename(columns={"day": "time"}).to_csv("trust.csv", index=False)
+    is_fraud[:60].map({0: "ok", 1: "fraud"}).to_csv("checked.csv", index_label="id")
+    typed.shop("shop.sqlite")
+
+
 @pytest.mark.usefixtures("small_defaults", "short_probe")
 def test_guide(tmp_path, monkeypatch, capsys):
     """On generated graphs, in the layouts that it names."""
@@ -70,6 +82,7 @@ def test_guide(tmp_path, monkeypatch, capsys):
     content = np.column_stack([ids, (data.features.toarray() > 0).astype(int), topics])
     np.savetxt("cora.content", content, "%s", "\t")
     write_ratings_and_people(data)
+    write_typed_graphs()
     for line in "".join(blocks("docs/guide.md", "sh")).splitlines():
         if line.startswith("python -m "):
             _, _, module, *flags = shlex.split(line)

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from sgrl_dgl.errors import InputError
 from sgrl_dgl.runs import FORMATS
 
 DATASETS = "demo, physics, cs, photo, computers, cora, citeseer, wikics"
@@ -14,6 +15,7 @@ COLUMN_FLAGS = {
     "target_column": "the column of the edges' targets",
     "weight_column": "the column of the edges' weights, or `none` to ignore them",
     "time_column": "the column of the edges' times; --eval-links then holds out the latest",
+    "type_column": "the column that names each edge's relation",
     "id_column": "the column of node ids in --features and --labels, or `none` for rows in order",
     "label_column": "the column of labels; with --task multilabel, also several, as A,B,C",
     "label_id_column": "the column of node ids in --labels, where it differs",
@@ -21,11 +23,9 @@ COLUMN_FLAGS = {
 # The flags that go with --edges, and that `load_graph` has an argument for.
 FILE_FLAGS = (
     "features", "labels", "ids", "kinds", "use_columns", "drop_columns", "task", "date_order",
-    *COLUMN_FLAGS,
+    "until", *COLUMN_FLAGS,
 )  # fmt: skip
-INPUT_PATH_FLAGS = (
-    "edges", "graph", "features", "labels", "ids", "split_file", "names", "pairs", "model",
-)  # fmt: skip
+INPUT_PATH_FLAGS = "features", "labels", "ids", "split_file", "names", "pairs", "model"
 # The flags that say which data to use, unlike those that say how.
 DATA_FLAGS = {*FILE_FLAGS, *INPUT_PATH_FLAGS, "dataset", "data_dir", "name_column", "kind"}
 
@@ -98,14 +98,15 @@ def add_input_flags(parser: argparse.ArgumentParser, required: bool = False) -> 
     graph.add_argument(
         "--edges",
         action="append",
-        metavar="FILE",
-        help="an edge list: text, Parquet, Excel, JSON or .npy; repeat it to join several",
+        metavar="[SOURCE:[RELATION:]TARGET=]FILE",
+        help="an edge list: text, Parquet, Excel, JSON or .npy; repeat it for several files, or "
+        "for several relations, as in paper:author=FILE",
     )
     graph.add_argument(
         "--graph",
         action="append",
         metavar="FILE",
-        help="a graph: GraphML, GEXF, GML, Pajek, .mtx, .mat, .npz …",
+        help="a graph: GraphML, GEXF, GML, Pajek, .mtx, .mat, .npz …; or an SQLite database",
     )
     group.add_argument(
         "--features",
@@ -117,7 +118,8 @@ def add_input_flags(parser: argparse.ArgumentParser, required: bool = False) -> 
         "--labels",
         action=_StoreFileOrFileByKind,
         metavar="[KIND=]FILE",
-        help="a table; for scores and predictions, never for training",
+        help="a table, or the name of one in the database; for scores and predictions, never for "
+        "training",
     )
     group.add_argument(
         "--task",
@@ -133,6 +135,9 @@ def add_input_flags(parser: argparse.ArgumentParser, required: bool = False) -> 
     group.add_argument(
         "--ids", metavar="FILE", help="the id of each row of a bare --features matrix, one a line"
     )
+    group.add_argument(
+        "--until", metavar="TIME", help="use only what was known by then, such as 2024-12-31"
+    )
     add_data_dir_flag(group)
     group.add_argument(
         "--dry-run",
@@ -145,7 +150,11 @@ def add_input_flags(parser: argparse.ArgumentParser, required: bool = False) -> 
         columns.add_argument("--" + name.replace("_", "-"), metavar="C", help=meaning)
     for flag, which in ("--use-columns", "only these"), ("--drop-columns", "none of these"):
         columns.add_argument(
-            flag, nargs="+", action="extend", metavar="C", help=f"make features of {which}"
+            flag,
+            nargs="+",
+            action="extend",
+            metavar="C",
+            help=f"use {which} columns of nodes and edges",
         )
     columns.add_argument(
         "--date-order", choices=("dmy", "mdy"), help="whether 01/02/2024 starts with day or month"
@@ -187,18 +196,44 @@ def has_header(args: argparse.Namespace) -> bool | None:
 
 def edge_files(args: argparse.Namespace) -> list[str]:
     """Return the files of --edges or --graph, which mean the same."""
-    return args.edges or args.graph or []
+    return [_split_relation(value)[1] for value in _edge_values(args)]
+
+
+def edge_argument(args: argparse.Namespace) -> str | list[str] | dict[tuple[str, ...], list[str]]:
+    """Return --edges or --graph as `load_graph` takes them."""
+    by_relation: dict[tuple[str, ...], list[str]] = {}
+    for value in _edge_values(args):
+        relation, path = _split_relation(value)
+        by_relation.setdefault(relation, []).append(path)
+    if () not in by_relation:
+        return by_relation
+    paths = by_relation.pop(())
+    if by_relation:
+        raise InputError(
+            f"{paths[0]} has no relation, but other edges do; give it as SOURCE:TARGET={paths[0]}"
+        )
+    return paths[0] if len(paths) == 1 else paths
+
+
+def _edge_values(args: argparse.Namespace) -> list[str]:
+    return vars(args).get("edges") or vars(args).get("graph") or []
+
+
+def _split_relation(value: str) -> tuple[tuple[str, ...], str]:
+    """Return the relation and the file of "paper:author=FILE". A plain file has the relation ()."""
+    key, equals_sign, path = value.partition("=")
+    if not equals_sign or ":" not in key or os.path.exists(value) or os.sep in key:
+        return (), value
+    return tuple(key.split(":")), path
 
 
 def input_files(args: argparse.Namespace) -> list[Path]:
     """Return every file that the command reads, and so must never replace."""
-    paths: list[str | Path] = []
+    paths: list[str | Path] = [*edge_files(args)]
     for name in INPUT_PATH_FLAGS:
         value = vars(args).get(name)
         if isinstance(value, dict):
             paths += value.values()
-        elif isinstance(value, list):
-            paths += value
         elif value:
             paths.append(value)
     return [Path(path) for path in paths]

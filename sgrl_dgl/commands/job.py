@@ -37,6 +37,7 @@ class Job:
         model: Model | None = None,
         column_rule: ColumnRule | None = None,
         reason_to_read_whole: str = "",
+        reads_edge_attributes: bool = True,
     ) -> GraphData:
         """Return the graph that the flags name, and print what was read.
 
@@ -44,8 +45,11 @@ class Job:
         with `column_rule` if there is one. For work `in_batches`, .npy features stay on disk, and
         large files are read in chunks where their form allows.
         """
+        if model is not None:
+            reads_edge_attributes = bool(model.edge_encoder.attributes)
+        sources = self._sources(in_batches, reads_edge_attributes)
         with collect_decisions() as decisions:
-            data = self._read(in_batches, model, column_rule, reason_to_read_whole)
+            data = self._read(sources, in_batches, model, column_rule, reason_to_read_whole)
         print(data.describe(), flush=True)
         console.print_notes(data.notes)
         if self.args.dry_run:
@@ -58,6 +62,7 @@ class Job:
 
     def _read(
         self,
+        sources: Sources | None,
         in_batches: bool,
         model: Model | None,
         column_rule: ColumnRule | None,
@@ -65,7 +70,6 @@ class Job:
     ) -> GraphData:
         """Return the encoded graph, read in chunks or else whole."""
         group = self.group
-        sources = self._sources(mmap=in_batches)
         data = None
         if sources is not None and (in_batches or group.world_size > 1):
             data = self._read_in_chunks(sources, model, reason_to_read_whole)
@@ -75,17 +79,21 @@ class Job:
             data = _encode(self._read_whole(sources), model, column_rule)
         return scatter_graph(data, group)
 
-    def _sources(self, mmap: bool) -> Sources | None:
+    def _sources(self, mmap: bool, reads_edge_attributes: bool = True) -> Sources | None:
         """Return `load_graph`'s arguments, or None if the input is a data set's name."""
         args = self.args
         given = {
             name: vars(args)[name] for name in flags.FILE_FLAGS if vars(args)[name] is not None
         }
-        paths = flags.edge_files(args)
-        if paths:
-            edges = paths[0] if len(paths) == 1 else paths
-            header = flags.has_header(args)
-            return Sources(edges, **given, header=header, encoding=args.encoding, mmap=mmap)
+        if flags.edge_files(args):
+            return Sources(
+                flags.edge_argument(args),
+                **given,
+                header=flags.has_header(args),
+                encoding=args.encoding,
+                mmap=mmap,
+                reads_edge_attributes=reads_edge_attributes,
+            )
         if given.get("task") == "classification":  # It is the data sets' own task.
             del given["task"]
         if given:

@@ -81,6 +81,7 @@ def _read_graph(job: Job, earlier: EarlierChoices) -> GraphData:
         in_batches=in_batches and not earlier.fell_back_to_batches,
         column_rule=earlier.column_rule,
         reason_to_read_whole=reason_to_read_whole,
+        reads_edge_attributes=earlier.reads_edge_attributes,
     )
 
 

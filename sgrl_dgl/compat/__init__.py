@@ -20,7 +20,7 @@ from sgrl_dgl.compat.folders import (
 )
 from sgrl_dgl.compat.models import read_settings, upgrade_model
 from sgrl_dgl.compat.spectral import read_spectral_features
-from sgrl_dgl.compat.weights import read_weight_unit
+from sgrl_dgl.compat.weights import read_weight_unit, reads_edge_attributes
 from sgrl_dgl.compat.witnesses import load_graph_views
 
 __all__ = [
@@ -40,6 +40,7 @@ __all__ = [
     "read_spectral_features",
     "read_table_encoder",
     "read_weight_unit",
+    "reads_edge_attributes",
     "upgrade_model",
     "was_being_published",
 ]

@@ -1,4 +1,4 @@
-"""Formats 1 and 2 had no unit for the edges' weights."""
+"""Formats 1 and 2 had no unit for the edges' weights, and read no other column of the edges."""
 
 from sgrl_dgl import storage
 from sgrl_dgl.data.builder import EdgeSet
@@ -23,3 +23,8 @@ def read_weight_unit(record: storage.State) -> WeightUnit:
     if "weight_unit" not in record:
         return WeightsAsGiven()
     return WeightUnit(record["weight_unit"])
+
+
+def reads_edge_attributes(record: storage.State) -> bool:
+    """Return whether a stored run uses its edges' other columns. They came with the unit."""
+    return "weight_unit" in record

@@ -1,7 +1,7 @@
 """The one place where edges, from whatever source, become a graph."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from sgrl_dgl import graphs
 from sgrl_dgl.distributed import SINGLE_PROCESS, Group, Partition
+from sgrl_dgl.features.edge_tables import EdgeTable, Relation
 from sgrl_dgl.matrices import AdjacencyRows, NodeRows
 from sgrl_dgl.messages import arg, note, note_and_warn
 from sgrl_dgl.sides import Sides
@@ -35,7 +36,7 @@ class Timeline(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class EdgeSet:
-    """The edges of one relation. A graph has a single one."""
+    """A graph's edges, of all its relations."""
 
     adjacency: AdjacencyRows  # A: symmetric, without loops or repeats.
     partition: Partition  # Which rows of it each process holds.
@@ -48,6 +49,25 @@ class EdgeSet:
     # [pairs, 2]: the ends of the edges of weight 0. They are not in A, and are never suggested.
     # Only the main process holds them.
     zero_pairs: np.ndarray | None = None
+    # The edges as they were given, if they came as tables. Only the main process holds them.
+    tables: list[EdgeTable] = field(default_factory=list)
+    left_out: list[Relation] = field(default_factory=list)  # Relations that the caller dropped.
+
+    def tables_within(self, adjacency: sp.csr_array) -> list[EdgeTable]:
+        """Return the tables without the rows of any edge that `adjacency` no longer has."""
+        before = self.adjacency
+        assert isinstance(before, sp.csr_array)
+        kept = []
+        for table in self.tables:
+            if len(table.source):
+                ends = table.source, table.target
+                table = table.take((adjacency[ends] != 0) | (before[ends] == 0))
+            kept.append(table)
+        return kept
+
+    def with_edited(self, adjacency: sp.csr_array) -> "EdgeSet":
+        """Return the edges after a change to their adjacency. An added edge has no relation."""
+        return replace(self, adjacency=adjacency, tables=self.tables_within(adjacency))
 
 
 def build_edges(
@@ -80,6 +100,38 @@ def build_edges(
         in_out_degrees=_in_out_degrees(counts, partition),
         sides=Sides.from_degrees(counts.out_degrees, counts.in_degrees),
     )
+
+
+def edges_of_tables(
+    num_nodes: int,
+    tables: list[EdgeTable],
+    kinds: Sides | None,
+    weight_units: dict[Relation, float],
+    note_repairs: bool = False,
+) -> EdgeSet:
+    """Merge the tables of all relations into one graph, and keep them with it.
+
+    Amounts of money and counts of clicks can't be compared, so each table's weights are divided by
+    its unit. Beside those, an edge without a weight has 1.
+    """
+    is_weighted = any(table.weight is not None for table in tables)
+    chunks = []
+    for table in tables:
+        weight = table.weight
+        if weight is None and is_weighted:
+            weight = np.ones(len(table.source))
+        elif weight is not None and len(tables) > 1:
+            unit = weight_units.get(table.relation) or table.median_weight() or 1
+            # Rounding removes the last bits, which alone still depend on the unit.
+            weight = (weight / unit).astype(np.float32).astype(np.float64)
+        chunks.append(EdgeChunk(table.source, table.target, weight))
+    edges = build_edges(num_nodes, chunks, note_repairs=note_repairs)
+
+    timeline = None
+    timed = [Timeline(t.source, t.target, t.time) for t in tables if t.time is not None]
+    if timed:
+        timeline = Timeline(*map(np.concatenate, zip(*timed, strict=True)))
+    return replace(edges, sides=kinds or edges.sides, timeline=timeline, tables=tables)
 
 
 def edges_of_matrix(graph: "sp.sparray | DGLGraph") -> EdgeSet:

@@ -1,22 +1,23 @@
 """Decides whether an input can be read in chunks, and which of its columns to read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TypedDict
 
 import numpy as np
 
+from sgrl_dgl.data.column_selection import is_chosen
 from sgrl_dgl.data.sources import Sources, is_path
 from sgrl_dgl.errors import NeedsWholeRead
 from sgrl_dgl.features.column_types import fit_encoder
 from sgrl_dgl.features.columns import Numbers
 from sgrl_dgl.io import arrays, names
 from sgrl_dgl.io.chunks import NpyEdgeChunks, ParquetChunks, is_parquet
-from sgrl_dgl.io.edges import edges_of_table
+from sgrl_dgl.io.edges import EdgeChoices, edges_of_table
 from sgrl_dgl.io.node_kinds import kinds_in_names
 from sgrl_dgl.io.table import Column, ColumnChoice, Table
 from sgrl_dgl.messages import arg, collect_notes, note
 
-ARGUMENTS_FOR_WHOLE_FILES = "ids", "time_column", "use_columns", "drop_columns"
+ARGUMENTS_FOR_WHOLE_FILES = "ids", "time_column", "type_column", "until", "use_columns"
 
 
 class ChunkLayout(TypedDict):
@@ -33,6 +34,8 @@ def inspect(sources: Sources, reads_as_numbers: Callable[[str], bool] | None) ->
             raise NeedsWholeRead(f"{arg(name)} is given")
     if sources.has_two_kinds:
         raise NeedsWholeRead("there are two kinds of node")
+    if isinstance(sources.edges, Mapping):
+        raise NeedsWholeRead("the edges have named relations")
     if len(sources.edge_sources) > 1:
         raise NeedsWholeRead("the edges are in several files")
     if sources.label_column is not None and sources.labels is None:
@@ -55,6 +58,7 @@ def _edge_columns(sources: Sources) -> list[str]:
     path = sources.edges_path
     chosen = sources.source_column, sources.target_column, sources.weight_column
     if arrays.is_npy(path) and chosen in ((None, None, None), (None, None, "none")):
+        _check_dropped(sources, [])
         note(f"{path.name}: {NpyEdgeChunks(path).num_rows:,} edges")
         return []
     if not is_parquet(path):
@@ -63,7 +67,7 @@ def _edge_columns(sources: Sources) -> list[str]:
     file = ParquetChunks(path)
     head = file.head()
     with collect_notes():  # They would count only the first rows.
-        edges = edges_of_table(head, sources.header, None, chosen)
+        edges = edges_of_table(head, sources.header, None, EdgeChoices(*chosen))
     columns = [str(edges.source.name), str(edges.target.name)]
     if sources.kinds is None and kinds_in_names(*columns):
         raise NeedsWholeRead(f"the ends in {path.name} are named for different things")
@@ -73,11 +77,28 @@ def _edge_columns(sources: Sources) -> list[str]:
         description += f", weighted by {edges.weight_name!r}"
     if edges.kinds or any(map(_is_stored_index, columns)):
         raise NeedsWholeRead(f"{path.name} is no plain list of edges")
+    attributes = (
+        [str(column.name) for column in edges.attributes.columns] if edges.attributes else []
+    )
+    _check_dropped(sources, attributes)
+    used = [name for name in attributes if not is_chosen(name, ["edges"], sources.columns_to_drop)]
+    used = [name for name in used if not _is_stored_index(name)]
+    if used and sources.reads_edge_attributes:
+        cure = arg("drop_columns", tuple(f"edges.{name}" for name in used))
+        raise NeedsWholeRead(f"the edges have attributes, which {cure} leaves out")
     unused = [repr(column.name) for column in head.columns if column.name not in columns]
     if unused:
         description += f"; not used: {', '.join(unused)}"
     note(f"{path.name}: {description}")
     return columns
+
+
+def _check_dropped(sources: Sources, attributes: list[str]) -> None:
+    """Raise unless `drop_columns` names only attributes of the edges."""
+    for choice in sources.columns_to_drop:
+        may_be_feature = sources.features is not None and not str(choice).startswith("edges.")
+        if may_be_feature or not any(is_chosen(name, ["edges"], [choice]) for name in attributes):
+            raise NeedsWholeRead(f"{arg('drop_columns')} is given")
 
 
 def _inspect_features(

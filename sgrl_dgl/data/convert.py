@@ -2,9 +2,9 @@
 
 import dataclasses
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, TypeAlias, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, TypeAlias, cast, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -12,16 +12,18 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from sgrl_dgl import _dgl, graphs, memory
-from sgrl_dgl.data import frames
+from sgrl_dgl.data import frames, heterographs
 from sgrl_dgl.data.builder import EdgeChunk, EdgeSet, build_edges, edges_of_matrix
 from sgrl_dgl.data.graph_data import GraphData
 from sgrl_dgl.data.load import read_sources
 from sgrl_dgl.data.sources import Sources
 from sgrl_dgl.errors import InputError
+from sgrl_dgl.features.edge_tables import EdgeTable, Relation
 from sgrl_dgl.features.raw import FeatureArray
 from sgrl_dgl.io.decisions import AmbiguousInput
 from sgrl_dgl.io.edge_list import Edges
 from sgrl_dgl.io.networks import is_networkx
+from sgrl_dgl.io.node_features import NodeTable
 from sgrl_dgl.io.node_kinds import with_kinds
 from sgrl_dgl.io.table import Column, as_text, join_names
 from sgrl_dgl.matrices import as_features, from_torch
@@ -61,6 +63,10 @@ def as_graph_data(
     Without `features`, those that the graph carries are used. With `numbers_are_ids`, whole numbers
     in a frame of edges are ids, unless a bare matrix of features makes them row numbers.
     """
+    if has_relations(graph):
+        if not isinstance(features, Mapping | None):
+            raise InputError("the graph has kinds of node, so give the features as {kind: table}")
+        return read_sources(Sources(graph, features))
     if isinstance(graph, pd.DataFrame):
         if isinstance(features, pd.DataFrame):
             ends = pd.Index(graph.iloc[:, :2].stack().unique())
@@ -100,19 +106,25 @@ def from_graph_object(graph: GraphLike, num_rows: int | None) -> GraphData:
     """
     if isinstance(graph, GraphData):
         return graph.with_edits()
+    if has_relations(graph):
+        return read_sources(Sources(graph))
     index = None
     carried = None
     if sp.issparse(graph):
         edges = edges_of_matrix(graph)
     elif _dgl.is_graph(graph):
         edges = edges_of_matrix(graph)
+        fields = cast("DGLGraph", graph).edata
+        edges = _with_attributes(edges, fields, lambda: graphs.edge_arrays(graph)[:2])
         carried = graphs.node_data(graph)
     elif is_networkx(graph):
         edges, index = _from_networkx(graph, warn_of_attributes=num_rows is None)
-    elif hasattr(graph, "edge_types"):
-        raise InputError("a graph must have one type of node; call to_homogeneous() on this one")
     elif isinstance(graph, PygData):
         edges = _from_edge_index(graph.edge_index, graph.num_nodes, _pyg_weights(graph))
+        fields = {"edge_attr": getattr(graph, "edge_attr", None)}
+        edges = _with_attributes(
+            edges, fields, lambda: tuple(np.asarray(from_torch(graph.edge_index)))
+        )
         carried = getattr(graph, "x", None)
     else:
         edges = _from_edge_index(graph, num_rows, None)
@@ -122,6 +134,27 @@ def from_graph_object(graph: GraphLike, num_rows: int | None) -> GraphData:
     if carried is None or num_rows is not None:
         return GraphData(NAME, edges, index)
     return GraphData(NAME, edges, index, FeatureArray(as_features(carried)))
+
+
+def has_relations(graph: object) -> bool:
+    """Return whether it is a dictionary of edges by relation, or a heterograph."""
+    return isinstance(graph, Mapping) or heterographs.is_heterograph(graph)
+
+
+def _with_attributes(
+    edges: EdgeSet, fields: heterographs.Fields, read_ends: Callable[[], tuple[np.ndarray, ...]]
+) -> EdgeSet:
+    """Return the edges with a table of any attributes among the fields that they carry."""
+    if not any(fields.get(name) is not None for name in heterographs.ATTRIBUTE_NAMES):
+        return edges
+    source, target = read_ends()
+    table = heterographs.attributes_in(fields, len(source), Path("edges"))
+    if table is None:
+        return edges
+    attributes = NodeTable(np.arange(len(source)), table)
+    return dataclasses.replace(
+        edges, tables=[EdgeTable(Relation(), source, target, attributes=attributes)]
+    )
 
 
 def _is_edge_index(edges: pd.DataFrame, features: FeaturesLike, numbers_are_ids: bool) -> bool:
@@ -222,8 +255,6 @@ def _pyg_weights(graph: PygData) -> ArrayLike | None:
         weights = getattr(graph, name, None)
         if weights is not None:
             return weights
-    if getattr(graph, "edge_attr", None) is not None:
-        warnings.warn("edge_attr is not used; weights go into edge_weight", stacklevel=5)
     return None
 
 

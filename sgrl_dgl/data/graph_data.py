@@ -13,9 +13,10 @@ import pandas as pd
 import scipy.sparse as sp
 
 from sgrl_dgl import graphs
-from sgrl_dgl.data.builder import EdgeSet, edges_of_matrix
+from sgrl_dgl.data.builder import EdgeSet, edges_of_matrix, edges_of_tables
 from sgrl_dgl.data.targets import CLASSIFICATION, task_of
 from sgrl_dgl.errors import InputError
+from sgrl_dgl.features.edge_encoder import EdgeEncoder, EncodedEdges, own_weight_units
 from sgrl_dgl.features.raw import FeatureArray
 from sgrl_dgl.features.table_encoder import EncodedFeatures, FeatureData, TableEncoder
 from sgrl_dgl.io.ids import IntegerIds, numbered_ids
@@ -38,6 +39,8 @@ class GraphSize(NamedTuple):
     nodes: int
     edges: int  # Undirected.
     features: int
+    relations: int = 1
+    edge_summaries: int = 0  # The columns that the edges' attributes give each node.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,6 +92,8 @@ class GraphData:
     splits: list[Split] | None = None
     # None if nobody will read the notes, as for a graph object. Repairs are then warnings instead.
     reading_notes: list[str] | None = None
+    # What `encode` has made of the relations and the edges' attributes.
+    edge_data: EncodedEdges | None = None
 
     @classmethod
     def from_arrays(
@@ -144,7 +149,7 @@ class GraphData:
     @property
     def notes(self) -> list[str]:
         _, encoding_notes = self._encoding
-        return [*(self.reading_notes or []), *encoding_notes]
+        return [*(self.reading_notes or []), *encoding_notes, *self._edge_encoding[1]]
 
     @property
     def encoded(self) -> EncodedFeatures | None:
@@ -159,22 +164,70 @@ class GraphData:
             return TableEncoder.fit_transform(self.feature_data), notes
 
     @property
+    def encoded_edges(self) -> EncodedEdges:
+        """The relations and the edges' attributes, with an encoder that is fitted on first use."""
+        return self._edge_encoding[0]
+
+    @functools.cached_property
+    def _edge_encoding(self) -> tuple[EncodedEdges, list[str]]:
+        if self.edge_data is not None:
+            return self.edge_data, []
+        edges = self.edges
+        with self._collect_notes() as notes:
+            return EdgeEncoder.fit_transform(self.num_nodes, edges.tables, edges.left_out), notes
+
+    @property
     def size(self) -> GraphSize:
-        num_features = 0 if self.encoded is None else self.encoded.matrix.shape[1]
-        return GraphSize(self.num_nodes, self.edges.adjacency.nnz // 2, num_features)
+        return GraphSize(
+            nodes=self.num_nodes,
+            edges=self.edges.adjacency.nnz // 2,
+            features=0 if self.encoded is None else self.encoded.matrix.shape[1],
+            relations=max(1, len(self.encoded_edges.encoder.relations)),
+            edge_summaries=len(self.encoded_edges.summary_names),
+        )
 
     def encode(self, encoder: TableEncoder | None = None) -> "GraphData":
-        """Return a copy that holds encoded features in place of its raw ones.
+        """Return a copy that holds encoded features in place of its raw ones, and encoded edges.
 
-        They are in the columns of a model's `encoder`, or else of one that is fitted here.
+        The features are in the columns of a model's `encoder`, or else of one that is fitted here.
         """
         if encoder is None:
             encoded, notes = self._encoding
         else:
             with self._collect_notes() as notes:
                 encoded = encoder.transform(self.feature_data)
-        all_notes = None if self.reading_notes is None else self.reading_notes + notes
-        return dataclasses.replace(self, feature_data=encoded, reading_notes=all_notes)
+        edge_data, edge_notes = self._edge_encoding
+        edges = self.edges
+        num_kinds = len(edges.sides.kinds or ()) if edges.sides else 0
+        if edge_data.is_plain and num_kinds <= 2:
+            edges = dataclasses.replace(edges, tables=[])  # The adjacency holds all that they do.
+        return dataclasses.replace(
+            self._with_notes(notes + edge_notes),
+            edges=edges,
+            feature_data=encoded,
+            edge_data=edge_data,
+        )
+
+    def encode_edges(self, encoder: EdgeEncoder) -> "GraphData":
+        """Return a copy whose relations and attributes are read as a model's training graph was."""
+        if self.edge_data is not None and self.edge_data.encoder.is_same(encoder):
+            return self
+        edges = self.edges
+        with self._collect_notes() as notes:
+            tables = encoder.as_in_training(edges.tables)
+            edge_data = encoder.transform(self.num_nodes, tables)
+        units = own_weight_units(tables)
+        has_other_units = any(
+            encoder.weight_units.get(key, units[key]) != units[key] for key in units
+        )
+        if tables != edges.tables or has_other_units:
+            edges = edges_of_tables(self.num_nodes, tables, edges.sides, encoder.weight_units)
+        return dataclasses.replace(self._with_notes(notes), edges=edges, edge_data=edge_data)
+
+    def _with_notes(self, notes: list[str]) -> "GraphData":
+        if self.reading_notes is None:
+            return self
+        return dataclasses.replace(self, reading_notes=self.reading_notes + notes)
 
     def without_labels(self) -> "GraphData":
         """Return all that training may see."""
@@ -183,7 +236,9 @@ class GraphData:
     def with_adjacency(self, adjacency: AdjacencyRows) -> "GraphData":
         """Return the same nodes with other edges. Nothing is left of the old, not even their
         direction."""
-        return dataclasses.replace(self, edges=EdgeSet(adjacency, self.edges.partition))
+        return dataclasses.replace(
+            self, edges=EdgeSet(adjacency, self.edges.partition), edge_data=None
+        )
 
     def with_edits(self) -> "GraphData":
         """Return the graph with any changes that its owner has made to `.graph` or `.features`."""
@@ -203,7 +258,7 @@ class GraphData:
         edges = edges_of_matrix(self.graph)
         if edges.adjacency.shape == self.edges.adjacency.shape:
             # The DGL graph is symmetric, so only the original edges know their direction.
-            edges = dataclasses.replace(self.edges, adjacency=edges.adjacency)
+            edges = self.edges.with_edited(edges.adjacency)
             data = dataclasses.replace(data, edges=edges)
         else:
             data = dataclasses.replace(data, edges=edges, index=None)
@@ -222,6 +277,8 @@ class GraphData:
     def describe(self) -> str:
         """Return one line with its name and its sizes."""
         facts = [f"{self.num_nodes:,} nodes", f"{self.adjacency.nnz // 2:,} undirected edges"]
+        if self.size.relations > 1:
+            facts[-1] += f" of {self.size.relations:,} relations"
         if self.size.features:
             facts.append(f"{self.size.features:,} features")
         else:

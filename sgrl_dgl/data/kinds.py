@@ -10,7 +10,7 @@ from sgrl_dgl.errors import InputError
 from sgrl_dgl.io import names, nodes
 from sgrl_dgl.io.ids import union
 from sgrl_dgl.io.table import Column, ColumnChoice, Table
-from sgrl_dgl.messages import arg, note
+from sgrl_dgl.messages import arg, list_in_words, note
 
 if TYPE_CHECKING:
     from sgrl_dgl.data.node_sources import KindIds
@@ -34,10 +34,14 @@ def check_kind(kind: str | None, what: str, kinds: Collection[str]) -> str:
     if NO_KIND in kinds:
         problem = f"{what} is for the kind {kind!r}, but the graph has only one kind"
         raise InputError(f"{problem}; name both with {arg('kinds')}")
+    if name:
+        raise InputError(
+            f"{what} is for the kind {name!r}, but the kinds are {list_in_words(kinds)}"
+        )
     is_in_python = arg("kinds") == "kinds"
     form = "{kind: table}" if is_in_python else "KIND=FILE"
     raise InputError(
-        f"{what} must be for one of the kinds {' and '.join(kinds)}; give it as {form}"
+        f"{what} must be for one of the kinds {list_in_words(kinds)}; give it as {form}"
     )
 
 

@@ -8,28 +8,34 @@ import numpy as np
 import pandas as pd
 
 from sgrl_dgl.data import targets
-from sgrl_dgl.data.builder import EdgeChunk, EdgeSet, Timeline, build_edges
+from sgrl_dgl.data.builder import edges_of_tables
+from sgrl_dgl.data.edge_sources import holds_database, read_graph, relation_of
 from sgrl_dgl.data.graph_data import GraphData
 from sgrl_dgl.data.kinds import NO_KIND
+from sgrl_dgl.data.known_by import cut_off_nodes
 from sgrl_dgl.data.node_sources import KindIds, KindLabels, NodeSources
-from sgrl_dgl.data.sources import FilePath, Sources, read_graph
+from sgrl_dgl.data.sources import FilePath, NodeData, Sources
 from sgrl_dgl.errors import InputError
+from sgrl_dgl.features.edge_tables import EdgeTable, Relation
 from sgrl_dgl.features.raw import FeatureArray, FeatureTables, KindFeatures
 from sgrl_dgl.io.edge_list import Edges
 from sgrl_dgl.io.ids import note_lookalikes, positions_in, sorted_ids, union
-from sgrl_dgl.io.node_features import NodeFeatures, NodeMatrix
+from sgrl_dgl.io.node_features import NodeFeatures, NodeMatrix, NodeTable
 from sgrl_dgl.io.table import ColumnChoice
-from sgrl_dgl.messages import arg, collect_notes, note
+from sgrl_dgl.io.until import Time
+from sgrl_dgl.messages import arg, collect_notes, list_in_words, note
 from sgrl_dgl.sides import Sides
 
 if TYPE_CHECKING:
     import networkx as nx
+    from dgl import DGLGraph
 
 Tabular: TypeAlias = FilePath | pd.DataFrame | pd.Series
+EdgeFiles: TypeAlias = FilePath | pd.DataFrame | Sequence[FilePath | pd.DataFrame]
 
 
 def load_graph(
-    edges: "FilePath | pd.DataFrame | nx.Graph | Sequence[FilePath | pd.DataFrame]",
+    edges: "EdgeFiles | nx.Graph | DGLGraph | Mapping[tuple[str, ...], EdgeFiles]",
     features: Tabular | Mapping[str, Tabular] | None = None,
     labels: Tabular | Mapping[str, Tabular] | None = None,
     *,
@@ -49,6 +55,8 @@ def load_graph(
     task: str | None = None,
     time_column: ColumnChoice = None,
     date_order: str | None = None,
+    type_column: ColumnChoice = None,
+    until: Time | None = None,
 ) -> GraphData:
     """Read a graph with its features and labels, from files or from pandas' objects.
 
@@ -57,15 +65,19 @@ def load_graph(
 
     Parameters
     ----------
-    edges : path, DataFrame, NetworkX graph, or a list of paths and frames
-        An edge list (text, Parquet, Excel, JSON or .npy) or a graph file (GraphML, GEXF, GML,
-        Pajek, Matrix Market, .mat, .npz or DGL's). The edges of a list's files are joined.
+    edges : path, DataFrame, graph object, list or dict
+        An edge list (text, Parquet, Excel, JSON or .npy), a graph file (GraphML, GEXF, GML, Pajek,
+        Matrix Market, .mat, .npz or DGL's), or an SQLite database with foreign keys. The edges of a
+        list's files are joined. A dictionary has the edges of each relation, under a key like
+        ("paper", "author") or ("user", "rates", "film"). The object may be a NetworkX graph, a DGL
+        heterograph or PyG's HeteroData. An edge list's other columns are summarised for each node.
     features : path, DataFrame or Series, optional
         A table with a row for each node, or a matrix in .npy or .npz. Numbers, dates, categories,
-        tags and text all become features. With `kinds`, it may be a dictionary of one for each.
+        tags and text all become features. With kinds of node, it may be a dictionary of one each.
     labels : path, DataFrame or Series, optional
         A table of ids and labels, which may be the same as `features`. Labels are for scores and
-        predictions, and never reach training. With `kinds`, it may be a dictionary.
+        predictions, and never reach training. With kinds of node, it may be a dictionary. Beside a
+        database, it may be the name of a table, whose `label_column` is then predicted.
     ids : path, optional
         The id of each row of a bare matrix of features: one a line, or a JSON list.
     source_column, target_column : str or int, optional
@@ -88,13 +100,18 @@ def load_graph(
     encoding : str, optional
         Of text files. By default UTF-8, UTF-16, UTF-32 or Windows-1252.
     use_columns, drop_columns : list of str or int, optional
-        Make features of only these columns, or of none of these.
+        Use only these columns of the nodes and the edges, or none of these. "TABLE.NAME" means the
+        column of one table or kind alone.
     task : {"classification", "regression", "multilabel"}, optional
         Whether a label is a class (the default), a number or several tags.
     time_column : str or int, optional
         The column of the edges' times. `evaluate_links` then holds out the latest edges.
     date_order : {"dmy", "mdy"}, optional
         Whether 01/02/2024 has its day or its month first. It is needed if no date shows that.
+    type_column : str or int, optional
+        The column that names each edge's relation, as the middle one of triples does.
+    until : str, number or date, optional
+        Use only the edges and the nodes that were known by this time, such as "2013-01-01".
 
     Returns
     -------
@@ -139,6 +156,14 @@ class NodeNumbers:
             np.int32
         )
 
+    def kinds(self) -> Sides | None:
+        """Return each node's kind, or None if there is only one."""
+        if NO_KIND in self.ids_by_kind:
+            return None
+        sizes = [len(ids) for ids in self.ids_by_kind.values()]
+        numbers = np.arange(len(sizes), dtype=np.min_scalar_type(-len(sizes)))
+        return Sides(np.repeat(numbers, sizes), tuple(self.ids_by_kind))
+
     def index(self) -> pd.Index:
         """Return the ids of all nodes, each after the name of its kind if it has one."""
         if NO_KIND in self.ids_by_kind:
@@ -157,20 +182,30 @@ class NodeLabels(NamedTuple):
 def read_sources(sources: Sources) -> GraphData:
     """Read every source whole, and join them. The tables of features stay as they were read."""
     node_sources = NodeSources(sources)
-    edges, carried = read_graph(sources, node_sources.likely_ids())
-    ends_by_kind = _ends_by_kind(edges)
+    relations, carried, left_out = read_graph(sources, node_sources.likely_ids())
+    ends_by_kind = _ends_by_kind(relations, carried)
     labels_by_kind = node_sources.labels(ends_by_kind, carried)
     features_by_kind = node_sources.features(ends_by_kind, carried)
+    if holds_database(sources):
+        relations, left_out = _without_label_keys(relations, left_out, node_sources)
+    elif sources.cutoff is not None:
+        relations, features_by_kind = cut_off_nodes(relations, features_by_kind, sources.cutoff)
+        ends_by_kind = _ends_by_kind(relations, carried)
 
     ids_by_kind = {}
     for kind, ends in ends_by_kind.items():
         ids_by_kind[kind] = _ids_of_kind(sources, ends.ids, features_by_kind.get(kind))
         note_lookalikes(ids_by_kind[kind].tolist(), f"{kind} id(s)".lstrip())
-    if edges.kinds:
+    if NO_KIND not in ids_by_kind:
         counts = [f"{len(ids):,} {kind!r}" for kind, ids in ids_by_kind.items()]
-        note(f"two kinds of node: {' and '.join(counts)}")
+        note(f"{len(counts)} kinds of node: {list_in_words(counts)}")
     nodes = NodeNumbers(ids_by_kind)
-    edge_set = _build_edge_set(edges, nodes)
+
+    tables = [_edge_table(edges, nodes, node_sources) for edges in relations]
+    node_sources.selection.unmatched -= set(carried.dropped_keys)
+    node_sources.selection.check_all_matched()
+    edge_set = edges_of_tables(nodes.count, tables, nodes.kinds(), {}, note_repairs=True)
+    edge_set = dataclasses.replace(edge_set, left_out=list(left_out))
 
     feature_data: FeatureTables | FeatureArray | None = None
     if features_by_kind:
@@ -198,12 +233,39 @@ def _prefix(kind: str) -> str:
     return "" if kind == NO_KIND else f"{kind}:"
 
 
-def _ends_by_kind(edges: Edges) -> dict[str, KindIds]:
-    """Return the ids that the edges name, for each kind of node."""
-    if not edges.kinds:
-        return {NO_KIND: KindIds(union([edges.source.values, edges.target.values]), None)}
-    ends = zip(edges.kinds, (edges.source, edges.target), strict=True)
-    return {kind: KindIds(pd.Index(end.values, object), end.name) for kind, end in ends}
+def _ends_by_kind(relations: list[Edges], carried: NodeData) -> dict[str, KindIds]:
+    """Return the ids that the edges name, or that the source declares, for each kind of node.
+
+    The kinds are in the source's own order, or else in the order in which the relations name them.
+    """
+    id_lists = {kind: [ids] for kind, ids in carried.ids_by_kind.items()}
+    column_names = {}
+    for edges in relations:
+        for kind, end in zip(
+            edges.kinds or [NO_KIND] * 2, (edges.source, edges.target), strict=True
+        ):
+            if not carried.ids_by_kind:
+                id_lists.setdefault(kind, []).append(end.values)
+            if kind != NO_KIND:
+                column_names[kind] = end.name
+    return {kind: KindIds(union(ids), column_names.get(kind)) for kind, ids in id_lists.items()}
+
+
+def _without_label_keys(
+    relations: list[Edges], left_out: Sequence[Relation], node_sources: NodeSources
+) -> tuple[list[Edges], list[Relation]]:
+    """Leave out a database's keys that are named as the label is, in whichever table."""
+    kept = []
+    left_out = list(left_out)
+    for edges in relations:
+        if node_sources.is_label(edges.relation):
+            note(f"not used: the relation {str(relation_of(edges))!r}, which is named as the label")
+            left_out.append(relation_of(edges))
+        else:
+            kept.append(edges)
+    if not kept:
+        raise InputError(f"{node_sources.sources.name} has no foreign key but the label")
+    return kept, left_out
 
 
 def _ids_of_kind(sources: Sources, in_edges: pd.Index, features: NodeFeatures | None) -> pd.Index:
@@ -236,19 +298,53 @@ def _ids_of_kind(sources: Sources, in_edges: pd.Index, features: NodeFeatures | 
     return in_features
 
 
-def _build_edge_set(edges: Edges, nodes: NodeNumbers) -> EdgeSet:
-    source_kind, target_kind = edges.kinds or (NO_KIND, NO_KIND)
-    source = nodes.numbers(source_kind, edges.source.values)[edges.source.codes]
-    target = nodes.numbers(target_kind, edges.target.values)[edges.target.codes]
-    chunk = EdgeChunk(source, target, edges.weight)
-    edge_set = build_edges(nodes.count, [chunk], note_repairs=True)
-    if edges.kinds:
-        is_target_kind = np.arange(nodes.count) >= nodes.first_of_kind[target_kind]
-        sides = Sides(is_target_kind.astype(np.int8), edges.kinds)
-        edge_set = dataclasses.replace(edge_set, sides=sides)
-    if edges.time is not None:
-        edge_set = dataclasses.replace(edge_set, timeline=Timeline(source, target, edges.time))
-    return edge_set
+def _edge_table(edges: Edges, nodes: NodeNumbers, node_sources: NodeSources) -> EdgeTable:
+    """Return the edges between node numbers, with the attributes that are to be used."""
+    relation = relation_of(edges)
+    table = EdgeTable(
+        relation,
+        source=nodes.numbers(relation.source, edges.source.values)[edges.source.codes],
+        target=nodes.numbers(relation.target, edges.target.values)[edges.target.codes],
+        weight=edges.weight,
+        weight_name=edges.weight_name or "weight",
+        time=None if node_sources.sources.time_column is None else edges.time,
+        types=edges.types,
+    )
+    if edges.attributes is not None:
+        rows = np.arange(len(table.source))
+        table = dataclasses.replace(table, attributes=NodeTable(rows, edges.attributes))
+    if table.weight is not None and (table.weight < 0).any():
+        note(f"{relation}: {table.weight_name!r} has negative values, so it is an attribute")
+        table = table.with_weights_as_attribute()
+    if table.attributes is None:
+        return table
+    attributes = _select_attributes(table.attributes, relation, node_sources)
+    if not node_sources.sources.reads_edge_attributes:
+        note(f"{attributes.table.path.name}: the attributes are not used, as in training")
+        return dataclasses.replace(table, attributes=None)
+    return dataclasses.replace(table, attributes=attributes)
+
+
+def _select_attributes(
+    attributes: NodeTable, relation: Relation, node_sources: NodeSources
+) -> NodeTable:
+    """Return the attributes without those that the caller leaves out, or that hold the labels."""
+    table = attributes.table
+    owners = ["edges", str(relation), relation.name, table.path.stem, table.path.name]
+    selection = node_sources.selection
+    selected = selection.select_by_name(
+        table.columns, owners, node_sources.sources.features is None
+    )
+    kept = []
+    left_out = {}
+    for column in table.columns:
+        if node_sources.is_label(str(column.name)):
+            left_out[str(column.name)] = "it is named as the label is"
+        elif column not in selected:
+            left_out[str(column.name)] = "as asked"
+        else:
+            kept.append(column)
+    return NodeTable(attributes.ids, table.with_columns(kept), left_out, bool(selection.to_use))
 
 
 def _join_features(
@@ -287,7 +383,8 @@ def join_labels(
         values[nodes.first_of_kind[kind] + positions[is_node]] = by_id.to_numpy()[is_node]
 
     node_labels = _encode_labels(values, task)
-    _note_labels(node_labels)
+    num_candidates = sum(len(nodes.ids_by_kind[kind]) for kind in labels_by_kind)
+    _note_labels(node_labels, num_candidates)
     return node_labels
 
 
@@ -314,11 +411,12 @@ def _encode_labels(values: np.ndarray, task: str | None) -> NodeLabels:
     return NodeLabels(labels, [str(name) for name in names] or None)
 
 
-def _note_labels(node_labels: NodeLabels) -> None:
+def _note_labels(node_labels: NodeLabels, num_candidates: int) -> None:
+    """Make notes on the labels. `num_candidates` are the nodes of the kinds that have any."""
     labels = node_labels.labels
     assert labels is not None
     note_lookalikes(node_labels.class_names or [], "class(es)")
-    num_unlabelled = np.sum(~targets.is_known(labels))
+    num_unlabelled = num_candidates - np.sum(targets.is_known(labels))
     if num_unlabelled:
         note(
             f"{num_unlabelled:,} node(s) have no label; they get predictions, but don't count "

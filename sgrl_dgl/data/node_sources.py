@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from sgrl_dgl.data.column_selection import ColumnSelection
 from sgrl_dgl.data.kinds import KindRows, check_kind, split_by_kind
 from sgrl_dgl.data.labels import find_label_columns, read_labels
 from sgrl_dgl.data.sources import NodeData, NodeSource, Source, Sources, is_path, path_of
@@ -27,7 +28,6 @@ from sgrl_dgl.matrices import as_features
 from sgrl_dgl.messages import arg, note
 
 _SUMMARY_ROW = "(grand)?totals?|sum"
-_NEO4J_IGNORED = ":IGNORE"  # Ends the name of a column that is not to be imported.
 
 
 class KindIds(NamedTuple):
@@ -51,6 +51,7 @@ class _Input(NamedTuple):
     kind: str | None  # If the caller named it.
     contents: Table | NodeMatrix
     is_frame: bool = False
+    is_carried: bool = False  # It came with the graph, and has its ids first.
 
 
 class _LabelColumn(NamedTuple):
@@ -66,7 +67,7 @@ class NodeSources:
     1. The constructor opens the features.
     2. `likely_ids` gives their ids, which help to tell the edges' header. The edges are read next.
     3. `labels` reads the labels.
-    4. `features` reads the features, and leaves out the labels' columns.
+    4. `features` reads the features, and leaves out the labels' columns. So does `is_label`.
     """
 
     def __init__(self, sources: Sources) -> None:
@@ -74,8 +75,7 @@ class NodeSources:
         self._file_cache: dict[Hashable, formats.Contents] = {}
         self._header_cache: dict[Table, Table] = {}
         self._label_columns: list[_LabelColumn] = []
-        # The columns to use or to drop that no table has had so far.
-        self._unmatched_columns = {*sources.columns_to_use, *sources.columns_to_drop}
+        self.selection = ColumnSelection(sources.columns_to_use, sources.columns_to_drop)
         self._has_bare_matrix = False
         self._feature_inputs = self._open_all(sources.features, "features")
         if sources.ids is not None and not self._has_bare_matrix:
@@ -100,32 +100,40 @@ class NodeSources:
 
         labels = {}
         task = self.sources.task
-        for given_kind, contents, is_frame in inputs:
+        for given_kind, contents, is_frame, is_carried in inputs:
+            given_kind = None if given_kind == node_data.only_kind else given_kind
             assert isinstance(contents, Table)  # `_open` refuses anything else as labels.
             whole_table = self._with_header(contents, all_ids)
-            id_choice = 1 if contents is node_data.table else self._label_id_choice(contents)
+            id_choice = 1 if is_carried else self._label_id_choice(contents)
+            label_choice = (
+                2 if node_data.labels_by_kind and is_carried else self.sources.label_column
+            )
             for kind, table, ids in split_by_kind(
                 whole_table, given_kind, id_choice, "label_id_column", sides, edge_ids
             ):
-                columns = find_label_columns(table, ids, self.sources.label_column, task)
+                columns = find_label_columns(table, ids, label_choice, task)
                 for column in columns:
                     position = table.columns.index(column) - len(table.columns)
                     self._label_columns.append(_LabelColumn(whole_table, position))
-                is_indexed = is_frame and ids is table.columns[0]
+                is_indexed = is_frame and self.sources.until is None and ids is table.columns[0]
                 labels[kind] = KindLabels(table, read_labels(table, ids, columns, task), is_indexed)
         return labels
 
     def features(self, sides: dict[str, KindIds], node_data: NodeData) -> dict[str, NodeFeatures]:
         """Return the features of each kind of node that has any."""
         edge_ids = union(side.ids for side in sides.values())
-        inputs = self._feature_inputs
-        id_choice = self.sources.id_column
+        inputs = list(self._feature_inputs)
         if not inputs and node_data.table is not None:
-            inputs = [_Input(None, node_data.table)]
-            id_choice = 1
+            inputs = [_Input(None, node_data.table, is_carried=True)]
+        given_kinds = {given.kind or node_data.only_kind for given in inputs}
+        for kind, carried in node_data.features_by_kind.items():
+            if kind not in given_kinds:
+                inputs.append(_Input(kind, carried, is_carried=True))
 
         features: dict[str, NodeFeatures] = {}
-        for given_kind, contents, is_frame in inputs:
+        for given_kind, contents, is_frame, is_carried in inputs:
+            given_kind = None if given_kind == node_data.only_kind else given_kind
+            id_choice = 1 if is_carried else self.sources.id_column
             if isinstance(contents, NodeMatrix):
                 kind = check_kind(given_kind, "the matrix of features", sides)
                 # Beside an adjacency matrix, the rows follow its nodes, which may count from 1.
@@ -136,16 +144,19 @@ class NodeSources:
             table = self._with_header(contents, edge_ids)
             for rows in split_by_kind(table, given_kind, id_choice, "id_column", sides, edge_ids):
                 _check_feature_ids(rows.table, rows.ids, sides[rows.kind].ids, is_frame)
-                kind_features = self._read_feature_rows(rows, table)
+                kind_features = self._read_feature_rows(rows, table, is_carried)
                 if kind_features is not None:
                     features[rows.kind] = kind_features
+        return {kind: features[kind] for kind in sides if kind in features}
 
-        if self._unmatched_columns:
-            raise InputError(
-                f"{arg('use_columns')} or {arg('drop_columns')} has "
-                f"{self._unmatched_columns.pop()!r}, but no table of features does"
-            )
-        return features
+    def is_label(self, name: str) -> bool:
+        """Return whether a column of the edges is named as the labels are, as in "source_class"."""
+        for table, position in self._label_columns:
+            label = table.columns[position].name or ""
+            is_same = names.plain(name) == names.plain(label) and not name.isdecimal()
+            if is_same or (names.stem(label) and names.stem(name) == names.stem(label)):
+                return True
+        return False
 
     def _open_all(self, argument: NodeSource, role: str) -> list[_Input]:
         """Open the one source in a role, or the one for each kind."""
@@ -159,12 +170,15 @@ class NodeSources:
 
     def _open_labels(self, node_data: NodeData) -> list[_Input]:
         """Open the caller's labels, or else take those in the graph's own table of nodes."""
+        if node_data.labels_by_kind:
+            carried = node_data.labels_by_kind.items()
+            return [_Input(kind, table, is_carried=True) for kind, table in carried]
         inputs = self._open_all(self.sources.labels, "labels")
         if inputs:
             return inputs
         has_choice = self.sources.label_column is not None
         if node_data.table is not None and (has_choice or _has_class_column(node_data.table)):
-            return [_Input(None, node_data.table)]
+            return [_Input(None, node_data.table, is_carried=True)]
         if has_choice:
             raise InputError(f"{arg('label_column')} needs {arg('labels')}, which is missing")
         return []
@@ -248,7 +262,7 @@ class NodeSources:
         if table not in self._header_cache:
             sources = self.sources
             choices = [sources.id_column, sources.label_column, sources.label_id_column]
-            choices.extend(self._unmatched_columns)
+            choices.extend(self.selection.unmatched)
             self._header_cache[table] = with_header(table, sources.header, node_ids, choices)
         return self._header_cache[table]
 
@@ -265,16 +279,18 @@ class NodeSources:
             return self.sources.id_column
         return None
 
-    def _read_feature_rows(self, rows: KindRows, whole_table: Table) -> NodeFeatures | None:
+    def _read_feature_rows(
+        self, rows: KindRows, whole_table: Table, is_carried: bool
+    ) -> NodeFeatures | None:
         """Return one kind's features, or None if they are a graph's own and are all constant."""
         columns = nodes.other_columns(rows.table, rows.ids)
         label_columns = self._find_labels_among(columns, rows.table, whole_table)
         columns = [column for column in columns if column not in label_columns]
-        if not self._feature_inputs and all(len(column.distinct) <= 1 for column in columns):
+        if is_carried and all(len(column.distinct) <= 1 for column in columns):
             return None
         features = read_features(rows.table, rows.ids, columns)
         if isinstance(features, NodeTable):
-            return self._select_columns(features, rows.table, columns, label_columns)
+            return self._select_columns(features, rows, columns, label_columns)
         return features
 
     def _find_labels_among(
@@ -296,28 +312,31 @@ class NodeSources:
         ]
 
     def _select_columns(
-        self, features: NodeTable, table: Table, columns: list[Column], label_columns: list[Column]
+        self,
+        features: NodeTable,
+        rows: KindRows,
+        columns: list[Column],
+        label_columns: list[Column],
     ) -> NodeTable:
         """Return the features, read from `columns`, without those that the caller leaves out."""
-        to_use = self.sources.columns_to_use
-        to_drop = self.sources.columns_to_drop
-        self._unmatched_columns -= {choice for choice in to_use + to_drop if table.lookup(choice)}
-        selected: set[Column | None] = set(columns)
-        if to_use:
-            selected = {table.lookup(choice) for choice in to_use}
-        selected -= {table.lookup(choice) for choice in to_drop}
+        table = rows.table
+        selected = self.selection.select(
+            table, columns, [rows.kind, table.path.stem, table.path.name]
+        )
 
         left_out = {
             column.name or table.describe(column): "it is the label" for column in label_columns
         }
         kept = []
         for original, column in zip(columns, features.table.columns, strict=True):
-            if original in selected and not str(column.name).endswith(_NEO4J_IGNORED):
+            if original in selected:
                 kept.append(column)
             else:
                 left_out[str(column.name)] = "as asked"
         kept_table = features.table.with_columns(kept)
-        return NodeTable(features.ids, kept_table, left_out, is_requested=bool(to_use))
+        return NodeTable(
+            features.ids, kept_table, left_out, is_requested=bool(self.selection.to_use)
+        )
 
 
 def _has_class_column(table: Table) -> bool:

@@ -8,6 +8,7 @@ import pandas as pd
 from sgrl_dgl.data.builder import EdgeSet
 from sgrl_dgl.data.graph_data import GraphData, Split
 from sgrl_dgl.distributed import Group, Partition
+from sgrl_dgl.features.edge_encoder import EdgeEncoder, EncodedEdges
 from sgrl_dgl.features.table_encoder import EncodedFeatures, TableEncoder
 from sgrl_dgl.sides import Sides
 from sgrl_dgl.storage import State
@@ -35,11 +36,12 @@ def scatter_graph(data: GraphData | None, group: Group) -> GraphData:
         encoder = TableEncoder.from_state_dict(shared["encoder"])
         features = EncodedFeatures(encoder, matrix)
 
+    edge_data = scatter_encoded_edges(None if data is None else data.encoded_edges, partition)
     if data is not None:
         edges = dataclasses.replace(
             data.edges, adjacency=adjacency, partition=partition, in_out_degrees=in_out_degrees
         )
-        return dataclasses.replace(data, edges=edges, feature_data=features)
+        return dataclasses.replace(data, edges=edges, feature_data=features, edge_data=edge_data)
     sides = None
     if shared["sides"] is not None:
         sides = Sides(shared["sides"], tuple(shared["kinds"]) or None)
@@ -54,6 +56,23 @@ def scatter_graph(data: GraphData | None, group: Group) -> GraphData:
         class_names=shared["class_names"],
         task=shared["task"],
         splits=[Split(*parts) for parts in shared["splits"]] or None,
+        edge_data=edge_data,
+    )
+
+
+def scatter_encoded_edges(whole: EncodedEdges | None, partition: Partition) -> EncodedEdges:
+    """Return the main process's encoded edges in every process, with their arrays sharded."""
+    group = partition.group
+    if group.world_size == 1:
+        assert whole is not None
+        return whole
+    whole = whole or EncodedEdges(EdgeEncoder())
+    state, names = group.broadcast((whole.encoder.state_dict(), whole.summary_names))
+    return EncodedEdges(
+        encoder=EdgeEncoder.from_state_dict(state),
+        relation_means=partition.scatter(whole.relation_means),
+        summaries=partition.scatter(whole.summaries),
+        summary_names=names,
     )
 
 

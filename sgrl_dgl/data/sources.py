@@ -1,10 +1,10 @@
-"""`load_graph`'s arguments, and the reading of the graph that its first one holds."""
+"""`load_graph`'s arguments, and what reading its first one gives."""
 
 import dataclasses
 import functools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeGuard
@@ -15,22 +15,17 @@ import scipy.sparse as sp
 
 from sgrl_dgl.data.targets import MULTILABEL, TASKS
 from sgrl_dgl.errors import InputError, check_choice
-from sgrl_dgl.io import arrays, formats, json_lists
-from sgrl_dgl.io.edge_list import Edges, concatenate, edges_of_array
-from sgrl_dgl.io.edges import edges_of_table
-from sgrl_dgl.io.files import ReadOptions, corrupt_file_errors
-from sgrl_dgl.io.json_files import JsonLists
-from sgrl_dgl.io.matrix_graphs import MatrixGraph
-from sgrl_dgl.io.network_sides import split_into_kinds
-from sgrl_dgl.io.networks import Network
-from sgrl_dgl.io.node_kinds import with_kinds
+from sgrl_dgl.features.edge_tables import Relation
+from sgrl_dgl.io import arrays
+from sgrl_dgl.io.edge_list import Edges
+from sgrl_dgl.io.files import ReadOptions
+from sgrl_dgl.io.node_features import NodeMatrix
 from sgrl_dgl.io.table import ColumnChoice, Table
+from sgrl_dgl.io.until import Cutoff, Time
 from sgrl_dgl.matrices import FeatureMatrix
 from sgrl_dgl.messages import arg
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-
     import networkx
 
 FilePath: TypeAlias = str | os.PathLike[str]
@@ -46,7 +41,7 @@ _KIND_NAME = re.compile(r"[^:=]+")  # Ids are written as KIND:ID, and flags as K
 class Sources:
     """The arguments of `load_graph`, which describes each of them."""
 
-    edges: "Source | Sequence[Source]"
+    edges: "Source | Sequence[Source] | Mapping[tuple[str, ...], Source | Sequence[Source]]"
     features: NodeSource = None
     labels: NodeSource = None
     ids: FilePath | None = None
@@ -65,6 +60,9 @@ class Sources:
     task: str | None = None
     time_column: ColumnChoice = None
     date_order: str | None = None
+    type_column: ColumnChoice = None
+    until: Time | None = None
+    reads_edge_attributes: bool = True  # Not for a model or a run that has none.
 
     def __post_init__(self) -> None:
         if self.task is not None:
@@ -73,13 +71,30 @@ class Sources:
             check_choice("date_order", self.date_order, ("dmy", "mdy"))
         if self.kinds is not None and not _are_two_kinds(self.kinds):
             raise InputError(f"{arg('kinds')} must be two names without : or =, got {self.kinds!r}")
+        if isinstance(self.edges, Mapping) and self.kinds is not None:
+            raise InputError(f"each relation names its own kinds; leave out {arg('kinds')}")
+
+    @functools.cached_property
+    def cutoff(self) -> Cutoff | None:
+        """`until`, parsed."""
+        return None if self.until is None else Cutoff.parse(self.until)
+
+    @functools.cached_property
+    def sources_by_relation(self) -> dict[Relation, list[Source]]:
+        """The files or objects whose edges are joined, for each relation in sorted order."""
+        if not isinstance(self.edges, Mapping):
+            return {Relation(): _as_sources(self.edges)}
+        if not self.edges:
+            raise InputError("the dictionary of edges is empty")
+        by_relation: dict[Relation, list[Source]] = {}
+        for key, sources in self.edges.items():
+            by_relation.setdefault(relation_of_key(key), []).extend(_as_sources(sources))
+        return dict(sorted(by_relation.items()))
 
     @property
     def edge_sources(self) -> list[Source]:
-        """The files or objects whose edges are joined."""
-        if isinstance(self.edges, list | tuple) and len(self.edges) > 0:
-            return list(self.edges)
-        return [self.edges]
+        """Every file or object of edges."""
+        return [source for sources in self.sources_by_relation.values() for source in sources]
 
     @property
     def edges_path(self) -> Path:
@@ -104,12 +119,14 @@ class Sources:
     @property
     def name(self) -> str:
         """What messages call the graph."""
-        return " + ".join(path_of(source, "edges").name for source in self.edge_sources)
+        names = dict.fromkeys(path_of(source, "edges").name for source in self.edge_sources)
+        return " + ".join(names)
 
     @functools.cached_property
     def maps_features(self) -> bool:
         """Whether the features stay in their .npy file, memory-mapped."""
-        return self.mmap and is_path(self.features) and arrays.is_npy(Path(self.features))
+        may_map = self.mmap and self.until is None
+        return may_map and is_path(self.features) and arrays.is_npy(Path(self.features))
 
     @property
     def columns_to_use(self) -> list[str | int]:
@@ -125,12 +142,30 @@ class Sources:
         """Return how the caller wants the file in this role read."""
         options = ReadOptions(role, self.encoding, self.header, self.date_order)
         has_leading_ends = {str(self.source_column), str(self.target_column)} == {"1", "2"}
-        uses_other_columns = self.weight_column not in (None, "none") or self.time_column
+        others = self.weight_column, self.time_column, self.type_column, self.until
+        uses_other_columns = any(choice not in (None, "none") for choice in others)
         if role == "edges" and has_leading_ends and not uses_other_columns:
             return dataclasses.replace(options, uneven_rows="ends")
         if role == "labels" and self.task == MULTILABEL and self.label_column is None:
             return dataclasses.replace(options, uneven_rows="tags")
         return options
+
+
+def relation_of_key(key: object) -> Relation:
+    """Return the relation of a key like ("paper", "author") or ("user", "rates", "film")."""
+    is_valid = isinstance(key, tuple) and len(key) in (2, 3) and isinstance(key[1], str)
+    if not isinstance(key, tuple) or not is_valid or not _are_two_kinds([key[0], key[-1]]):
+        raise InputError(
+            "a relation must be (SOURCE, TARGET) or (SOURCE, RELATION, TARGET), where the kinds "
+            f"are names without : or =; got {key!r}"
+        )
+    return Relation(key[0], key[1] if len(key) == 3 else "", key[-1])
+
+
+def _as_sources(sources: "Source | Sequence[Source]") -> list[Source]:
+    if isinstance(sources, list | tuple) and len(sources) > 0:
+        return list(sources)
+    return [sources]
 
 
 def _are_two_kinds(kinds: Sequence[str]) -> bool:
@@ -155,6 +190,12 @@ class NodeData(NamedTuple):
     features: FeatureMatrix | None = None
     labels: np.ndarray | None = None
     is_matrix: bool = False  # The file is a matrix, so its nodes have an order.
+    # These are for a source that has kinds of node of its own, as a database has.
+    ids_by_kind: Mapping[str, np.ndarray] = {}  # Each kind's nodes, with or without edges.
+    features_by_kind: Mapping[str, Table | NodeMatrix] = {}  # A table's first column has the ids.
+    labels_by_kind: Mapping[str, Table] = {}  # With the ids, and then the labels.
+    dropped_keys: Sequence[str | int] = ()  # Those of `drop_columns` that named its keys.
+    only_kind: str | None = None  # The name of the kind, if there is one and so ids are plain.
 
     @property
     def has_arrays(self) -> bool:
@@ -171,86 +212,9 @@ def path_of(source: object, role: str) -> Path:
     return Path(source) if is_path(source) else Path(role)
 
 
-def read_graph(sources: Sources, likely_ids: pd.Index | None) -> tuple[Edges, NodeData]:
-    """Read every source of edges, and return them as one, with any node data that came along."""
-    graphs = [_read_source(source, sources, likely_ids) for source in sources.edge_sources]
-    paths = [path_of(source, "edges") for source in sources.edge_sources]
-    if len(graphs) == 1:
-        edges, node_data = graphs[0]
-        return with_kinds(edges, paths[0], sources.kind_names), node_data
-    for path, (_, node_data) in zip(paths, graphs, strict=True):
-        if node_data.table is not None or node_data.has_arrays:
-            raise InputError(
-                f"{path} has data on its nodes too, so it can't be joined with other graphs; "
-                "pass it alone, or save its edges as a list"
-            )
-    edge_lists = [edges for edges, _ in graphs]
-    if sources.kinds is not None:  # These replace whichever the files declare.
-        edge_lists = [dataclasses.replace(edges, kinds=None) for edges in edge_lists]
-    edges = concatenate(paths, edge_lists)
-    return with_kinds(edges, Path(sources.name), sources.kind_names), NodeData()
+class GraphSource(NamedTuple):
+    """What the first argument of `load_graph` holds."""
 
-
-def _read_source(
-    source: Source, sources: Sources, likely_ids: pd.Index | None
-) -> tuple[Edges, NodeData]:
-    """Read one source of edges, and apply the caller's choice of weights."""
-    path = path_of(source, "edges")
-    contents = formats.read(source, sources.read_options("edges"))
-    if isinstance(contents, JsonLists):
-        contents = json_lists.read_edges(contents)
-    if isinstance(contents, Network) and sources.kind_names and sources.has_two_kinds:
-        contents = split_into_kinds(contents, sources.kind_names)
-    edges, node_data = _edges_of_contents(path, contents, sources, likely_ids)
-
-    if sources.weight_column == "none":
-        edges = dataclasses.replace(edges, weight=None)
-    if edges.weight is not None and not (edges.weight >= 0).all():
-        raise InputError(
-            f"{path} has the weight {edges.weight.min()}, but none may be negative; "
-            f"ignore the weights with {arg('weight_column', 'none')}"
-        )
-    if sources.has_two_kinds and node_data.has_arrays:
-        raise InputError(
-            f"{path} has features or labels for one set of nodes; leave out {arg('kinds')}"
-        )
-    return edges, node_data
-
-
-def _edges_of_contents(
-    path: Path,
-    contents: Table | Network | MatrixGraph | Edges | np.ndarray | sp.sparray,
-    sources: Sources,
-    likely_ids: pd.Index | None,
-) -> tuple[Edges, NodeData]:
-    """Return the edges and the node data of whatever a reader gave."""
-    chose_ends = sources.source_column is not None or sources.target_column is not None
-    if isinstance(contents, Table):
-        choices = sources.source_column, sources.target_column, sources.weight_column
-        edges = edges_of_table(contents, sources.header, likely_ids, choices, sources.time_column)
-        return edges, NodeData()
-
-    if isinstance(contents, Network):
-        if chose_ends:
-            raise InputError(f"{path} names its own sources and targets")
-        choices = 1, 2, sources.weight_column
-        edges = edges_of_table(
-            contents.edges,
-            sources.header,
-            likely_ids,
-            choices,
-            sources.time_column,
-            ids_are_declared=True,
-        )
-        nodes = contents.without_drawing(sources.columns_to_use)
-        return edges, NodeData(table=nodes if len(nodes.columns) > 1 else None)
-
-    if chose_ends or sources.time_column is not None or sources.weight_column not in (None, "none"):
-        raise InputError(f"{path} is not a table, so it has no columns to choose")
-    if isinstance(contents, MatrixGraph):
-        node_data = NodeData(features=contents.features, labels=contents.labels, is_matrix=True)
-        return contents.edges, node_data
-    if isinstance(contents, Edges):
-        return contents, NodeData()
-    with corrupt_file_errors(path, "an edge list or an adjacency matrix"):
-        return edges_of_array(path, contents), NodeData()
+    relations: list[Edges]
+    node_data: NodeData = NodeData()
+    left_out: Sequence[Relation] = ()  # Relations that it has too, but that must not be used.

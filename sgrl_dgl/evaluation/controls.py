@@ -90,7 +90,7 @@ def hold_out_links(graph: ModelGraph, seed: int) -> tuple[ModelGraph, links.Link
     """Hide some edges. Return the graph that is left and, in the main process, the split."""
     edges = whole_edges(graph)
     split = links.hold_out_edges(edges, seed) if graph.group.is_main else None
-    rest = graph.partition.scatter(None if split is None else split.rest)
+    rest = graph.partition.scatter(None if split is None else split.training_graph)
     return graph.with_adjacency(rest), split
 
 

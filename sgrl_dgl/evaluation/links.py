@@ -1,5 +1,6 @@
 """How well edges that were held out of training are found again."""
 
+import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,11 +8,13 @@ import scipy.sparse as sp
 from sklearn.metrics import roc_auc_score
 
 from sgrl_dgl.data.builder import EdgeSet, Timeline
+from sgrl_dgl.distributed import SINGLE_PROCESS, Partition
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.evaluation import link_baselines
 from sgrl_dgl.evaluation.score_names import Values
 from sgrl_dgl.matrices import sample_indices
 from sgrl_dgl.sides import Sides
+from sgrl_dgl.tasks.kind_pairs import KindGraph, KindPair
 from sgrl_dgl.tasks.queries import KnownLinks, link_scorer
 from sgrl_dgl.tasks.scorer import Candidates, Matches, Scorer
 from sgrl_dgl.tasks.search import search
@@ -34,9 +37,20 @@ class LinkSplit:
     seed: int
     sides: Sides | None = None  # With two, only the sources are asked, and only about the targets.
     zero_pairs: np.ndarray | None = None  # The edges of weight 0, which no scorer may list.
+    # Where a graph has several kinds, all the above is of one relation. These are then its nodes
+    # in the whole graph, and what is left of that graph.
+    nodes: np.ndarray | None = None
+    whole_rest: sp.csr_array | None = None
+
+    @property
+    def training_graph(self) -> sp.csr_array:
+        """All edges that a model may be trained on."""
+        return self.rest if self.whole_rest is None else self.whole_rest
 
     def score_embeddings(self, trained: np.ndarray, control: np.ndarray) -> dict[str, Values]:
         """Return the scores of our suggestions, and of each alternative, by their names."""
+        if self.nodes is not None:
+            trained, control = trained[self.nodes], control[self.nodes]
         candidates = Candidates.across(self.sides) if self.sides else None
         links = KnownLinks(self.rest, self.zero_pairs)
         scorers = {
@@ -125,9 +139,13 @@ class LinkSplit:
 
 def describe_protocol(edges: EdgeSet) -> str:
     """Return the protocol by which this graph's links are scored, in words."""
+    edges, pair = _scored_relation(edges)
     hidden = f"{100 * RANDOM_FRACTION:g}% of the edges"
     if edges.timeline:
         hidden = f"the latest {100 * LATEST_FRACTION:g}% of each source's edges"
+    if pair is not None and edges.tables:
+        relation = edges.tables[0].relation
+        hidden += f" from {relation.source} to {relation.target}"
     queries = "nodes that lost one"
     if _find_sides(edges):
         queries = "sources that lost one, ranking the other side"
@@ -139,6 +157,7 @@ def describe_protocol(edges: EdgeSet) -> str:
 
 def check_links(edges: EdgeSet) -> None:
     """Raise unless the graph has edges to hold out, and unlinked pairs to compare them with."""
+    edges, _ = _scored_relation(edges)
     num_nodes = edges.adjacency.shape[0]
     num_edges = edges.adjacency.nnz // 2
     num_pairs = num_nodes * (num_nodes - 1) / 2
@@ -158,6 +177,13 @@ def check_links(edges: EdgeSet) -> None:
 
 def hold_out_edges(edges: EdgeSet, seed: int) -> LinkSplit:
     """Hide each source's latest edges or, if the edges have no times, some at random."""
+    relation, pair = _scored_relation(edges)
+    if pair is not None:
+        split = hold_out_edges(relation, seed)
+        hidden = split.hidden.tocoo()
+        ends = pair.nodes[hidden.row], pair.nodes[hidden.col]
+        whole_rest = edges.adjacency - sp.csr_array((hidden.data, ends), edges.adjacency.shape)
+        return dataclasses.replace(split, nodes=pair.nodes, whole_rest=whole_rest)
     check_links(edges)
     adjacency: sp.csr_array = edges.adjacency
     if edges.timeline:
@@ -172,6 +198,31 @@ def hold_out_edges(edges: EdgeSet, seed: int) -> LinkSplit:
     one_way = sp.csr_array((adjacency[rows, columns], (rows, columns)), adjacency.shape)
     hidden = sp.csr_array(one_way + one_way.T)
     return LinkSplit(adjacency - hidden, hidden, seed, sides, edges.zero_pairs)
+
+
+def _scored_relation(edges: EdgeSet) -> tuple[EdgeSet, KindPair | None]:
+    """Return the edges that are scored: all, or those between the kinds of one relation.
+
+    That is the largest relation with times or, if none has any, the largest of all.
+    """
+    kind_graph = KindGraph.of(edges.adjacency, edges.sides)
+    if kind_graph is None:
+        return edges, None
+    table = max(edges.tables, key=lambda table: (table.time is not None, len(table.source)))
+    kinds = kind_graph.kinds
+    pair = kind_graph.pair(kinds.index(table.relation.source), kinds.index(table.relation.target))
+    timeline = None
+    if table.time is not None:
+        timeline = Timeline(pair.renumber(table.source), pair.renumber(table.target), table.time)
+    relation = EdgeSet(
+        pair.adjacency,
+        Partition.even(SINGLE_PROCESS, len(pair.nodes)),
+        sides=pair.sides,
+        timeline=timeline,
+        zero_pairs=pair.pairs_within(edges.zero_pairs),
+        tables=[table],
+    )
+    return relation, pair
 
 
 def _find_sides(edges: EdgeSet) -> Sides | None:

@@ -51,10 +51,15 @@ class HostGraph:
         ids: pd.Index | None = None,
         in_out_degrees: NodeRows | None = None,
         partition: Partition | None = None,
+        *,
+        relation_means: AdjacencyRows | None = None,
+        edge_summaries: NodeRows | None = None,
     ) -> None:
         self.adjacency = adjacency
         self.ids = ids  # None if the nodes only have their numbers.
         self.in_out_degrees = in_out_degrees  # [N, 2]; None if the edges had no direction.
+        self.relation_means = relation_means  # B of `edge_tables.py`; None for one relation.
+        self.edge_summaries = edge_summaries  # [N, columns]; None if edges have no attributes.
         self.num_nodes: int = adjacency.shape[0]
         self.partition = partition or Partition.even(SINGLE_PROCESS, self.num_nodes)
         self.group = self.partition.group

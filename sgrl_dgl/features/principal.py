@@ -82,6 +82,8 @@ class PrincipalProjection(Preprocessor):
             offset = float(np.sqrt(np.square(projected - centre).mean()))
 
         correlation, certainty = evidence.edge_correlation(graph, read_balanced)
+        # Ends of two kinds have different columns, which says nothing against their being alike.
+        are_alike = correlation >= 0 or graph.relation_means is not None
         return cls(
             in_dim=x.shape[1],
             balancer=balancer,
@@ -91,7 +93,7 @@ class PrincipalProjection(Preprocessor):
             edge_correlation=correlation,
             mean_degree=graph.adjacency.nnz / graph.num_nodes,
             trust=max(certainty, evidence.column_correlation(x, seed)),
-            homophily=certainty if correlation >= 0 else 0.0,
+            homophily=certainty if are_alike else 0.0,
         )
 
     @property

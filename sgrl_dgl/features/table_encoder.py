@@ -64,11 +64,18 @@ class TableEncoder:
             return raw
         if isinstance(raw, FeatureArray):
             return EncodedFeatures(cls._fit_array(raw), _canonical(raw.matrix))
+        encoded = cls.fit_tables(raw)
+        if encoded is None:
+            note_and_warn("no column can be used as a feature, so the graph goes without features")
+        return encoded
+
+    @classmethod
+    def fit_tables(cls, raw: FeatureTables) -> EncodedFeatures | None:
+        """Do `fit_transform` for tables, without a warning if no column is usable."""
         faults = ColumnFaults(may_drop=True)
         columns = _fit_columns(raw, faults)
         features = assemble(raw, columns, faults)
         if not features.names:
-            note_and_warn("no column can be used as a feature, so the graph goes without features")
             return None
         prefixes = [kind.prefix for kind in raw.kinds if _has_features(kind, features.names)]
         empty_columns = Inventory.of_tables(raw).empty_columns

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.io.ids import numbered_ids
-from sgrl_dgl.io.table import Column
+from sgrl_dgl.io.table import Column, Table
 from sgrl_dgl.matrices import to_valid_csr
 from sgrl_dgl.messages import arg, note
 
@@ -24,10 +24,35 @@ class Edges:
     source: Column
     target: Column
     weight: np.ndarray | None = None  # [E]
-    kinds: tuple[str, str] | None = None  # Of the sources and the targets, where those differ.
+    kinds: tuple[str, str] | None = None  # Of the sources and the targets, if they have names.
     time: np.ndarray | None = None  # [E]
     weight_name: str | None = None  # The column that the weights came from.
     has_one_kind: bool = False  # The file declares that an id is the same node at either end.
+    attributes: Table | None = None  # The other columns, each with a name.
+    relation: str = ""  # The name that the caller gave these edges.
+    types: Column | None = None  # Names each edge's own relation. It is among the attributes too.
+
+    def take(self, rows: np.ndarray) -> "Edges":
+        """Return these edges, without the ids that none of them has."""
+        return dataclasses.replace(
+            self,
+            source=self.source.take(rows),
+            target=self.target.take(rows),
+            weight=None if self.weight is None else self.weight[rows],
+            time=None if self.time is None else self.time[rows],
+            attributes=None if self.attributes is None else self.attributes.take(rows),
+            types=None if self.types is None else self.types.take(rows),
+        )
+
+
+def attribute_table(table: Table, columns: list[Column]) -> Table | None:
+    """Return a table of these columns, or None. One without a name of its own gets its position."""
+    if not columns:
+        return None
+    choices = [table.choice_of(column) for column in columns]
+    positions = {str(choice): choice for choice in choices if isinstance(choice, int)}
+    attributes = table.with_columns(columns).with_names([str(choice) for choice in choices])
+    return dataclasses.replace(attributes, file_positions=positions, has_implicit_index=False)
 
 
 def edges_of_array(path: Path, array: np.ndarray | sp.sparray) -> Edges:
@@ -89,6 +114,7 @@ def concatenate(paths: list[Path], edge_lists: list[Edges]) -> Edges:
     first = edge_lists[0]
     sources = []
     targets = []
+    types = []
     for path, edges in zip(paths, edge_lists, strict=True):
         if edges.kinds != first.kinds:
             raise InputError(
@@ -99,6 +125,14 @@ def concatenate(paths: list[Path], edge_lists: list[Edges]) -> Edges:
                 f"only one of {paths[0]} and {path} has weights; give both a column of weights, "
                 f"or ignore them with {arg('weight_column', 'none')}"
             )
+        for what, has_it, first_has_it in (
+            ("times", edges.time is not None, first.time is not None),
+            ("types", edges.types is not None, first.types is not None),
+        ):
+            if has_it != first_has_it:
+                raise InputError(f"only one of {paths[0]} and {path} has {what}; give both some")
+        if edges.types is not None:
+            types.append(edges.types)
         source, target = edges.source, edges.target
         is_reversed = (target.name, source.name) == (first.source.name, first.target.name)
         if is_reversed and source.name != target.name:
@@ -109,8 +143,10 @@ def concatenate(paths: list[Path], edge_lists: list[Edges]) -> Edges:
     return dataclasses.replace(
         first,
         has_one_kind=all(edges.has_one_kind for edges in edge_lists),
-        source=_concatenate_ids(sources),
-        target=_concatenate_ids(targets),
+        source=_concatenate_cells(sources),
+        target=_concatenate_cells(targets),
+        attributes=_concatenate_attributes(paths, edge_lists),
+        types=None if first.types is None else _concatenate_cells(types),
         weight=_concatenate_optional([edges.weight for edges in edge_lists]),
         time=_concatenate_optional([edges.time for edges in edge_lists]),
     )
@@ -122,7 +158,25 @@ def _concatenate_optional(arrays: list[np.ndarray | None]) -> np.ndarray | None:
     return np.concatenate(present) if present else None
 
 
-def _concatenate_ids(columns: list[Column]) -> Column:
+def _concatenate_attributes(paths: list[Path], edge_lists: list[Edges]) -> Table | None:
+    """Join the attributes by name. A file's cells are empty in any column that it lacks."""
+    tables = [edges.attributes for edges in edge_lists if edges.attributes is not None]
+    if not tables:
+        return None
+    columns = []
+    for name in dict.fromkeys(column.name for table in tables for column in table.columns):
+        pieces = []
+        for edges in edge_lists:
+            present = edges.attributes.columns if edges.attributes else []
+            empty = Column(np.zeros_like(edges.source.codes), np.array([""], object), name)
+            pieces.append(next((column for column in present if column.name == name), empty))
+        columns.append(_concatenate_cells(pieces))
+    path = Path(" + ".join(path.name for path in paths))
+    lines = np.arange(len(columns[0].codes)) + 1
+    return dataclasses.replace(tables[0], path=path, columns=columns, lines=lines, separator=None)
+
+
+def _concatenate_cells(columns: list[Column]) -> Column:
     """Return one column with the cells of all, under the name of the first."""
     merged = Column.from_text(np.concatenate([column.values for column in columns]))
     codes = []

@@ -10,16 +10,38 @@ from sgrl_dgl.io import edge_ids, names
 from sgrl_dgl.io.dates import read_times
 from sgrl_dgl.io.edge_columns import choose_ends, choose_weights, named_weight_column
 from sgrl_dgl.io.edge_layouts import read_adjacency_matrix, skip_line_of_counts
-from sgrl_dgl.io.edge_list import Edges
+from sgrl_dgl.io.edge_list import Edges, attribute_table
 from sgrl_dgl.io.header import with_header
 from sgrl_dgl.io.numbers import is_numeric, read_numbers
-from sgrl_dgl.io.table import Column, ColumnChoice, Table, join_names
+from sgrl_dgl.io.table import POSITION, Column, ColumnChoice, Table, join_names
+from sgrl_dgl.io.until import Cutoff, time_of_edges
 from sgrl_dgl.messages import arg, note
 
 _KONECT_HEADER = re.compile(r"% *(?P<layout>sym|asym|bip)\s+\w+")
 _KONECT_COLUMNS = ["from", "to", "weight", "time"]
 _KONECT_KINDS = {"sym": ("node", "node"), "asym": ("node", "node"), "bip": ("left", "right")}
 _INTEGER_AS_FLOAT = re.compile(r"-?\d+\.0")
+
+
+class EdgeChoices(NamedTuple):
+    """What the caller has said about a table of edges."""
+
+    source: ColumnChoice = None
+    target: ColumnChoice = None
+    weight: ColumnChoice = None
+    time: ColumnChoice = None
+    type: ColumnChoice = None
+    kinds: tuple[str, str] | None = None  # Columns that are named for these are the ends.
+    cutoff: Cutoff | None = None
+    # The graph has other tables too, so this one may lack a column that is chosen by name.
+    is_one_of_several: bool = False
+
+    @property
+    def columns(self) -> dict[str, ColumnChoice]:
+        """The choice for each use of a column, where there is one."""
+        uses = "source", "target", "weight", "time", "type"
+        choices = {use: getattr(self, use) for use in uses}
+        return {use: choice for use, choice in choices.items() if choice not in (None, "none")}
 
 
 class _EdgeColumns(NamedTuple):
@@ -29,45 +51,47 @@ class _EdgeColumns(NamedTuple):
     target: Column
     weight: Column | None
     time: Column | None
-    unused: list[Column]
+    type: Column | None
+    attributes: list[Column]  # With any time and type.
 
 
 def edges_of_table(
     table: Table,
     header: bool | None,
     node_ids: pd.Index | None,
-    choices: tuple[ColumnChoice, ColumnChoice, ColumnChoice],
-    time_choice: ColumnChoice = None,
+    choices: EdgeChoices,
     *,
     ids_are_declared: bool = False,
 ) -> Edges:
     """Return the edges of an edge list, or of an adjacency matrix in a table.
 
-    `choices` are the caller's columns for the sources, the targets and the weights. `node_ids` are
-    those known from other files, which help to tell a header from an edge. If `ids_are_declared`,
-    the file has listed its nodes, so even "NULL" is one.
+    `node_ids` are those known from other files, which help to tell a header from an edge. If
+    `ids_are_declared`, the file has listed its nodes, so even "NULL" is one.
     """
-    source_choice, target_choice, weight_choice = choices
     konect = _KONECT_HEADER.match(table.top_comments[0]) if table.top_comments else None
     if konect and len(table.columns) <= len(_KONECT_COLUMNS):
         table = table.with_names(_KONECT_COLUMNS[: len(table.columns)])
-    elif source_choice is None and target_choice is None:
+    elif choices.source is None and choices.target is None and choices.type is None:
         matrix_edges = read_adjacency_matrix(table)
         if matrix_edges is not None:
             return matrix_edges
         if header is None:
             table = skip_line_of_counts(table)
 
-    named_columns = [source_choice, target_choice, time_choice]
-    if weight_choice != "none":
-        named_columns.append(weight_choice)
-    table = with_header(table, header, node_ids, named_columns, is_edge_list=True)
-    columns = _choose_columns(table, choices, time_choice)
+    if header is None and choices.kinds and set(choices.kinds) <= set(table.first_row()):
+        header = True
+    table = with_header(table, header, node_ids, choices.columns.values(), is_edge_list=True)
+    choices = _choices_for(table, choices)
+    columns = _choose_columns(table, choices)
+    if columns.time and choices.cutoff:
+        table, columns = _cut_off(table, columns, choices.cutoff)
     table.check_ids(columns.source)
     table.check_ids(columns.target)
     if not ids_are_declared:
         edge_ids.refuse_gaps(table, columns.source, columns.target, node_ids)
-    if source_choice is None or target_choice is None:
+    if columns.type:
+        table.reject_values(columns.type, columns.type.values == "", "but each edge needs a type")
+    if choices.source is None or choices.target is None:
         edge_ids.refuse_lists(table, columns.source, columns.target)
     _note_columns(table, columns)
 
@@ -80,33 +104,84 @@ def edges_of_table(
         kinds = source_kind, target_kind
     has_one_kind = source_kind is not None and source_kind == target_kind
     source, target = _match_float_ids(table, columns.source, columns.target)
+    attributes = attribute_table(table, columns.attributes)
+    if attributes and choices.cutoff:
+        attributes = choices.cutoff.without_later_cells(attributes)
     return Edges(
         source,
         target,
-        weight=_read_weights(table, columns.weight) if columns.weight else None,
+        weight=read_weights(table, columns.weight) if columns.weight else None,
         kinds=kinds,
         has_one_kind=has_one_kind or ids_are_declared,
         time=read_times(table, columns.time) if columns.time else None,
-        weight_name=columns.weight.name if columns.weight else None,
+        weight_name=str(table.choice_of(columns.weight)) if columns.weight else None,
+        attributes=attributes,
+        types=columns.type,
     )
 
 
-def _choose_columns(
-    table: Table,
-    choices: tuple[ColumnChoice, ColumnChoice, ColumnChoice],
-    time_choice: ColumnChoice,
-) -> _EdgeColumns:
-    """Give each column its use."""
-    source_choice, target_choice, weight_choice = choices
-    time = None if time_choice is None else table.find(time_choice, "time_column")
-    taken = [column for column in (named_weight_column(table, weight_choice), time) if column]
-    source, target = choose_ends(table, source_choice, target_choice, taken)
+def _choices_for(table: Table, choices: EdgeChoices) -> EdgeChoices:
+    """Return the choices that apply to a table whose header is known."""
+    if choices.is_one_of_several:
+        for use, choice in choices.columns.items():
+            if not POSITION.fullmatch(str(choice)) and table.lookup(str(choice)) is None:
+                choices = choices._replace(**{use: None})  # type: ignore[arg-type]
+    if choices.kinds is None or choices.source is not None or choices.target is not None:
+        return choices
+    ends = [_named_for(table, kind) for kind in choices.kinds]
+    if len(ends[0]) != 1 or len(ends[1]) != 1 or ends[0] == ends[1]:
+        return choices
+    return choices._replace(source=ends[0][0].name, target=ends[1][0].name)
 
-    unused = [column for column in table.columns if column not in (source, target, time)]
-    unused = [column for column in unused if not column.is_called(names.UNNAMED)]
-    weight = choose_weights(table, weight_choice, unused)
-    unused = [column for column in unused if column is not weight]
-    return _EdgeColumns(source, target, weight, time, unused)
+
+def _named_for(table: Table, kind: str) -> list[Column]:
+    """Return the columns that are named like "paper" or "paper_id" for the kind "paper"."""
+    stem = names.stem(kind)
+    return [column for column in table.columns if stem and names.stem(column.name or "") == stem]
+
+
+def _choose_columns(table: Table, choices: EdgeChoices) -> _EdgeColumns:
+    """Give each column its use."""
+    time = None if choices.time is None else table.find(choices.time, "time_column")
+    types = None if choices.type is None else table.find(choices.type, "type_column")
+    named = named_weight_column(table, choices.weight), time, types
+    taken = [column for column in named if column]
+    source, target = choose_ends(table, choices.source, choices.target, taken)
+
+    others = [column for column in table.columns if column not in (source, target)]
+    others = [column for column in others if not column.is_called(names.UNNAMED)]
+    free = [column for column in others if column not in (time, types)]
+    weight = choose_weights(table, choices.weight, free)
+    attributes = [column for column in others if column is not weight]
+    if choices.weight == "none":  # Weights that the caller has turned down are no attribute either.
+        attributes = [column for column in attributes if not _may_be_weights(table, column, free)]
+    if time is None and choices.cutoff:
+        time = time_of_edges(table, attributes)
+    return _EdgeColumns(source, target, weight, time, types, attributes)
+
+
+def _may_be_weights(table: Table, column: Column, free: list[Column]) -> bool:
+    is_only_other = free == [column] and (not table.has_names or table.named_by_comment)
+    return column.is_called(names.WEIGHT) or (is_only_other and is_numeric(column))
+
+
+def _cut_off(table: Table, columns: _EdgeColumns, cutoff: Cutoff) -> tuple[Table, _EdgeColumns]:
+    """Return the rows that were known by the cutoff, with the same uses for their columns."""
+    assert columns.time is not None
+    read_times(table, columns.time)  # It raises for an edge without a time.
+    known = table.take(cutoff.known_rows(table, columns.time))
+    if len(known) == 0:
+        problem = f"no edge is known by {cutoff.text}: its times are like {columns.time[0]!r}"
+        raise table.error(None, f"{problem}; give {arg('until')} a later one")
+    cut = dict(zip(table.columns, known.columns, strict=True))
+    return known, _EdgeColumns(
+        cut[columns.source],
+        cut[columns.target],
+        columns.weight and cut[columns.weight],
+        cut[columns.time],
+        columns.type and cut[columns.type],
+        [cut[column] for column in columns.attributes],
+    )
 
 
 def _note_columns(table: Table, columns: _EdgeColumns) -> None:
@@ -119,12 +194,10 @@ def _note_columns(table: Table, columns: _EdgeColumns) -> None:
         message += f", weighted by {table.describe(columns.weight)}"
     if columns.time:
         message += f", at the times in {table.describe(columns.time)}"
-    if columns.unused:
-        message += (
-            f"; not used: {join_names([table.describe(column) for column in columns.unused])}"
-        )
-        if not columns.weight:
-            message += f" ({arg('weight_column')} takes weights from one)"
+    if columns.type:
+        message += f", of the relations in {table.describe(columns.type)}"
+    if columns.attributes:
+        message += f"; attributes: {join_names(list(map(table.describe, columns.attributes)))}"
     note(message)
 
 
@@ -145,17 +218,17 @@ def _drop_point_zero(value: str) -> str:
     return value.removesuffix(".0")
 
 
-def _read_weights(table: Table, column: Column) -> np.ndarray:
-    """Return the weights, or raise at the first one that is negative or no number."""
+def read_weights(table: Table, column: Column) -> np.ndarray:
+    """Return the weights, or raise at the first one that is no number."""
     weights = np.full(len(table), np.nan)
     if is_numeric(column):
         weights = read_numbers(table, column)
-    is_bad = np.isnan(weights) | (weights < 0)
+    is_bad = np.isnan(weights)
     if is_bad.any():
         row = int(is_bad.argmax())
         raise table.error(
             row,
-            f"the weight is {column[row]!r}, but weights must be numbers that are not negative; "
+            f"the weight is {column[row]!r}, but weights must be numbers; "
             f"correct it, or ignore the weights with {arg('weight_column', 'none')}",
         )
     return weights

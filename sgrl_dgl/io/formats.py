@@ -223,9 +223,14 @@ FORMATS = (
         "zstd, 7z, RAR or tar; unpack it",
     ),
     _refused(
+        "SQLite",
+        _printable_signature(b"SQLite format"),
+        "an SQLite database, which is read only as a whole graph: unpacked, and by itself",
+    ),
+    _refused(
         "other binary tables",
-        _printable_signature(rb"ARROW1|SQLite format|Obj\x01|ORC\x0a"),
-        "an Arrow, SQLite, Avro or ORC file; use Parquet",
+        _printable_signature(rb"ARROW1|Obj\x01|ORC\x0a"),
+        "an Arrow, Avro or ORC file; use Parquet",
     ),
     _refused(
         "R data",

@@ -28,6 +28,7 @@ _DRAWING_ATTRIBUTES = ("viz", "graphics", "LabelGraphics")
 _SIGNS_OF_DRAWING = {"r", "g", "b"}, {"x", "y", "color"}, {"x", "y", "shape_type"}
 _DRAWING_COLUMNS = "r", "g", "b", "x", "y", "z", "size", "color", "shape", "shape_type"
 _CYTOSCAPE_BOOKKEEPING = {"SUID", "selected", "shared_name", "id_original", "value", "key"}
+_EDGE_BOOKKEEPING = {"key", "networkx_key", "mmkey", "SUID", "selected", "r", "g", "b", "color"}
 _GML_STRING_OR_EXPONENT = re.compile(
     r'"[^"]*"|(?<=\s)(?P<digits>[-+]?\d+)(?P<exponent>[eE][-+]?\d+)\b'
 )
@@ -42,6 +43,11 @@ class Network:
 
     edges: Table  # The sources and the targets, then the attributes.
     nodes: Table  # The ids, then the attributes.
+
+    def edge_data(self) -> Table:
+        """Return the table of edges without what programs add to keep or to draw them."""
+        columns = [column for column in self.edges.columns if column.name not in _EDGE_BOOKKEEPING]
+        return self.edges.with_columns(columns)
 
     def without_drawing(self, columns_to_use: Collection[str | int]) -> Table:
         """Return the table of nodes without a drawing's columns, but for those asked for."""

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from sgrl_dgl import memory
 from sgrl_dgl.io import names
+from sgrl_dgl.io.ids import numbered_ids
 from sgrl_dgl.io.nodes import unique_rows
 from sgrl_dgl.io.numbers import is_numeric, read_numbers
 from sgrl_dgl.io.table import Column, Table
@@ -29,6 +30,14 @@ class NodeMatrix:
     matrix: FeatureMatrix
     numbered: bool = False  # The rows came without ids, and stand for the nodes in order.
 
+    def take(self, rows: np.ndarray) -> "NodeMatrix":
+        """Return these rows. A word or the like that only the others have is left out too."""
+        matrix = self.matrix[rows]
+        if self.names == numbered_ids(len(self.names)) or not sp.issparse(matrix):
+            return NodeMatrix(self.ids[rows], self.names, matrix)
+        used = np.unique(matrix.nonzero()[1])
+        return NodeMatrix(self.ids[rows], [self.names[i] for i in used], matrix[:, used])
+
 
 @dataclass(frozen=True, eq=False)
 class NodeTable:
@@ -38,6 +47,10 @@ class NodeTable:
     table: Table  # Only its columns of features.
     left_out: dict[str, str] = field(default_factory=dict)  # Why, for each such column's name.
     is_requested: bool = False  # The caller named the columns to use.
+
+    def take(self, rows: np.ndarray) -> "NodeTable":
+        """Return these rows."""
+        return dataclasses.replace(self, ids=self.ids[rows], table=self.table.take(rows))
 
 
 NodeFeatures = NodeMatrix | NodeTable

@@ -113,6 +113,13 @@ class Column:
             codes = new_codes[codes]
         return Column(codes, self.distinct[used], self.name)
 
+    def emptied(self, rows: np.ndarray) -> "Column":
+        """Return a column of single values in which the cells of these rows are empty."""
+        cells = self.distinct[self.codes]
+        if self.numbers is not None:
+            return Column.of(pd.Series(np.where(rows, np.nan, cells)), self.name)
+        return Column.from_text(np.where(rows, "", cells), self.name)
+
     def map_values(self, function: Callable[[str], str]) -> "Column":
         """Return a column with `function(value)` in the place of each value."""
         mapped = Column.from_text(np.array([function(value) for value in self.values], object))

@@ -79,10 +79,14 @@ class FastSGRL(PaperSGRL):
 
     @classmethod
     def defaults(cls, size: GraphSize) -> Settings:
+        defaults = cls.DEFAULTS
+        if size.relations > 1 or size.edge_summaries:
+            constants = FastConstants.from_views(size.relations > 1, size.edge_summaries > 0)
+            defaults = dataclasses.replace(defaults, constants=constants)
         if size.features == 0:  # More steps gain nothing there.
-            return cls.DEFAULTS
+            return defaults
         steps = min(max(size.edges // EDGES_PER_STEP, MIN_STEPS), MAX_STEPS)
-        return dataclasses.replace(cls.DEFAULTS, epochs=steps)
+        return dataclasses.replace(defaults, epochs=steps)
 
     @staticmethod
     def read_constants(state: State) -> FastConstants:

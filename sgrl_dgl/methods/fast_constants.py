@@ -1,13 +1,15 @@
 """The constants of the `fast` recipe. A model stores them, and so keeps those it was made with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sgrl_dgl import methods
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.features.substitutes import SUBSTITUTE_WIDTH
-from sgrl_dgl.features.views.base import View
+from sgrl_dgl.features.views.attributes import AttributesView
+from sgrl_dgl.features.views.base import ColumnBlock, View
 from sgrl_dgl.features.views.layout import ColumnRules, all_blocks, lay_out_views
 from sgrl_dgl.features.views.neighbourhood import NeighbourhoodView
+from sgrl_dgl.features.views.relations import RelationsView
 from sgrl_dgl.messages import arg
 from sgrl_dgl.storage import State
 from sgrl_dgl.training.method import Method
@@ -60,9 +62,19 @@ class FastConstants:
     final_lr_factor: float = 0.1
 
     @classmethod
-    def from_views(cls) -> "FastConstants":
-        """Return today's constants."""
-        blocks = all_blocks()
+    def from_views(
+        cls, has_relations: bool = False, has_attributes: bool = False
+    ) -> "FastConstants":
+        """Return today's constants. A view of something that the graph lacks gets no share."""
+        absent: list[ColumnBlock] = []
+        if not has_relations:
+            absent += RelationsView.BLOCKS
+        if not has_attributes:
+            absent += AttributesView.BLOCKS
+        blocks = [
+            replace(block, share=0, share_without_features=0) if block in absent else block
+            for block in all_blocks()
+        ]
         return cls(
             shares=tuple(block.share for block in blocks),
             weights=tuple(block.weight for block in blocks),

@@ -15,7 +15,7 @@ from sgrl_dgl import runs, storage
 from sgrl_dgl.disk import OnDisk
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.runs.manifest import Manifest
-from sgrl_dgl.sides import Sides
+from sgrl_dgl.sides import Sides, kind_number
 from sgrl_dgl.tasks.queries import KnownLinks, find_matches, score_named_pairs
 from sgrl_dgl.tasks.scorer import Matches
 
@@ -122,18 +122,24 @@ class StoredEmbeddings:
             message += f"; did you mean {' or '.join(map(repr, close_matches))}?"
         return message
 
+    def is_kind(self, text: str | None) -> bool:
+        """Return whether the text is the name of a kind of node, which no id can be."""
+        return text in (self.kinds or ())
+
     def nearest(
         self, text: str | None, top: int, links: bool, exact: bool, kind: str | None = None
     ) -> Iterator[MatchColumns]:
         """Return the most similar nodes, or with `links` the likeliest new links, in batches.
 
-        They are those of the node with the id or name `text` or, if that is None, of all nodes.
+        They are those of the node with the id or name `text`, of all nodes of the kind `text` or,
+        if that is None, of all nodes.
         """
-        nodes = None
-        if text is not None:
-            nodes = np.array([self.find(text)])
-
         known, sides = self._read_graph(links)
+        nodes = None
+        if sides is not None and self.is_kind(text):
+            nodes = sides.nodes(kind_number(sides, str(text)))
+        elif text is not None:
+            nodes = np.array([self.find(text)])
         batches = find_matches(self.z, known, sides, nodes, top=top, exact=exact, kind=kind)
         return map(self._to_columns, batches)
 

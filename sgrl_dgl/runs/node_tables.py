@@ -63,8 +63,9 @@ def write_predictions(
         return table.assign(model_id=classifier.model_id)
 
     chunks = _joined(classifier.logits(graph.local(z), graph))
+    is_answered = classifier.answers_for(graph)
     if classifier.positive is None:
-        _write_node_csv(path, chunks, graph, make_columns, other_texts=names)
+        _write_node_csv(path, chunks, graph, make_columns, names, is_answered)
         return
 
     logits = graph.gather(np.vstack(list(chunks)))
@@ -74,6 +75,7 @@ def write_predictions(
         is_labelled = np.zeros(len(logits), bool) if data.labels is None else is_known(data.labels)
         scores = log_softmax(logits, axis=1)[:, classifier.positive.number]
         order = np.lexsort((-scores, is_labelled))
+        order = order[is_answered[order]]
         for start in range(0, len(order), ROWS_PER_TABLE):
             nodes = order[start : start + ROWS_PER_TABLE]
             table = make_columns(logits[nodes], nodes)
@@ -125,11 +127,12 @@ def _write_node_csv(
     graph: ModelGraph,
     make_columns: MakeColumns,
     other_texts: Sequence[str] = (),
+    is_listed: np.ndarray | None = None,
 ) -> None:
     """Making the text is the slow part, so each process makes that of its local nodes."""
     ids = graph.data.node_ids
     first_node = graph.local_nodes.start
-    tables = _with_ids(local_chunks, ids, first_node, make_columns)
+    tables = _with_ids(local_chunks, ids, first_node, make_columns, is_listed)
     blocks: Iterable[bytes] = csv_files.encode_csv(tables, header=first_node == 0)
     if first_node > 0:
         blocks = list(blocks)  # Make them now, while the main process writes its own.
@@ -157,7 +160,11 @@ def _joined(chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
 
 
 def _with_ids(
-    chunks: Iterable[np.ndarray], ids: Sequence[str], first_node: int, make_columns: MakeColumns
+    chunks: Iterable[np.ndarray],
+    ids: Sequence[str],
+    first_node: int,
+    make_columns: MakeColumns,
+    is_listed: np.ndarray | None = None,
 ) -> Iterator[pd.DataFrame]:
     """Yield a table for each chunk of consecutive nodes' embeddings, with their ids first."""
     start = first_node
@@ -165,7 +172,7 @@ def _with_ids(
         nodes = slice(start, start + len(rows))
         table = make_columns(rows, nodes)
         table.insert(0, "id", ids[nodes])
-        yield table
+        yield table if is_listed is None else table[is_listed[nodes]]
         start = nodes.stop
 
 

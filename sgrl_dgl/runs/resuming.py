@@ -33,6 +33,7 @@ class EarlierChoices:
     weight_unit: WeightUnit | None = None
     delivers_link_model: bool = False  # The model that scores its links is the one that it saves.
     read_whole: bool = False  # It did not read its input in chunks, even if it could have.
+    reads_edge_attributes: bool = True
 
     @classmethod
     def from_record(cls, record: storage.State) -> "EarlierChoices":
@@ -55,6 +56,7 @@ class EarlierChoices:
             column_rule=column_rule,
             weight_unit=weight_unit,
             delivers_link_model=delivers_link_model,
+            reads_edge_attributes=compat.reads_edge_attributes(record),
             read_whole=fell_back or began_before_chunks or delivers_link_model,
         )
 
@@ -84,6 +86,10 @@ def input_digests(
         digests["class names"] = _json_digest(data.class_names)
     if data.edges.in_out_degrees is not None:
         digests["edge directions"] = fingerprint(data.edges.in_out_degrees)
+    if data.encoded_edges.relation_means is not None:
+        digests["relations"] = fingerprint(data.encoded_edges.relation_means)
+    if data.encoded_edges.summaries is not None:
+        digests["edge attributes"] = fingerprint(data.encoded_edges.summaries)
     timeline = data.edges.timeline
     if timeline is not None:
         arrays = {"source": timeline.source, "target": timeline.target, "time": timeline.time}

@@ -136,6 +136,7 @@ class Classifier:
     scale: NumberScale | None = None  # Turns the logits into numbers.
     positive: Positive | None = None
     validation: storage.State = field(default_factory=dict)  # See docs/formats.md.
+    kinds: list[str] = field(default_factory=list)  # If any, it answers only for nodes of these.
 
     def check(self, model_id: str) -> None:
         """Raise unless the classifier was fitted on this model's embeddings."""
@@ -144,6 +145,13 @@ class Classifier:
                 f"the classifier was fitted on the embeddings of model {self.model_id}, but this "
                 f"is model {model_id}, whose embeddings mean something else; fit a classifier again"
             )
+
+    def answers_for(self, graph: ModelGraph) -> np.ndarray:
+        """Return for every node whether it is of a kind that has labels."""
+        sides = graph.data.edges.sides
+        if not self.kinds or sides is None or not sides.kinds:
+            return np.ones(graph.num_nodes, bool)
+        return np.isin(sides.kinds, self.kinds)[sides.side]
 
     def logits(self, local_z: np.ndarray, graph: ModelGraph) -> Iterator[np.ndarray]:
         """Return the logits of the local nodes, whose embeddings these are, a chunk at a time.
@@ -227,6 +235,8 @@ class Classifier:
                 "class": self.positive.number,
                 "threshold": self.positive.threshold,
             }
+        if self.kinds:
+            added["kinds"] = self.kinds
         if added:
             state |= added | {"format_version": 3}
         if self.validation:
@@ -260,4 +270,5 @@ class Classifier:
             scale=scale,
             positive=positive,
             validation=state.get("validation", {}),
+            kinds=state.get("kinds", []),
         )

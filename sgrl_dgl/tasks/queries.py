@@ -12,8 +12,9 @@ import scipy.sparse as sp
 
 from sgrl_dgl.errors import InputError, check_integer
 from sgrl_dgl.matrices import sample_indices
-from sgrl_dgl.messages import arg
+from sgrl_dgl.messages import arg, list_in_words
 from sgrl_dgl.sides import Sides, kind_number
+from sgrl_dgl.tasks.kind_pairs import KindGraph, KindPair
 from sgrl_dgl.tasks.low_rank import MAX_AXES_SAMPLE, principal_axes, project
 from sgrl_dgl.tasks.paths import Paths, damped, unweighted
 from sgrl_dgl.tasks.recommender import Interactions, fit_recommender
@@ -41,6 +42,10 @@ class KnownLinks(NamedTuple):
         one_way = sp.csr_array((ones, tuple(self.zero_pairs.T)), self.adjacency.shape)
         return sp.csr_array(unweighted(self.adjacency) + one_way + one_way.T)
 
+    def within(self, pair: KindPair) -> "KnownLinks":
+        """Return the links between two kinds."""
+        return KnownLinks(pair.adjacency, pair.pairs_within(self.zero_pairs))
+
     def contains(self, pairs: np.ndarray) -> np.ndarray:
         """Return whether each of [pairs, 2] has an edge of any weight."""
         if not len(pairs):
@@ -67,6 +72,11 @@ def find_matches(
     if kind is not None:
         wanted_side = kind_number(sides, kind)
 
+    top = check_integer("top", top, 1)
+    kind_graph = None if links is None else KindGraph.of(links.adjacency, sides)
+    if links is not None and kind_graph is not None:
+        questions = _questions(kind_graph, nodes, wanted_side)
+        return _links_of_kinds(z, links, kind_graph, questions, top, exact)
     if links is None:
         scorer = similarity_scorer(z, sides, wanted_side)
     else:
@@ -79,7 +89,64 @@ def find_matches(
         nodes = np.flatnonzero(can_ask)
     elif not can_ask[nodes].all():
         raise InputError(f"no {kind} is ever linked to another; leave out {arg('kind')}")
-    return search(scorer, nodes, check_integer("top", top, 1), exact=exact)
+    return search(scorer, nodes, top, exact=exact)
+
+
+class _Question(NamedTuple):
+    """Which nodes of the kind `target` might these nodes, of the kind `source`, link to?"""
+
+    source: int
+    target: int
+    nodes: np.ndarray
+
+
+def _questions(graph: KindGraph, nodes: np.ndarray | None, target: int | None) -> list[_Question]:
+    """Return a question for each kind among the nodes. Raise if one has no answer.
+
+    Without `nodes`, every kind asks that is linked to the target, or to a kind in between.
+    """
+    side = graph.sides.side
+    if nodes is None:
+        asking = [kind for kind in range(len(graph.kinds)) if graph.neighbours(kind)]
+        if target is not None:
+            asking = [kind for kind in asking if graph.routes(kind, target, max_hops=2)]
+        nodes = np.flatnonzero(np.isin(side, asking))
+    questions = []
+    for source in dict.fromkeys(side[nodes].tolist()):
+        name = graph.kinds[source]
+        targets = graph.neighbours(source) if target is None else [target]
+        if len(targets) > 1:
+            kinds = list_in_words(graph.kinds[kind] for kind in targets)
+            raise InputError(f"{name} is linked to {kinds}; choose a kind with {arg('kind')}")
+        if not targets or not graph.routes(source, targets[0]):
+            other = graph.kinds[targets[0]] if targets else "other node"
+            raise InputError(f"no {name} is ever linked to any {other}; ask for another kind")
+        questions.append(_Question(source, targets[0], nodes[side[nodes] == source]))
+    if not questions and target is not None:
+        raise InputError(f"no node is ever linked to any {graph.kinds[target]}")
+    return questions
+
+
+def _links_of_kinds(
+    z: np.ndarray,
+    links: KnownLinks,
+    graph: KindGraph,
+    questions: list[_Question],
+    top: int,
+    exact: bool,
+) -> Iterator[Matches]:
+    """Answer each question in the graph of its two kinds."""
+    pairs = [graph.pair(question.source, question.target) for question in questions]
+
+    def answers() -> Iterator[Matches]:
+        for question, pair in zip(questions, pairs, strict=True):
+            scorer = link_scorer(z[pair.nodes], links.within(pair), pair.sides)
+            for matches in search(scorer, pair.renumber(question.nodes), top, exact=exact):
+                yield matches._replace(
+                    node=pair.nodes[matches.node], other=pair.nodes[matches.other]
+                )
+
+    return answers()
 
 
 def score_named_pairs(
@@ -89,21 +156,41 @@ def score_named_pairs(
 
     A link that would never be suggested, from a node to itself or within a side, scores NaN.
     """
+    kind_graph = KindGraph.of(links.adjacency, sides)
+    if kind_graph is None:
+        scores = _link_scores(z, links, sides, pairs)
+        linked = links.contains(pairs)
+    else:
+        scores = np.full(len(pairs), np.nan, np.float32)
+        linked = np.zeros(len(pairs), bool)
+        kinds_of_pairs = kind_graph.sides.side[pairs]
+        for kinds in np.unique(kinds_of_pairs, axis=0):
+            if kind_graph.routes(*kinds):
+                rows = (kinds_of_pairs == kinds).all(axis=1)
+                pair = kind_graph.pair(*kinds)
+                within, chosen = links.within(pair), pair.renumber(pairs[rows])
+                scores[rows] = _link_scores(z[pair.nodes], within, pair.sides, chosen)
+                linked[rows] = within.contains(chosen)
+    if np.isnan(scores).any():
+        warnings.warn(
+            f"{np.isnan(scores).sum():,} pair(s) get no score, since they name one node twice, or "
+            "two nodes on the same side, or of kinds that are never linked",
+            stacklevel=3,
+        )
+    return {"score": scores, "cosine": Scorer(z).score_pairs(*pairs.T), "linked": linked}
+
+
+def _link_scores(
+    z: np.ndarray, links: KnownLinks, sides: Sides | None, pairs: np.ndarray
+) -> np.ndarray:
     first, second = pairs.T
     scorer = link_scorer(z, links, sides)
     is_possible = first != second
     if scorer.candidates is not None:
         is_possible &= scorer.candidates.allows(first, second)
-    if not is_possible.all():
-        warnings.warn(
-            f"{np.sum(~is_possible):,} pair(s) get no score, since they name one node twice, or "
-            "two nodes on the same side of a graph with two sides",
-            stacklevel=3,
-        )
     scores = np.full(len(pairs), np.nan, np.float32)
     scores[is_possible] = scorer.score_pairs(first[is_possible], second[is_possible])
-    cosines = Scorer(z).score_pairs(first, second)
-    return {"score": scores, "cosine": cosines, "linked": links.contains(pairs)}
+    return scores
 
 
 def similarity_scorer(z: np.ndarray, sides: Sides | None, wanted_side: int | None) -> Scorer:

@@ -11,11 +11,14 @@ import torch
 
 from sgrl_dgl import storage
 from sgrl_dgl.data.graph_data import GraphData
+from sgrl_dgl.data.scatter import scatter_encoded_edges
 from sgrl_dgl.data.weight_unit import WeightUnit
+from sgrl_dgl.features.edge_encoder import EdgeEncoder
 from sgrl_dgl.features.host_graph import HostGraph
 from sgrl_dgl.features.preprocessing import Preprocessor
 from sgrl_dgl.features.views.stack import GraphViewStack
 from sgrl_dgl.matrices import AdjacencyRows, NodeRows, row_slices, to_dense
+from sgrl_dgl.messages import collect_notes
 from sgrl_dgl.nn.features import Features
 from sgrl_dgl.nn.neighbourhood import Neighbourhood
 
@@ -29,9 +32,17 @@ class ModelGraph(HostGraph):
     """
 
     def __init__(self, data: GraphData, device: torch.device, weight_unit: WeightUnit) -> None:
+        data = data.encode().without_labels()
         edges = weight_unit.apply(data.edges)
-        super().__init__(edges.adjacency, data.index, edges.in_out_degrees, edges.partition)
-        self.data = dataclasses.replace(data.encode().without_labels(), edges=edges)
+        super().__init__(
+            edges.adjacency,
+            data.index,
+            edges.in_out_degrees,
+            edges.partition,
+            relation_means=data.encoded_edges.relation_means,
+            edge_summaries=data.encoded_edges.summaries,
+        )
+        self.data = dataclasses.replace(data, edges=edges)
         self.weight_unit = weight_unit
         self.device = device
         self.batch_size: int | None = None
@@ -53,8 +64,21 @@ class ModelGraph(HostGraph):
         return Neighbourhood(self.adjacency, self.like, lambda: self.a_hat)
 
     def with_adjacency(self, adjacency: AdjacencyRows) -> "ModelGraph":
-        """Return the same nodes and features with other edges, in a unit of their own."""
+        """Return the same nodes and features with only some of the edges.
+
+        Nothing is left of the others: the unit of the weights and the attributes are fitted anew.
+        """
         data = self.data.with_adjacency(adjacency)
+        if not self.data.encoded_edges.is_plain:
+            edges = dataclasses.replace(
+                self.data.edges, adjacency=self.gather(self.local_adjacency)
+            )
+            rest = self.gather(self.local(adjacency))
+            whole = None
+            if self.group.is_main:
+                with collect_notes():  # They were made for the whole graph.
+                    whole = EdgeEncoder.fit_transform(self.num_nodes, edges.tables_within(rest), [])
+            data = dataclasses.replace(data, edge_data=scatter_encoded_edges(whole, self.partition))
         graph = ModelGraph(data, self.device, self.weight_unit.fitted_to(data.edges))
         graph.batch_size = self.batch_size
         graph.scratch = self.scratch

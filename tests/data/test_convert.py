@@ -175,10 +175,10 @@ def test_bad_graphs(graph, message):
 
 
 def test_a_job_that_cannot_fit_is_refused(monkeypatch):
-    with pytest.raises(
-        InputError, match=r"at width 10,000,000,000 needs about [\d,.]+ GB.*lower hidden_dim"
-    ):
-        SGRL(hidden_dim=10**10).fit(DATA)
+    with monkeypatch.context() as small_machine:
+        small_machine.setattr(memory, "available_bytes", lambda: 10**8)
+        with pytest.raises(InputError, match=r"at width 8,192 needs about .*lower hidden_dim"):
+            SGRL("paper", hidden_dim=8192).fit(DATA)
     model = quick().fit(DATA)
     monkeypatch.setattr(memory, "available_bytes", lambda: 1000)
     with pytest.raises(InputError, match="embedding 120 nodes"):

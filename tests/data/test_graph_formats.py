@@ -230,7 +230,6 @@ def workbook_with_an_entity(path):
         ("g.graph", "3 2\n2\n1 3\n2\n", "METIS"),
         ("g.mat", b"MATLAB 7.3 MAT-file\0", "HDF5"),
         ("g.mat", lambda path: scipy.io.savemat(path, {"p": MATRIX, "q": MATRIX}), "which of p, q"),
-        ("g.mtx", lambda path: scipy.io.mmwrite(path, -MATRIX), "weight_column='none'"),
         (
             "g.mtx",
             "%%MatrixMarket matrix coordinate real general\n99999999999 9 1\n1 1 1\n",

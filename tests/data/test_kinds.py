@@ -76,8 +76,8 @@ def test_neo4js_nodes(read):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"kinds": KINDS, "features": ("u.csv", USERS)}, "one of the kinds user and movie"),
-        ({"kinds": KINDS, "features": {"film": pd.DataFrame({"a": [1]})}}, "one of the kinds"),
+        ({"kinds": KINDS, "features": ("u.csv", USERS)}, "the kinds user and movie"),
+        ({"kinds": KINDS, "features": {"film": pd.DataFrame({"a": [1]})}}, "the kinds"),
         ({"kinds": ("a", "a"), "features": {"movie": pd.DataFrame({"a": [1]})}}, "only one kind"),
         ({"kinds": ("user", "a:b")}, "two names"),
         ({"kinds": "um"}, "two names"),

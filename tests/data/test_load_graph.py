@@ -283,7 +283,6 @@ def zipped(name, content):
         ({"edges": "source,target\n"}, "a header, but no rows"),
         ({"edges": "# nothing\n"}, "only comments"),
         ({"edges": "1\n2\n"}, "single column"),
-        ({"edges": "# c\n\n1,2,1\n2,3,-1\n"}, "edges.csv, line 4: the weight is '-1'.*correct it"),
         ({"edges": "1,2,1\n2,3,inf\n"}, "line 2: column 3 holds 'inf'"),
         ({"edges": "1,2,1\n2,3,\n"}, "line 2: the weight is ''"),
         ({"edges": "1,2\n2,3,1\n3,4,1\n"}, "line 1: expected 3 fields, found 2"),

@@ -5,9 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-import torch
 from sklearn.base import clone
-from torch_geometric.data import Data, HeteroData
 
 from sgrl_dgl import SGRL, InputError, evaluate, load_graph, most_similar, suggest_links, train
 from tests.support import small_graph
@@ -116,27 +114,13 @@ def test_a_frame_of_node_numbers_is_an_edge_index():
 
 
 def test_what_is_not_used_is_pointed_out():
-    index = torch.tensor(ENDS).long()
-    for graph, said in (
-        (nx.karate_club_graph(), r"attributes \('club'\) are not used"),
-        (
-            Data(edge_index=index, edge_attr=torch.ones(index.shape[1]), num_nodes=120),
-            "edge_attr is not",
-        ),
-    ):
-        with pytest.warns(UserWarning, match=said):
-            quick().fit(graph)
+    with pytest.warns(UserWarning, match=r"attributes \('club'\) are not used"):
+        quick().fit(nx.karate_club_graph())
 
 
 def test_odd_graphs():
-    mixed = HeteroData()
-    mixed["a", "to", "b"].edge_index = torch.tensor([[0], [0]])
-    for graph, cause in (
-        (mixed, "to_homogeneous"),
-        (nx.Graph([(0, 1, {"weight": "high"})]), "'high'"),
-    ):
-        with pytest.raises(InputError, match=cause):
-            quick().fit(graph)
+    with pytest.raises(InputError, match="'high'"):
+        quick().fit(nx.Graph([(0, 1, {"weight": "high"})]))
     grid = nx.grid_2d_graph(4, 4)
     places = pd.DataFrame(list(grid), pd.MultiIndex.from_tuples(grid))[::-1]
     z = quick().set_output(transform="pandas").fit_transform(grid, places)

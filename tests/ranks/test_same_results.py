@@ -15,6 +15,7 @@ from sgrl_dgl.data.sources import Sources
 from sgrl_dgl.distributed import SINGLE_PROCESS, Group, Partition
 from sgrl_dgl.errors import NeedsWholeRead
 from tests.ranks.jobs import run, write_graph
+from tests.typed import papers
 
 NPY = "--edges edges.npy --features features.npy --labels labels.csv"
 PARQUET = "--edges edges --features features --labels named.csv"
@@ -109,6 +110,38 @@ def test_train_prepares_and_scores_as_one_process_does(ranks, flags):
     inputs = " ".join(flags.split()[: 6 if "--features" in flags else 4])
     assert embed.main(f"{inputs} --model many --out again".split()) == 0
     np.testing.assert_allclose(np.load("again/embeddings.npy"), z, atol=1e-5)
+
+
+def test_relations_and_attributes_are_read_whole_and_then_divided():
+    edges, labels = papers(120)
+    edges["paper", "term"]["count"] = np.random.default_rng(0).integers(1, 9, 2400)
+    inputs = "--labels paper=areas.csv --features term=terms.csv"
+    for key, frame in edges.items():
+        frame.to_csv(f"{key[-1]}.csv", index=False)
+        inputs += f" --edges {':'.join(key)}={key[-1]}.csv"
+    labels.to_csv("areas.csv", index_label="id")
+    pd.Series(np.arange(200) % 7, name="length").to_csv("terms.csv", index_label="id")
+    flags = f"{inputs} --hidden-dim 160 --epochs 0 --splits 1 --batch-size 64 --eval-links --out"
+    assert train.main(f"{flags} one".split()) == 0
+    assert "reads the whole input" in run(2, "train", f"{flags} many")
+    assert metrics("one")["inputs"] == metrics("many")["inputs"]
+    np.testing.assert_allclose(
+        np.load("many/embeddings.npy"), np.load("one/embeddings.npy"), atol=2e-3
+    )
+    run(2, "embed", f"{inputs} --model one --out again")
+    np.testing.assert_allclose(
+        np.load("again/embeddings.npy"), np.load("one/embeddings.npy"), atol=1e-5
+    )
+    assert list(pd.read_csv("again/predictions.csv")["id"]) == [f"paper:{i}" for i in range(120)]
+
+
+def test_chunks_need_edges_without_attributes():
+    pd.DataFrame(np.load("edges.npy").T, columns=["source", "target"]).assign(at=5.5).to_parquet(
+        "e.parquet"
+    )
+    with pytest.raises(NeedsWholeRead, match=r"edges\.at"):
+        load_in_chunks(Sources("e.parquet"), SINGLE_PROCESS)
+    assert load_in_chunks(Sources("e.parquet", drop_columns=["edges.at"]), SINGLE_PROCESS).num_nodes
 
 
 def test_hosts_without_a_shared_folder(capsys):

@@ -135,3 +135,19 @@ def test_small_graphs_with_other_features_are_embedded_as_new():
         assert is_taken_for_unrelated(
             model, graph(np.arange(3), np.arange(1, 4), features=features)
         )
+
+
+def test_users_and_items_are_known_although_linked_ones_lie_apart():
+    def purchases(seed):
+        ends = np.random.default_rng(seed).integers(300, size=(4000, 2))
+        return pd.DataFrame(ends, columns=["user", "item"])
+
+    def load(frame):
+        return load_graph(frame, kinds=("user", "item"))
+
+    model = SGRL(hidden_dim=64, epochs=0)
+    z = model.fit_transform(load(purchases(0)))
+    changed = model.transform(load(pd.concat([purchases(0)[800:], purchases(1)[:800]])))
+    assert np.mean(np.sum(z * changed, axis=1) / np.sum(z * z, axis=1)) > 0.8
+    with pytest.raises(InputError, match="If they are the same nodes"):
+        model.transform(load(purchases(1)))

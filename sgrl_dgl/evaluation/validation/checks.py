@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 from sgrl_dgl.data.targets import MULTILABEL, REGRESSION, task_of
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.features.table_encoder import TableEncoder
+from sgrl_dgl.features.table_encoder import EncodedFeatures, TableEncoder
 from sgrl_dgl.matrices import FeatureMatrix, NodeRows, sample_indices, to_dense
 from sgrl_dgl.messages import arg
 from sgrl_dgl.tasks.blend.folds import Folds
@@ -44,16 +44,29 @@ def find_deciding_columns(graph: ModelGraph, examples: Examples) -> list[str]:
     Raise if one of them is empty wherever the label is: it is then a copy of the label, and the
     predictions would be perfect where they are not needed, and worthless elsewhere.
     """
-    encoded = graph.data.encoded
-    if encoded is None:
-        return []
+    unlabelled = sample_unlabelled(graph, examples.is_labelled)
+    deciding = []
+    if graph.data.encoded is not None:
+        deciding += _deciding_among(graph.data.encoded, graph, examples, unlabelled)
+    if graph.edge_summaries is not None:
+        # A summary is never empty, and what follows "=" in its name may be a cell.
+        names = graph.data.encoded_edges.summary_names
+        summaries = EncodedFeatures(
+            TableEncoder(names, np.zeros(len(names)), {}), graph.edge_summaries
+        )
+        found = _deciding_among(summaries, graph, examples, unlabelled[:0])
+        deciding += dict.fromkeys(name.partition("=")[0] for name in found)
+    return deciding
+
+
+def _deciding_among(
+    encoded: EncodedFeatures, graph: ModelGraph, examples: Examples, unlabelled_nodes: np.ndarray
+) -> list[str]:
     values_per_row = max(1, num_values(encoded.matrix) // graph.num_nodes)
     max_rows = min(MAX_CHECKED_LABELS, max(1, MAX_CHECKED_VALUES // values_per_row))
     rows = sample_indices(len(examples.nodes), max_rows)
     labelled = graph.fetch(encoded.matrix, examples.nodes[rows])
-    unlabelled = graph.fetch(
-        encoded.matrix, sample_unlabelled(graph, examples.is_labelled)[:max_rows]
-    )
+    unlabelled = graph.fetch(encoded.matrix, unlabelled_nodes[:max_rows])
     return graph.on_main(
         lambda: _deciding_columns(encoded.encoder, labelled, examples.y[rows], unlabelled)
     )

@@ -45,7 +45,7 @@ def fit_classifier(
         state = graph.on_main(
             lambda: _unvalidated(rows, examples, model_id, positive_class).state_dict()
         )
-        return Classifier.from_state_dict(state)
+        return _for_labelled_kinds(Classifier.from_state_dict(state), graph, examples)
 
     unlabelled = checks.sample_unlabelled(graph, examples.is_labelled)
     fitter = BlendFitter(z, graph, examples.nodes, examples.y, folds, unlabelled)
@@ -65,7 +65,18 @@ def fit_classifier(
             record["unlabelled"] = _describe_unlabelled(classifier, fitted, fitter)
         return dataclasses.replace(classifier, validation=record).state_dict()
 
-    return Classifier.from_state_dict(graph.on_main(finish))
+    return _for_labelled_kinds(Classifier.from_state_dict(graph.on_main(finish)), graph, examples)
+
+
+def _for_labelled_kinds(
+    classifier: Classifier, graph: ModelGraph, examples: Examples
+) -> Classifier:
+    """In a graph of several relations, limit it to the kinds of node that have labels."""
+    sides = graph.data.edges.sides
+    if sides is None or not sides.kinds or graph.relation_means is None:
+        return classifier
+    kinds = [sides.kinds[number] for number in np.unique(sides.side[examples.is_labelled])]
+    return dataclasses.replace(classifier, kinds=kinds)
 
 
 def _unvalidated(
@@ -121,7 +132,8 @@ class _Rival:
         fitter = self.fitter
         labels = fitter.y, fitter.folds, fitter.scale
         if self.features is not None:
-            candidates = rivals.features_alone(self.features, fitter.tree_features, *labels)
+            for_trees = fitter.tree_features[fitter.tree_features < self.features.shape[1]]
+            candidates = rivals.features_alone(self.features, for_trees, *labels)
             return {"features_alone": held_out.best(candidates)}
         if self.adjacency is not None:
             outputs = rivals.label_propagation(self.adjacency, fitter.nodes, *labels)

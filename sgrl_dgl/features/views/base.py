@@ -2,6 +2,7 @@
 
 import abc
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -97,6 +98,9 @@ class GraphView(View):
 
     # The arrays in its state that have a row for each training node. Several processes divide them.
     PER_NODE_ARRAYS: ClassVar[tuple[str, ...]] = ()
+
+    def connect(self, views: Sequence["GraphView"]) -> None:
+        """Find, among the model's graph views, any that it reads from."""
 
     def adapt(self, preprocessor: Preprocessor) -> None:
         """Before `fit`, change its weights by what the preprocessing found out, if it wants to."""

@@ -194,7 +194,8 @@ class KnownNodes:
         is_chance = edges.excess + edges.error < MAX_CHANCE_AGREEMENT * self.edge_excess
         # Random edges within one region have no excess either, but their ends are close.
         is_chance &= edges.closeness < MIN_EDGE_AGREEMENT * self.edge_excess
-        if from_start and is_chance.all():
+        # Where linked nodes lay on opposite sides, their being apart shows nothing.
+        if from_start and is_chance.all() and (self.edge_excess > 0).all():
             return "unrelated"
         return "undecided"
 

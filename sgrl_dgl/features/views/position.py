@@ -69,21 +69,30 @@ class PositionView(GraphView):
             self.from_features = graph.on_main(lambda: _ridge_regression(x, y))
 
     def transform(self, graph: HostGraph, read_features: FeatureReader | None) -> list[Tensor]:
-        """A known node starts from its stored position. A new one starts among its neighbours or,
-        failing that, where its features suggest."""
-        old_numbers = self.find_known(graph, read_features)
-        placed = placement.place(graph, self.positions, old_numbers)
-        h = self._place_by_features(placed, np.arange(graph.num_local), read_features)
+        h = self.before_last_hop(graph, read_features, None)
         return list(graph.propagate(h).split(self.block_widths, dim=1))
 
     def transform_nodes(
         self, graph: HostGraph, read_features: FeatureReader | None, nodes: np.ndarray
     ) -> list[Tensor]:
         hop = Hop(graph, nodes)
-        old_numbers = self.find_known(graph, read_features)
-        placed = placement.place_nodes(graph, self.positions, old_numbers, hop.inputs)
-        h = self._place_by_features(placed, hop.inputs, read_features)
+        h = self.before_last_hop(graph, read_features, hop.inputs)
         return list(hop.propagate(h).split(self.block_widths, dim=1))
+
+    def before_last_hop(
+        self, graph: HostGraph, read_features: FeatureReader | None, nodes: np.ndarray | None
+    ) -> Tensor:
+        """Return where these nodes, or all local ones, start from.
+
+        A known node starts from its stored position. A new one starts among its neighbours or,
+        failing that, where its features suggest.
+        """
+        old_numbers = self.find_known(graph, read_features)
+        if nodes is None:
+            placed = placement.place(graph, self.positions, old_numbers)
+            return self._place_by_features(placed, np.arange(graph.num_local), read_features)
+        placed = placement.place_nodes(graph, self.positions, old_numbers, nodes)
+        return self._place_by_features(placed, nodes, read_features)
 
     def _place_by_features(
         self, placed: placement.Placement, nodes: np.ndarray, read_features: FeatureReader | None

@@ -60,23 +60,37 @@ class EdgeEvidence(NamedTuple):
             zeros = np.zeros(len(coordinates.scales))
             return cls(0, 0, zeros, zeros, zeros + math.inf, 0)
         rows = coordinates.rows
-        shifts = rng.choice([-1, 1], len(pairs)) * rng.integers(1, MAX_SHIFT + 1, len(pairs))
         reference = _fetch(rows, rng.integers(len(rows), size=(REFERENCE_SIZE, 2)))
         centre = reference.mean(axis=(0, 1))
         reference -= centre
         linked = _fetch(rows, pairs) - centre  # [pairs, 2, width]
-        shifted = _fetch(rows, (pairs + shifts[:, None]) % len(rows)) - centre
 
-        gains = _cosines(linked) - _cosines(shifted)
-        variances = gains.var(), 2 * _cosines(reference).var()
-        gain_variance = np.average(variances, weights=[len(pairs), PRIOR_PAIRS])
-        gain_deviation = max(math.sqrt(gain_variance), MIN_DEVIATION)
-        z_score = float(gains.mean() / gain_deviation * math.sqrt(len(pairs)))
+        # Users and items lie on opposite sides, so there only two steps lead to a close node.
+        siblings, _ = _linked_pairs(graph, old_numbers, rng, only_siblings=True)
+        z_score = max(_detail(rows, some, centre, reference, rng) for some in (pairs, siblings))
         by_scale = [
             _closeness(linked[..., scale], reference[..., scale]) for scale in coordinates.scales
         ]
         closeness, excess, error = np.array(by_scale).T
         return cls(len(pairs), int(is_edge.sum()), closeness, excess, error, z_score)
+
+
+def _detail(
+    rows: NodeRows,
+    pairs: np.ndarray,
+    centre: np.ndarray,
+    reference: np.ndarray,
+    rng: np.random.Generator,
+) -> float:
+    """Return `EdgeEvidence.z_score_of_detail` for these pairs."""
+    if len(pairs) == 0:
+        return 0.0
+    shifts = rng.choice([-1, 1], len(pairs)) * rng.integers(1, MAX_SHIFT + 1, len(pairs))
+    shifted = (pairs + shifts[:, None]) % len(rows)
+    gains = _cosines(_fetch(rows, pairs) - centre) - _cosines(_fetch(rows, shifted) - centre)
+    variances = gains.var(), 2 * _cosines(reference).var()
+    variance = np.average(variances, weights=[len(pairs), PRIOR_PAIRS])
+    return float(gains.mean() / max(math.sqrt(variance), MIN_DEVIATION) * math.sqrt(len(pairs)))
 
 
 def _closeness(linked: np.ndarray, reference: np.ndarray) -> tuple[float, float, float]:
@@ -88,10 +102,10 @@ def _closeness(linked: np.ndarray, reference: np.ndarray) -> tuple[float, float,
 
 
 def _linked_pairs(
-    graph: HostGraph, old_numbers: np.ndarray, rng: np.random.Generator
+    graph: HostGraph, old_numbers: np.ndarray, rng: np.random.Generator, only_siblings: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return distinct pairs of training nodes that an edge or a new node joins, and which of them
-    an edge does."""
+    an edge does. With `only_siblings`, each pair is two neighbours of one node."""
     is_linked = np.diff(graph.adjacency.indptr) > 0
     samples = []
     for is_eligible in old_numbers >= 0, old_numbers < 0:
@@ -105,7 +119,7 @@ def _linked_pairs(
     ends = old_numbers[neighbours[entries]]
 
     starts = old_numbers[sample[rows]]
-    is_edge = starts >= 0
+    is_edge = (starts >= 0) & (not only_siblings)
     follows_in_row = np.diff(rows, prepend=-1) == 0
     starts = np.where(is_edge, starts, np.roll(ends, 1))
     usable = np.flatnonzero(is_edge | follows_in_row)

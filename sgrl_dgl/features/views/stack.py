@@ -17,6 +17,8 @@ class GraphViewStack:
 
     def __init__(self, views: list[GraphView]) -> None:
         self.views = [view for view in views if view.width > 0]
+        for view in self.views:
+            view.connect(self.views)
 
     @property
     def width(self) -> int:

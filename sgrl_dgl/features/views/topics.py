@@ -21,6 +21,7 @@ from sgrl_dgl.storage import State
 HOP_WEIGHTS = (0.4, 0.4, 0.6, 1)  # Of X, Â X, Â² X and Â³ X.
 NUM_HOPS = len(HOP_WEIGHTS) - 1
 TAPER = 10  # Direction i is weighted by 1 / √(1 + (i / TAPER)²), so the broadest count most.
+SPARSE_DEGREE = 4  # Up to this mean degree, the view has its full weight.
 CHUNK_ROWS = 2**16
 
 
@@ -29,9 +30,14 @@ class TopicsView(GraphView):
     BLOCKS = (ColumnBlock("topics", share=3.25, weight=1.5, min_width=8, max_width=16),)
 
     def adapt(self, preprocessor: Preprocessor) -> None:
-        """Count only as far as linked nodes are known to have like features."""
+        """Count only as far as linked nodes are known to have like features.
+
+        Where nodes have many neighbours, the other views' single hop already averages enough.
+        """
         assert isinstance(preprocessor, PrincipalProjection)
         self.block_weights[0] *= preprocessor.homophily
+        density = max(1, preprocessor.mean_degree / SPARSE_DEGREE)
+        self.block_weights[0] /= density ** (1 / 3)
 
     def fit(self, graph: HostGraph, read_features: FeatureReader | None, seed: int) -> None:
         """Learn nothing, since the preprocessing has found the directions."""

@@ -89,7 +89,8 @@ class BlendFitter:
             graph.on_main(self._fit_kernel)
 
         self.tree_features = table.choose_features(graph)
-        if trees.suit(num_outputs, len(self.tree_features), graph.features is not None):
+        has_columns = graph.features is not None or graph.edge_summaries is not None
+        if trees.suit(num_outputs, len(self.tree_features), has_columns):
             all_rows = graph.from_local(table.local_table(graph, self.tree_features))
             labelled_rows = graph.fetch(all_rows, self.nodes)
             unlabelled_rows = graph.fetch(all_rows, self.queries[-1])

@@ -1,0 +1,300 @@
+"""A database as a graph: tables become kinds of node, and foreign keys become relations.
+
+A table of exactly two foreign keys, to which no other points, is a relation instead. Its other
+columns are the attributes of those edges.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from sgrl_dgl.data.column_selection import is_chosen
+from sgrl_dgl.data.sources import GraphSource, NodeData, Sources
+from sgrl_dgl.errors import InputError
+from sgrl_dgl.features.edge_tables import Relation
+from sgrl_dgl.io import until
+from sgrl_dgl.io.database import DatabaseTable, ForeignKey, read_database
+from sgrl_dgl.io.dates import read_times
+from sgrl_dgl.io.edge_list import Edges, attribute_table
+from sgrl_dgl.io.edges import read_weights
+from sgrl_dgl.io.table import Column, Table, join_names
+from sgrl_dgl.messages import arg, note, note_and_warn
+
+NO_ROW = -1
+
+
+def names_a_table(labels: object) -> bool:
+    """Return whether `labels`, beside a database, is meant as the name of one of its tables."""
+    return isinstance(labels, str) and not Path(labels).is_file()
+
+
+def read_database_graph(sources: Sources) -> GraphSource:
+    """Return the relations of the database in `sources`, with a table for each kind of node."""
+    path = sources.edges_path
+    for name in "kinds", "source_column", "target_column", "type_column":
+        if getattr(sources, name) is not None:
+            raise InputError(f"the keys of {path} give its relations; leave out {arg(name)}")
+    tables = read_database(path, sources.date_order)
+    if not tables:
+        raise InputError(
+            f"{path} declares no foreign key, so nothing tells which rows are linked. Declare them "
+            "with REFERENCES, or export the tables as CSV and name each relation: "
+            + _other_way_in()
+        )
+    label_table = _find_label_table(tables, sources)
+    links = _link_tables(tables, label_table)
+    _warn_of_dangling_keys(tables)
+    if sources.cutoff is not None:
+        tables = _cut_off(tables, links, sources, sources.cutoff)
+    ids = {name: _ids(table) for name, table in tables.items() if name not in links}
+
+    relations = []
+    left_out = []
+    for table in tables.values():
+        if table.name in links:
+            found = [(_link_edges(table, tables, ids, sources), table.foreign_keys)]
+        else:
+            found = [(_key_edges(table, key, tables, ids), [key]) for key in table.foreign_keys]
+        for edges, keys in found:
+            assert edges.kinds is not None
+            relation = Relation(edges.kinds[0], edges.relation, edges.kinds[1])
+            reason = _why_left_out(table, keys, label_table, sources)
+            if reason:
+                note(f"{table.name}: not used: the relation {str(relation)!r}, since {reason}")
+                left_out.append(relation)
+            elif len(edges.source.codes):
+                note(f"{table.name}: {len(edges.source.codes):,} edges of {str(relation)!r}")
+                relations.append(edges)
+    if not relations:
+        raise InputError(f"{path} has no row that a usable foreign key links to another")
+    if sources.weight_column not in (None, "none") and all(e.weight is None for e in relations):
+        choice = arg("weight_column", sources.weight_column)
+        raise InputError(f"{choice}, but no table of two keys has that column")
+    return GraphSource(relations, _node_data(tables, ids, label_table, sources), left_out)
+
+
+def _other_way_in() -> str:
+    if arg("edges") == "edges":
+        return 'load_graph({("customer", "product"): orders}, features={"customer": customers})'
+    return f"{arg('edges', 'customer:product=orders.csv')} {arg('features', 'customer=people.csv')}"
+
+
+def _kind(table: str) -> str:
+    """Return the kind of a table's rows. Ids are written as KIND:ID, and flags as KIND=FILE."""
+    return table.replace("%", "%25").replace(":", "%3A").replace("=", "%3D") or "%"
+
+
+def _find_label_table(tables: Mapping[str, DatabaseTable], sources: Sources) -> str | None:
+    if not names_a_table(sources.labels):
+        return None
+    asked = str(sources.labels)
+    matches = [name for name in tables if name.lower() == asked.lower()]
+    if not matches:
+        raise InputError(
+            f"{arg('labels', asked)} is no file, and none of the linked tables of "
+            f"{sources.edges_path}: {join_names(list(map(repr, tables)), 30)}"
+        )
+    table = tables[matches[0]]
+    if sources.label_column is None:
+        raise table.rows.ambiguity_error("is the label", "label_column")
+    return table.name
+
+
+def _link_tables(tables: Mapping[str, DatabaseTable], label_table: str | None) -> set[str]:
+    """Return the tables whose rows are edges."""
+    parents = {key.parent for table in tables.values() for key in table.foreign_keys}
+    of_two_keys = {name for name, table in tables.items() if len(table.foreign_keys) == 2}
+    return of_two_keys - parents - {label_table}
+
+
+def _ids(table: DatabaseTable) -> Column:
+    ids = table.joined(table.primary_key)
+    is_empty = ids.is_empty()
+    if is_empty.any():
+        raise table.rows.error(int(is_empty.argmax()), "its primary key is empty; fill it in")
+    return Column(ids.codes, ids.values, "+".join(table.primary_key))
+
+
+def _parent_rows(table: DatabaseTable, key: ForeignKey, parent: DatabaseTable) -> np.ndarray:
+    """Return for each row the parent's row that its key names, or NO_ROW."""
+    targets = parent.joined(key.parent_columns)
+    row_of_value = np.full(len(targets.values) + 1, NO_ROW)  # The last is for an unknown value.
+    row_of_value[targets.codes] = np.arange(len(targets.codes))
+    row_of_value[:-1][targets.values == ""] = NO_ROW
+    values = table.joined(key.columns)
+    return row_of_value[pd.Index(targets.values).get_indexer(values.values)][values.codes]
+
+
+def _warn_of_dangling_keys(tables: Mapping[str, DatabaseTable]) -> None:
+    for table in tables.values():
+        for key in table.foreign_keys:
+            values = table.joined(key.columns)
+            dangles = (_parent_rows(table, key, tables[key.parent]) == NO_ROW) & ~values.is_empty()
+            if dangles.any():
+                note_and_warn(
+                    f"{table.name}: in {dangles.sum():,} row(s), the key {key.name!r} points to no "
+                    f"row of {key.parent!r}, as {values[int(dangles.argmax())]!r} does; "
+                    "those get no edge"
+                )
+
+
+def _key_edges(
+    table: DatabaseTable,
+    key: ForeignKey,
+    tables: Mapping[str, DatabaseTable],
+    ids: Mapping[str, Column],
+) -> Edges:
+    """Return an edge from each row to the row that its key names."""
+    parent_rows = _parent_rows(table, key, tables[key.parent])
+    rows = np.flatnonzero(parent_rows != NO_ROW)
+    return Edges(
+        source=ids[table.name].take(rows),
+        target=ids[key.parent].take(parent_rows[rows]),
+        kinds=(_kind(table.name), _kind(key.parent)),
+        relation=key.name,
+    )
+
+
+def _link_edges(
+    table: DatabaseTable,
+    tables: Mapping[str, DatabaseTable],
+    ids: Mapping[str, Column],
+    sources: Sources,
+) -> Edges:
+    """Return an edge for each row, between the rows that its two keys name."""
+    first, second = table.foreign_keys
+    source_rows = _parent_rows(table, first, tables[first.parent])
+    target_rows = _parent_rows(table, second, tables[second.parent])
+    rows = np.flatnonzero((source_rows != NO_ROW) & (target_rows != NO_ROW))
+    table = dataclasses.replace(table, rows=table.rows.take(rows))
+    columns = table.other_columns()
+    weight = _chosen_column(table, columns, sources.weight_column)
+    time = _chosen_column(table, columns, sources.time_column)
+    return Edges(
+        source=ids[first.parent].take(source_rows[rows]),
+        target=ids[second.parent].take(target_rows[rows]),
+        weight=None if weight is None else read_weights(table.rows, weight),
+        weight_name=None if weight is None else weight.name,
+        time=None if time is None or not len(rows) else read_times(table.rows, time),
+        kinds=(_kind(first.parent), _kind(second.parent)),
+        relation=table.name,
+        attributes=attribute_table(table.rows, [c for c in columns if c is not weight]),
+    )
+
+
+def _chosen_column(
+    table: DatabaseTable, columns: list[Column], choice: str | int | None
+) -> Column | None:
+    """Return the one of a table's columns that a choice like "Day" or "Order.Day" names."""
+    choices = [] if choice in (None, "none") else [str(choice)]
+    return next((c for c in columns if is_chosen(str(c.name), [table.name], choices)), None)
+
+
+def _why_left_out(
+    table: DatabaseTable, keys: list[ForeignKey], label_table: str | None, sources: Sources
+) -> str:
+    """Return why the relation of these keys must not be used, or ""."""
+    names = [name for key in keys for name in key.columns]
+    if table.name == label_table:
+        assert sources.label_column is not None
+        if table.rows.find(sources.label_column, "label_column").name in names:
+            return "it is the label"
+    if any(is_chosen(name, [table.name], sources.columns_to_drop) for name in names):
+        return f"it is in {arg('drop_columns')}"
+    return ""
+
+
+def _node_data(
+    tables: Mapping[str, DatabaseTable],
+    ids: Mapping[str, Column],
+    label_table: str | None,
+    sources: Sources,
+) -> NodeData:
+    filled = sorted((name for name in ids if len(ids[name].codes)), key=_kind)
+    features = {}
+    for name in filled:
+        table = tables[name]
+        features[_kind(name)] = table.rows.with_columns([ids[name], *table.other_columns()])
+    labels: dict[str, Table] = {}
+    if label_table is not None:
+        assert sources.label_column is not None
+        rows = tables[label_table].rows
+        label = rows.find(sources.label_column, "label_column")
+        if label_table not in filled or [label.name] == tables[label_table].primary_key:
+            raise rows.error(None, f"{rows.describe(label)} holds no labels; choose another")
+        labels[_kind(label_table)] = rows.with_columns([ids[label_table], label])
+    return NodeData(
+        ids_by_kind={_kind(name): ids[name].values for name in filled},
+        features_by_kind=features,
+        labels_by_kind=labels,
+        dropped_keys=[choice for choice in sources.columns_to_drop if _names_a_key(tables, choice)],
+    )
+
+
+def _names_a_key(tables: Mapping[str, DatabaseTable], choice: str | int) -> bool:
+    keys = [(table, key) for table in tables.values() for key in table.foreign_keys]
+    return any(
+        is_chosen(name, [table.name], [choice]) for table, key in keys for name in key.columns
+    )
+
+
+def _cut_off(
+    tables: Mapping[str, DatabaseTable], links: set[str], sources: Sources, cutoff: until.Cutoff
+) -> dict[str, DatabaseTable]:
+    """Return the rows that were there by the cutoff.
+
+    A row without a time of its own, such as an order's line, is as late as any row it points to.
+    """
+    is_known = {name: np.ones(len(table.rows), bool) for name, table in tables.items()}
+    untimed = []
+    was_chosen = False
+    for table in tables.values():
+        columns = table.other_columns()
+        time = _chosen_column(table, columns, sources.time_column)
+        was_chosen |= time is not None
+        if time is None and table.name in links:
+            time = until.time_of_edges(table.rows, columns)
+        elif time is None:
+            time = until.time_of_nodes(columns, table.name)
+        if time is None or len(table.rows) == 0:
+            untimed.append(table)
+        else:
+            is_known[table.name] = cutoff.known_rows(table.rows, time)
+    if len(untimed) == len(tables) or (sources.time_column is not None and not was_chosen):
+        raise InputError(
+            f"{arg('until')} needs the rows' times, and {sources.name} has no column that is named "
+            f"as one; set {arg('time_column')} to a TABLE.COLUMN"
+        )
+    timeless = join_names([repr(table.name) for table in untimed], 30)
+    if timeless:
+        note(f"{timeless}: no time of their own, so known unless they point to a later row")
+
+    references = [
+        (table.name, key.parent, _parent_rows(table, key, tables[key.parent]))
+        for table in untimed
+        for key in table.foreign_keys
+    ]
+    has_changed = True
+    while has_changed:
+        has_changed = False
+        for name, parent, parent_rows in references:
+            points_ahead = ~np.append(is_known[parent], True)[parent_rows]  # NO_ROW is the last.
+            has_changed |= bool((is_known[name] & points_ahead).any())
+            is_known[name] &= ~points_ahead
+    return {name: _known_part(table, is_known[name], sources) for name, table in tables.items()}
+
+
+def _known_part(table: DatabaseTable, is_known: np.ndarray, sources: Sources) -> DatabaseTable:
+    """Return the known rows, with later dates made empty in all but the keys and the label."""
+    assert sources.cutoff is not None
+    table = dataclasses.replace(table, rows=table.rows.take(is_known))
+    rows = table.rows
+    label = None if sources.label_column is None else rows.lookup(sources.label_column)
+    columns = [column for column in table.other_columns() if column is not label]
+    cut = sources.cutoff.without_later_cells(rows.with_columns(columns)).columns
+    replacements = dict(zip(columns, cut, strict=True))
+    rows = rows.with_columns([replacements.get(column, column) for column in rows.columns])
+    return dataclasses.replace(table, rows=rows)
