@@ -26,6 +26,9 @@ COSINE_WEIGHT = 0.1
 PATH_WEIGHTS = (1, 0.5)
 # Beside the recommender the cosine does little but break ties, so a few of its axes are enough.
 RECOMMENDER_COSINE_AXES = 64
+NUM_EVEN_AXES = 48
+MAX_LINK_AXES = 384
+MIN_EVEN_VARIANCE = 1e-6  # As a share of the largest.
 
 
 class KnownLinks(NamedTuple):
@@ -211,7 +214,7 @@ def link_scorer(z: np.ndarray, links: KnownLinks, sides: Sides | None) -> Scorer
     sides = sides or Sides.from_graph(links.adjacency)
     if sides is None:
         paths = Paths(damped(links.adjacency), PATH_WEIGHTS)
-        return Scorer(z, links.pairs(), cosine_weight=COSINE_WEIGHT, paths=paths)
+        return Scorer(_evened(z), links.pairs(), cosine_weight=COSINE_WEIGHT, paths=paths)
 
     terms = fit_recommender(_interactions(links.adjacency, sides), z)
     # A node of unknown side is offered all nodes, but factors mean nothing within a side.
@@ -233,6 +236,27 @@ def _interactions(adjacency: sp.csr_array, sides: Sides) -> Interactions:
     users = sides.nodes(0)
     items = sides.nodes(1)
     return Interactions(adjacency[users][:, items], users, items)
+
+
+def _evened(z: np.ndarray) -> np.ndarray:
+    """Return the centred embeddings on their principal axes, with the longest ones made equal.
+
+    The longest axes tell broad topics apart, and would hide which few nodes of a topic are close.
+    """
+    sample = z[sample_indices(len(z), MAX_AXES_SAMPLE)].astype(np.float64)
+    if min(sample.shape) < 2 * NUM_EVEN_AXES:
+        return z
+    centre = sample.mean(axis=0)
+    sample -= centre
+    variances, axes = np.linalg.eigh(sample.T @ sample)
+    longest = variances[-NUM_EVEN_AXES]
+    if longest <= MIN_EVEN_VARIANCE * variances[-1]:  # There are fewer axes than that.
+        return z
+    axes *= np.sqrt(longest / variances.clip(longest))
+    axes = axes[:, -MAX_LINK_AXES:].astype(np.float32)
+    coordinates = project(z, axes)
+    coordinates -= centre @ axes
+    return coordinates
 
 
 def _principal_coordinates(z: np.ndarray) -> np.ndarray:
