@@ -40,6 +40,7 @@ from sgrl_dgl.runs.anchors import anchors_of_folder, anchors_of_model
 from sgrl_dgl.tasks.communities import Communities, check_count
 from sgrl_dgl.tasks.predict import Classifier, Examples
 from sgrl_dgl.tasks.space_map import Anchors
+from sgrl_dgl.threads import managed_threads
 from sgrl_dgl.training.loop import ExtraLoss
 from sgrl_dgl.training.model_graph import ModelGraph
 
@@ -145,6 +146,7 @@ class SGRL(BaseEstimator):
     precision: str = "float32"
 
     @torch.inference_mode(False)
+    @managed_threads()
     def fit(
         self,
         graph: GraphLike,
@@ -190,6 +192,7 @@ class SGRL(BaseEstimator):
         return self
 
     @torch.inference_mode(False)
+    @managed_threads()
     def fit_transform(
         self,
         graph: GraphLike,
@@ -224,6 +227,7 @@ class SGRL(BaseEstimator):
         with self._training(data, callback, extra_loss, align_to, out) as training_graph:
             return self._embeddings(training_graph, out)
 
+    @managed_threads()
     def transform(
         self,
         graph: GraphLike,
@@ -263,6 +267,7 @@ class SGRL(BaseEstimator):
         rows = None if nodes is None else rows_of_nodes(data, nodes)
         return self._embeddings(self._prepare(data), out, rows)
 
+    @managed_threads()
     def fit_classifier(
         self,
         graph: GraphLike,
@@ -315,7 +320,7 @@ class SGRL(BaseEstimator):
         z = self._all_embeddings(prepared)
         model.classifier = fit_classifier(z, prepared, examples, model.id, positive)
         for caution in verdict.cautions(model.classifier.validation):
-            warnings.warn(caution, stacklevel=2)
+            warnings.warn(caution, stacklevel=3)
         return self
 
     @property
@@ -323,6 +328,7 @@ class SGRL(BaseEstimator):
         """The cross-validated scores of `fit_classifier`'s model, and of simpler rivals."""
         return verdict.score_frame(self._fitted_classifier().validation)
 
+    @managed_threads()
     def predict(self, graph: GraphLike, features: FeaturesLike = None) -> pd.DataFrame:
         """Return each node's class, number or tags, by the model of `fit_classifier`.
 
@@ -350,6 +356,7 @@ class SGRL(BaseEstimator):
         predictions = classifier.predict(self._all_embeddings(prepared), prepared)
         return self._index_by_id(predictions, graph, prepared)[classifier.answers_for(prepared)]
 
+    @managed_threads()
     def predict_proba(self, graph: GraphLike, features: FeaturesLike = None) -> pd.DataFrame:
         """Return each node's probability of each class or tag.
 
@@ -375,6 +382,7 @@ class SGRL(BaseEstimator):
         probabilities = classifier.probabilities(self._all_embeddings(prepared), prepared)
         return self._index_by_id(probabilities, graph, prepared)[classifier.answers_for(prepared)]
 
+    @managed_threads()
     def fit_clusters(
         self, graph: GraphLike, features: FeaturesLike = None, *, clusters: int | str = "auto"
     ) -> "SGRL":
@@ -405,6 +413,7 @@ class SGRL(BaseEstimator):
         model.communities = Communities.fit(z, prepared, count, model.settings.seed, model.id)
         return self
 
+    @managed_threads()
     def predict_clusters(self, graph: GraphLike, features: FeaturesLike = None) -> pd.Series:
         """Return each node's community, of those that `fit_clusters` found. New nodes get one too.
 
@@ -553,7 +562,7 @@ class SGRL(BaseEstimator):
         plan = self._plan(data, anchors)
         cause = pipeline.why_nothing_to_learn(plan.graph)
         if cause is not None:
-            warnings.warn(f"the embeddings will say little, since {cause}", stacklevel=5)
+            warnings.warn(f"the embeddings will say little, since {cause}", stacklevel=6)
         if out is not None:
             plan.graph.scratch = Path(out).parent
         model, trainer = pipeline.start_training(plan, extra_loss)
@@ -627,6 +636,7 @@ class SGRL(BaseEstimator):
 
 
 @torch.inference_mode(False)
+@managed_threads()
 def evaluate_links(model: SGRL, graph: GraphLike, features: FeaturesLike = None) -> pd.DataFrame:
     """Train a copy of a model without a tenth of the edges, and score how well they are found.
 

@@ -7,12 +7,8 @@ from typing import NamedTuple
 
 import psutil
 
+from sgrl_dgl import cgroups
 from sgrl_dgl.errors import InputError
-
-CGROUPS = Path("/sys/fs/cgroup")
-OWN_CGROUPS = Path("/proc/self/cgroup")  # Lists the control groups that this process is in.
-# A line of that list gives the controller, which is empty in version 2, and the group's path.
-_CGROUP_LINE = re.compile(r"^\d+:(memory|):/(.*)", re.MULTILINE)
 
 # The limits of `ulimit -v` and `ulimit -d`, each with the field of `memory_info` that it limits.
 _RESOURCE_LIMITS = {"RLIMIT_AS": "vms", "RLIMIT_DATA": "data"}
@@ -21,7 +17,7 @@ _RESOURCE_LIMITS = {"RLIMIT_AS": "vms", "RLIMIT_DATA": "data"}
 class _CgroupVersion(NamedTuple):
     """The names that one version of Linux's control groups gives to its memory accounts."""
 
-    controller: str  # It is also the folder of its groups, under CGROUPS.
+    controller: str
     limit_file: str
     usage_file: str
     cache_statistics: tuple[str, str]  # The keys in memory.stat that count cached files.
@@ -62,14 +58,10 @@ def _free_under_ulimits() -> Iterator[int]:
 
 def _free_under_cgroups() -> Iterator[int]:
     """Yield the bytes left under the limit of this process's control group, and of each above."""
-    group_of_controller: dict[str, str] = {}
-    if OWN_CGROUPS.exists():
-        group_of_controller = dict(_CGROUP_LINE.findall(OWN_CGROUPS.read_text()))
     for version in _CGROUP_VERSIONS:
-        process_group = Path(group_of_controller.get(version.controller, ""))
-        for group in (process_group, *process_group.parents):
+        for folder in cgroups.own_folders(version.controller):
             try:
-                yield _free_in_cgroup(CGROUPS / version.controller / group, version)
+                yield _free_in_cgroup(folder, version)
             except (OSError, ValueError):  # There is no such group, or its limit is "max".
                 continue
 

@@ -26,7 +26,7 @@ PRELOADED = [
     "pyarrow.dataset",
     "pyarrow.parquet",
     "sklearn.ensemble",
-    "torch._dynamo",  # The first optimiser imports it.
+    "sklearn.cluster",
 ]
 TIMEOUT_SECONDS = 200
 

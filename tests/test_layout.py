@@ -23,7 +23,8 @@ SOURCES = {file: ast.parse(file.read_text("utf-8")) for file in sorted(PACKAGE.r
 COMMANDS = ["train", "embed", "similar", "study"]
 # The folders and the files at the top, from the bottom up. Each may import those before it.
 LAYERS = [
-    "messages", "errors", "text_tables", "_dgl", "memory", "disk", "storage", "matrices", "graphs",
+    "messages", "errors", "text_tables", "_dgl", "cgroups", "memory", "threads", "disk",
+    "storage", "matrices", "graphs",
     "sides", "devices", "ops", "io", "distributed", "nn", "features", "data", "training", "methods",
     "tasks", "model", "compat", "model_files", "pipeline", "evaluation", "out_file", "runs",
     "estimator", "studies", "commands", *COMMANDS, "__init__",
@@ -135,6 +136,15 @@ def test_similar_needs_neither_torch_nor_dgl(tmp_path):
     assert not imported("similar", run, node, "--suggest-links") & {"pandas", "torch", "dgl"}
     names.write_text(f"id,name\n{node},Ann\n")
     assert not imported("similar", run, "--names", names) & {"sklearn", "torch", "dgl"}
+
+
+def test_embedding_needs_neither_scikit_learn_nor_torchs_compiler(tmp_path):
+    unneeded = {"sklearn", "sympy", "matplotlib"}  # The compiler is what imports SymPy.
+    run = tmp_path / "run"
+    found = imported("train", "--no-eval", "--epochs", 1, "--device", "cpu", "--out", run)
+    found |= imported("embed", "--model", run, "--dataset", "demo", "--out", tmp_path / "again")
+    assert "torch" in found
+    assert not found & unneeded
 
 
 def test_a_message_speaks_its_callers_language(tmp_path, capsys):

@@ -9,7 +9,7 @@ import psutil
 import pytest
 import scipy.sparse as sp
 
-from sgrl_dgl import SGRL, InputError, evaluate, load_graph, memory
+from sgrl_dgl import SGRL, InputError, cgroups, evaluate, load_graph, memory
 from sgrl_dgl.io import delimited, files
 from tests.support import small_graph
 
@@ -93,6 +93,6 @@ def test_a_containers_limit_counts(tmp_path, monkeypatch, own, folder, names, st
     (tmp_path / "own").write_text(own)
     for name, text in zip([*names, "memory.stat"], ["1000\n", "700\n", stats], strict=True):
         (tmp_path / folder / name).write_text(text)
-    monkeypatch.setattr(memory, "CGROUPS", tmp_path)
-    monkeypatch.setattr(memory, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(cgroups, "CGROUPS", tmp_path)
+    monkeypatch.setattr(cgroups, "OWN_CGROUPS", tmp_path / "own")
     assert memory.available_bytes() == 450

@@ -1,7 +1,9 @@
 """What a command shows: the library's log and warnings as plain lines, and errors as statuses."""
 
 import argparse
+import atexit
 import contextlib
+import gc
 import io
 import logging
 import os
@@ -10,6 +12,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import IO
 
+from sgrl_dgl import threads
 from sgrl_dgl.errors import InputError, Interrupted, TrainingError
 from sgrl_dgl.messages import arguments_as_flags
 
@@ -18,11 +21,15 @@ BAD_INPUT = 2
 INTERRUPTED = 130
 BROKEN_PIPE = 141
 
+OBJECTS_PER_COLLECTION = 50_000  # Python's own default is 700 or 2,000.
+
 _shown_warnings: set[str] = set()
 
 
 def run_command(command: Callable[[argparse.Namespace], None], args: argparse.Namespace) -> int:
     """Run a command, and return its exit status."""
+    if "numpy" not in sys.modules:  # Otherwise the process is another program's, which called us.
+        _set_up_process()
     try:
         with _plain_messages(), arguments_as_flags(vars(args)):
             command(args)
@@ -43,6 +50,15 @@ def run_command(command: Callable[[argparse.Namespace], None], args: argparse.Na
     except KeyboardInterrupt:
         return _fail("interrupted", INTERRUPTED)
     return 0
+
+
+def _set_up_process() -> None:
+    """Make the settings that must precede the libraries' imports, and that last to the exit."""
+    threads.set_process_defaults()
+    # The imports make about a million objects that never become garbage. Python would search them
+    # again and again as they come, and once more as it exits.
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)
 
 
 def print_notes(notes: list[str], file: IO[str] | None = None) -> None:

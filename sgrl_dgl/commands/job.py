@@ -21,6 +21,7 @@ from sgrl_dgl.features.table_encoder import TableEncoder
 from sgrl_dgl.io.decisions import collect_decisions
 from sgrl_dgl.messages import arg, collect_notes
 from sgrl_dgl.model import Model
+from sgrl_dgl.threads import managed_threads
 
 
 @dataclasses.dataclass(frozen=True)
@@ -138,6 +139,7 @@ class Job:
 def start_job(args: argparse.Namespace) -> Iterator[Job]:
     """Meet any other ranks, and take rank 0's flags. Only rank 0 prints, but for errors."""
     with contextlib.ExitStack() as stack:
+        stack.enter_context(managed_threads())
         group = stack.enter_context(join_ranks(args.device, _local_paths(args)))
         if not group.is_main:
             stack.enter_context(console.only_errors())

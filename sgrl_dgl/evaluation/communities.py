@@ -3,7 +3,6 @@
 import logging
 
 import numpy as np
-from sklearn.metrics import normalized_mutual_info_score
 
 from sgrl_dgl.data.targets import CLASSIFICATION, task_of
 from sgrl_dgl.features.host_graph import HostGraph
@@ -52,6 +51,8 @@ def community_scores(
 def _scores(
     groups: np.ndarray, their_modularity: float, classes: np.ndarray | None
 ) -> dict[str, object]:
+    from sklearn.metrics import normalized_mutual_info_score  # Slow to import.
+
     sizes = sorted(np.bincount(groups).tolist(), reverse=True)
     scores: dict[str, object] = {"sizes": sizes, "modularity": their_modularity}
     if classes is not None:

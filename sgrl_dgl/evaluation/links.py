@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.metrics import roc_auc_score
 
 from sgrl_dgl.data.builder import EdgeSet, Timeline
 from sgrl_dgl.distributed import SINGLE_PROCESS, Partition
@@ -92,6 +91,8 @@ class LinkSplit:
 
     def _auc(self, scorer: Scorer) -> float:
         """Return the AUC of a sample of the hidden edges against as many unlinked pairs."""
+        from sklearn.metrics import roc_auc_score  # Slow to import.
+
         edges = sp.triu(self.hidden, format="coo")
         pairs = np.array([edges.row, edges.col])
         sources = None

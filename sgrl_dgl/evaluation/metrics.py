@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from sklearn import metrics
 
 from sgrl_dgl.data.targets import MULTILABEL, REGRESSION, task_of
 from sgrl_dgl.tasks.probe import select_labels
@@ -34,6 +33,8 @@ def score_predictions(
 
 def _regression_scores(predictions: SplitPredictions, truth: np.ndarray) -> dict[str, float]:
     """Return R² and the mean absolute error."""
+    from sklearn import metrics  # Slow to import.
+
     predicted = predictions.logits[:, 0]
     return {
         "r2": metrics.r2_score(truth, predicted),
@@ -48,6 +49,8 @@ def _classification_scores(
 
     Macro-F1 is over the classes that the test nodes have. Of two, the rarer is the positive one.
     """
+    from sklearn import metrics  # Slow to import.
+
     assert predictions.classes is not None
     logits = predictions.logits
     truth = y[test]

@@ -11,7 +11,6 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 import torch
-from sklearn.metrics import homogeneity_score, normalized_mutual_info_score
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
@@ -26,6 +25,7 @@ from sgrl_dgl.matrices import FeatureMatrix, as_features
 from sgrl_dgl.tasks.kmeans import KMEANS_STARTS, kmeans
 from sgrl_dgl.tasks.probe import fit_probe, l2_normalise
 from sgrl_dgl.tasks.regression import fit_regression
+from sgrl_dgl.threads import managed_threads
 
 log = logging.getLogger(__name__)
 
@@ -113,6 +113,7 @@ class Scores:
         return f"{format_scores(values)} ({self.protocol})"
 
 
+@managed_threads()
 def evaluate(
     embeddings: npt.ArrayLike | pd.DataFrame,
     labels: npt.ArrayLike | pd.Series | pd.DataFrame,
@@ -177,7 +178,7 @@ def evaluate(
         raise InputError(f"there are {num_nodes} embeddings, but {len(y)} labels")
     if task == REGRESSION and _looks_like_class_numbers(labels):
         message = "the labels may be class numbers; if load_graph read them, give it the task too"
-        warnings.warn(message, stacklevel=2)
+        warnings.warn(message, stacklevel=3)
     seed = check_integer("seed", seed, 0)
 
     label_splits = split_labels(y, train_fraction, labels_per_class, splits, seed)
@@ -291,6 +292,8 @@ def collect_by_name(split_scores: list[dict[str, float]]) -> Values:
 
 def clustering(rows: FeatureMatrix, y: np.ndarray, seed: int) -> Values:
     """Return how well k-means on `rows`, with a cluster for each class, agrees with the classes."""
+    from sklearn.metrics import homogeneity_score, normalized_mutual_info_score  # Slow to import.
+
     assignments = kmeans(rows, len(np.unique(y)), seed)
     return {
         "nmi": [float(normalized_mutual_info_score(y, assignments))],

@@ -1,7 +1,6 @@
 """k-means, searched for in a few dimensions and finished in all."""
 
 import numpy as np
-from sklearn.cluster import KMeans
 
 from sgrl_dgl.matrices import FeatureMatrix, sample_indices
 
@@ -17,6 +16,8 @@ def kmeans(rows: FeatureMatrix, count: int, seed: int) -> np.ndarray:
     The centres of k clusters span k - 1 dimensions, which lie near the leading principal axes. So
     for wide rows the several starts run on those axes, and only the best is refined in full.
     """
+    from sklearn.cluster import KMeans  # Slow to import.
+
     kmeans = KMeans(count, n_init=KMEANS_STARTS, random_state=seed % 2**32)
     num_axes = max(MIN_AXES, AXES_PER_CLUSTER * count)
     num_rows, width = rows.shape

@@ -14,10 +14,12 @@ from sgrl_dgl.matrices import as_features, from_torch
 from sgrl_dgl.sides import Sides
 from sgrl_dgl.tasks.queries import KnownLinks, find_matches, score_named_pairs
 from sgrl_dgl.tasks.scorer import Matches
+from sgrl_dgl.threads import managed_threads
 
 MAX_INFERRED_KINDS = 100  # Any id with a colon seems to name a kind, so there may be very many.
 
 
+@managed_threads()
 def most_similar(
     embeddings: npt.ArrayLike | pd.DataFrame,
     nodes: Hashable | Iterable[Hashable] | None = None,
@@ -75,6 +77,7 @@ def most_similar(
     return _to_frame(find_matches(z, None, sides, rows, top=top, exact=exact, kind=kind), ids)
 
 
+@managed_threads()
 def suggest_links(
     embeddings: npt.ArrayLike | pd.DataFrame,
     graph: GraphLike,
@@ -137,6 +140,7 @@ def suggest_links(
     return _to_frame(find_matches(z, links, sides, rows, top=top, exact=exact, kind=kind), ids)
 
 
+@managed_threads()
 def score_links(
     embeddings: npt.ArrayLike | pd.DataFrame,
     graph: GraphLike,

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.preprocessing import normalize
 
 from sgrl_dgl.matrices import FeatureMatrix, is_sparse
 from sgrl_dgl.tasks.logistic import LogisticSolver, probabilities
@@ -17,6 +16,7 @@ C_BASE = 4.0
 FIRST_POWERS = range(0, 4)
 ALL_POWERS = range(-5, 11)
 
+MIN_LENGTH = 10 * np.finfo(np.float32).eps  # A shorter row is rounding, and has no direction.
 THRESHOLDS = np.linspace(0, -4, 41)  # The logits that are tried as the cut-off for a label.
 
 
@@ -67,7 +67,14 @@ def l2_normalise(z: FeatureMatrix) -> FeatureMatrix:
     if not isinstance(z, np.ndarray):
         indices, indptr = sp.safely_cast_index_arrays(z)  # scikit-learn takes only 32-bit ones.
         z = sp.csr_array((z.data, indices, indptr), z.shape) if is_sparse(z) else z.toarray()
-    return normalize(z.astype(np.float32), copy=False)
+    z = z.astype(np.float32)
+    if isinstance(z, np.ndarray):
+        lengths = np.sqrt(np.einsum("ij,ij->i", z, z))
+        z /= np.where(lengths < MIN_LENGTH, 1, lengths)[:, None]
+    else:
+        lengths = np.sqrt(z.astype(np.float64).power(2).sum(axis=1))
+        z.data /= np.repeat(np.where(lengths > 0, lengths, 1), np.diff(z.indptr))
+    return z
 
 
 def fit_probe(

@@ -1,10 +1,14 @@
 """The linear probe for a number: ridge regression."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
-from sklearn.linear_model import Ridge, RidgeCV
 
 from sgrl_dgl.matrices import FeatureMatrix, to_dense
 from sgrl_dgl.tasks.probe import Probe
+
+if TYPE_CHECKING:
+    from sklearn.linear_model import RidgeCV
 
 PENALTIES = np.logspace(-4, 3, 15)
 MAX_DENSE_VALUES = 2**25  # A sparse matrix with fewer is worth making dense.
@@ -15,6 +19,8 @@ def fit_regression(z: FeatureMatrix, y: np.ndarray, tune_on: np.ndarray | None =
 
     The penalty is that with the least leave-one-out error on the rows `tune_on`, or on all.
     """
+    from sklearn.linear_model import Ridge  # Slow to import.
+
     if tune_on is None or len(tune_on) == len(y):
         ridge = _cross_validate(z, y)
         weights = ridge.coef_
@@ -30,8 +36,10 @@ def fit_regression(z: FeatureMatrix, y: np.ndarray, tune_on: np.ndarray | None =
     return Probe(weights[:, None], np.array([intercept]), classes=np.zeros(1, int))
 
 
-def _cross_validate(z: FeatureMatrix, y: np.ndarray) -> RidgeCV:
+def _cross_validate(z: FeatureMatrix, y: np.ndarray) -> "RidgeCV":
     """Return the ridge regression that is fitted with the best of the PENALTIES."""
+    from sklearn.linear_model import RidgeCV  # Slow to import.
+
     if isinstance(z, np.ndarray) or np.prod(z.shape) < MAX_DENSE_VALUES:
         z = to_dense(z)
     return RidgeCV(PENALTIES).fit(z, y)

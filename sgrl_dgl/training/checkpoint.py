@@ -7,9 +7,8 @@ from torch import nn
 
 from sgrl_dgl import storage
 from sgrl_dgl.errors import InputError
+from sgrl_dgl.training.adam import AdamState
 from sgrl_dgl.training.loop import Trainer
-
-ADAM_STATE = "step", "exp_avg", "exp_avg_sq"
 
 
 def weights_as_arrays(module: nn.Module) -> storage.Arrays:
@@ -30,8 +29,9 @@ def save_checkpoint(trainer: Trainer, path: Path) -> None:
     for name, parameter in trainer.method.named_parameters():
         if not parameter.isfinite().all():
             raise trainer.divergence_error("the weights are not finite")
-        for key, value in trainer.optimiser.state.get(parameter, {}).items():
-            arrays[f"adam.{key}.{name}"] = value.cpu().numpy()
+        if parameter in trainer.optimiser.state:
+            for key, value in trainer.optimiser.state[parameter]._asdict().items():
+                arrays[f"adam.{key}.{name}"] = value.cpu().numpy()
     steps = []
     for losses in trainer.step_losses:
         steps.append({name: loss.item() for name, loss in losses.items()})
@@ -52,13 +52,14 @@ def restore_checkpoint(trainer: Trainer, state: storage.State) -> None:
     load_weights(trainer.method, storage.strip_prefix("weights", state))
     for name, parameter in trainer.method.named_parameters():
         if f"adam.step.{name}" in state:
-            trainer.optimiser.state[parameter] = {
-                key: torch.tensor(state[f"adam.{key}.{name}"], device=parameter.device)
-                for key in ADAM_STATE
-            }
+            arrays = [state[f"adam.{key}.{name}"] for key in AdamState._fields]
+            tensors = [torch.tensor(array, device=parameter.device) for array in arrays]
+            trainer.optimiser.state[parameter] = AdamState(*tensors)
     trainer.history[:] = state["history"]  # In place, since the model shares this list.
     trainer.seconds = state["seconds"]
     trainer.step_losses = []
     for losses in state.get("steps", []):
-        tensors = {name: torch.tensor(loss, device=trainer.device) for name, loss in losses.items()}
-        trainer.step_losses.append(tensors)
+        on_device = {
+            name: torch.tensor(loss, device=trainer.device) for name, loss in losses.items()
+        }
+        trainer.step_losses.append(on_device)

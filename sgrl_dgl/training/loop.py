@@ -16,6 +16,7 @@ from sgrl_dgl.messages import arg
 from sgrl_dgl.nn.batch import Batch
 from sgrl_dgl.nn.seeding import seeded
 from sgrl_dgl.ops import dense
+from sgrl_dgl.training.adam import Adam
 from sgrl_dgl.training.budget import report_gpu_memory
 from sgrl_dgl.training.method import Method
 from sgrl_dgl.training.settings import USER_ENCODER, Settings
@@ -84,16 +85,12 @@ class Trainer:
                 stacklevel=2,
             )
 
-    def _make_optimiser(self) -> torch.optim.Adam:
+    def _make_optimiser(self) -> Adam:
         """One Adam with two groups is the same as the paper's two optimisers."""
-        groups = []
-        for name, parameters in self.method.parameter_groups().items():
-            groups.append({"params": parameters, "name": name})
+        groups = self.method.parameter_groups()
         if isinstance(self.extra_loss, nn.Module):
-            groups.append(
-                {"params": self.extra_loss.to(self.device).parameters(), "name": "online"}
-            )
-        return torch.optim.Adam(groups, fused=True, capturable=self.device.type == "cuda")
+            groups["online"] = [*groups["online"], *self.extra_loss.to(self.device).parameters()]
+        return Adam(groups)
 
     @property
     def steps_per_epoch(self) -> int:
@@ -132,10 +129,11 @@ class Trainer:
         """Take one step of the optimiser, and return the losses before it."""
         settings = self.settings
         self.method.train()
-        rates = {"online": settings.online_lr, "target": settings.target_lr}
         factor = self.method.lr_factor(settings, self.epoch)
-        for group in self.optimiser.param_groups:
-            group["lr"] = factor * rates[group["name"]]
+        self.optimiser.learning_rates = {
+            "online": factor * settings.online_lr,
+            "target": factor * settings.target_lr,
+        }
 
         runs_users_code = self.extra_loss is not None or settings.encoder == USER_ENCODER
         with (
@@ -157,7 +155,6 @@ class Trainer:
                 losses = _add_extra_losses(losses, extra)
             torch.stack(list(losses.values())).sum().backward()
             self.optimiser.step()
-            self.optimiser.zero_grad()
             self.method.after_step()
         return {name: loss.detach() for name, loss in losses.items()}
 

@@ -227,7 +227,7 @@ def test_the_target_follows_the_online_encoder():
 def test_the_steps_shrink_to_a_tenth():
     _, trainer, _ = begun(DATA, hidden_dim=WIDTH, epochs=10)
     rates = []
-    trainer.run(lambda: rates.append(trainer.optimiser.param_groups[0]["lr"]))
+    trainer.run(lambda: rates.append(trainer.optimiser.learning_rates["online"]))
     assert rates[0] == pytest.approx(6e-3)
     assert 6e-4 <= rates[-1] < 8e-4
 

@@ -2,8 +2,6 @@
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.stats import rankdata
-from sklearn.metrics import roc_auc_score
 
 from sgrl_dgl.data.targets import MULTILABEL, REGRESSION, task_of
 from sgrl_dgl.errors import InputError
@@ -112,6 +110,8 @@ class _ComparableLabels:
     """Labels with a distance: 0 or 1 between classes or sets of tags, or between numbers' ranks."""
 
     def __init__(self, y: np.ndarray) -> None:
+        from scipy.stats import rankdata  # Slow to import.
+
         self.are_numbers = task_of(y) == REGRESSION
         axis = 0 if task_of(y) == MULTILABEL else None
         _, codes, sizes = np.unique(y, return_inverse=True, return_counts=True, axis=axis)
@@ -149,6 +149,8 @@ def distinguishability(labelled: np.ndarray, unlabelled: np.ndarray) -> float | 
 
     It is 0.5 if the labelled nodes were drawn at random, and None if there are too few to tell.
     """
+    from sklearn.metrics import roc_auc_score  # Slow to import.
+
     if min(len(labelled), len(unlabelled)) < MIN_COMPARED_NODES:
         return None
     samples = [

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn import metrics
 
 from sgrl_dgl.data.targets import CLASSIFICATION, MULTILABEL, REGRESSION, task_of
 from sgrl_dgl.evaluation.metrics import SplitPredictions, score_predictions
@@ -121,6 +120,8 @@ class HeldOut:
 
     def _scorer(self, outputs: np.ndarray, name: str) -> Callable[[np.ndarray], float]:
         """Return a function from some rows to one score on them."""
+        from sklearn import metrics  # Slow to import.
+
         y = self.y
         if name == "mae":
             return lambda rows: float(np.abs(outputs[rows, 0] - y[rows]).mean())
@@ -209,6 +210,8 @@ class HeldOut:
 
 def choose_positive(probabilities: np.ndarray, y: np.ndarray, number: int) -> Positive:
     """Return the rule with the best F1 for the class `number`, on these held-out rows."""
+    from sklearn import metrics  # Slow to import.
+
     truth = y == number
     if not truth.any():
         return Positive(number, 0.5)

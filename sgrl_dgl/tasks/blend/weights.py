@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import scipy.optimize
 
 from sgrl_dgl.data.targets import CLASSIFICATION, REGRESSION
 from sgrl_dgl.tasks.blend.heads import activate, row_losses
@@ -81,6 +80,8 @@ class WeightFitter:
         They are `scale · (fixed + change)`. The scale calibrates the probabilities. The penalty
         keeps the change small, unless many labels speak for it.
         """
+        import scipy.optimize  # Slow to import.
+
         outputs = self.outputs[rows]
         flat_outputs = outputs.reshape(-1, len(self.names))
         targets = self._smoothed(self.targets[rows])
