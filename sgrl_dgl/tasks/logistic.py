@@ -13,12 +13,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg
 import scipy.sparse as sp
 from scipy.special import expit
 
 from sgrl_dgl.matrices import FeatureMatrix
 
 TOLERANCE = 0.03  # A problem is solved when its weights are about this near to the optimum.
+FEW_ROWS = 500  # With more, the tolerance holds for the mean loss rather than for the weights.
 MAX_ITERATIONS = 1000
 MAX_LINE_SEARCH_STEPS = 30
 HISTORY_SIZE = 8
@@ -141,8 +143,7 @@ class LogisticSolver:
             direction = _search_direction(state.gradient, inverse_hessian, state.history)
             slope = _dot(state.gradient, direction)
 
-            # The Hessian is at least 1 / C, so -slope · C bounds the squared distance left to go.
-            is_unsolved = -slope.ravel() * state.c > tolerance**2
+            is_unsolved = -slope.ravel() > self._negligible_gain(state.c, tolerance)
             if not is_unsolved.all():
                 weights[state.positions] = state.weights
                 if not is_unsolved.any():
@@ -160,6 +161,14 @@ class LogisticSolver:
             rho = (s_dot_y > 1e-20) / s_dot_y.clip(1e-20)
             state.history.append(_CurvaturePair(s, y, rho))
         weights[state.positions] = state.weights
+
+    def _negligible_gain(self, c: np.ndarray, tolerance: float) -> np.ndarray:
+        """Return the expected fall in each objective at which its problem counts as solved.
+
+        The Hessian is at least 1 / C, so a fall of tolerance² / C bounds the distance left to go.
+        The objective is a sum over the rows, and among many rows a larger fall is lost too.
+        """
+        return tolerance**2 * np.maximum(1 / c, self.num_rows / FEW_ROWS - 1)
 
     def _line_search(
         self, state: _Unsolved, direction: np.ndarray, slope: np.ndarray
@@ -225,7 +234,7 @@ def _principal_coordinates(x: FeatureMatrix) -> tuple[np.ndarray, FeatureMatrix,
         return mean, _unit_axes(d, np.arange(d)), x
 
     gram = x.T @ x if n >= d else x @ x.T
-    variances, eigenvectors = np.linalg.eigh(gram.astype(np.float64))
+    variances, eigenvectors = scipy.linalg.eigh(gram, driver="evd", check_finite=False)
     is_significant = variances > 1e-7 * variances[-1].clip(1e-20)  # The rest is rounding.
     axes = eigenvectors[:, is_significant].astype(np.float32)
     if n < d:  # Those are the left singular vectors, from which the right ones follow.

@@ -13,7 +13,7 @@ FOLD_TOLERANCE = 0.3  # Looser than the last fit's, since the folds only choose 
 
 # C is a power of C_BASE. The search starts on a few powers, and may widen to all.
 C_BASE = 4.0
-FIRST_POWERS = range(0, 4)
+FIRST_POWERS = range(0, 3)
 ALL_POWERS = range(-5, 11)
 
 MIN_LENGTH = 10 * np.finfo(np.float32).eps  # A shorter row is rounding, and has no direction.
