@@ -1,6 +1,8 @@
 """Files that a release wrote must open in every later one. Never regenerate these fixtures."""
 
+import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -125,3 +127,49 @@ def test_a_folder_of_parts_opens(tmp_path):
         assert similar.main([str(JOBS / name), "p0", "--out", str(tmp_path / f"{name}.csv")]) == 0
     found, wanted = (pd.read_csv(tmp_path / f"{name}.csv") for name in ("parts", "tags"))
     pd.testing.assert_frame_equal(found, wanted, atol=1e-3)
+
+
+V3 = FIXTURES / "format_3"
+V3_COMMANDS = json.loads((V3 / "commands.json").read_text())
+
+
+@pytest.fixture
+def in_format_3(tmp_path, monkeypatch):
+    shutil.copytree(V3, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.usefixtures("in_format_3")
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("run", "--model run --edges edges.csv --features nodes.csv"),
+        ("grown", "--model run --edges grown.csv --features nodes.csv"),
+        ("aligned", "--model aligned --edges edges.csv"),
+        ("numbers", "--model numbers --edges edges.csv --features nodes.csv"),
+        ("spectral", "--model spectral --edges edges.csv"),
+        ("shop", "--model shop --graph shop.sqlite"),
+    ],
+)
+def test_format_3_gives_its_vectors_predictions_and_communities(name, flags):
+    assert embed.main([*flags.split(), "--out", "again"]) == 0
+    z, stored = (np.load(f"{folder}/embeddings.npy") for folder in ("again", name))
+    np.testing.assert_allclose(z, stored, atol=1e-4)
+    for table in {"predictions.csv", "clusters.csv"} & {file.name for file in Path(name).iterdir()}:
+        found, stored = (pd.read_csv(Path(f, table), index_col="id") for f in ("again", name))
+        kept = stored.columns.intersection(["predicted", "probability", "cluster"])
+        pd.testing.assert_frame_equal(
+            found.loc[stored.index, kept], stored[kept], atol=2e-3, rtol=1e-3
+        )
+    node = json.loads(Path(name, "node_ids.json").read_text())[0]
+    assert similar.main([name, node]) == 0
+
+
+@pytest.mark.usefixtures("in_format_3")
+def test_format_3_resumes_a_stopped_run_and_a_finished_one(capsys):
+    flags = [*V3_COMMANDS["stopped"].split()[1:], "--resume", "--out"]
+    assert train.main([*flags, "stopped"]) == 0
+    assert "resuming after epoch 2" in capsys.readouterr().out
+    assert train.main([*flags, "run"]) == 0
+    z, stored = (np.load(f"{folder}/embeddings.npy") for folder in ("stopped", V3 / "run"))
+    assert np.linalg.norm(z - stored) < 0.01 * np.linalg.norm(stored)
