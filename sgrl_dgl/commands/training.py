@@ -5,6 +5,8 @@ import dataclasses
 import time
 from pathlib import Path
 
+import numpy as np
+
 from sgrl_dgl import runs
 from sgrl_dgl.commands import console, dry_run, flags
 from sgrl_dgl.commands.job import Job
@@ -125,10 +127,16 @@ def _with_split_file(job: Job, data: GraphData) -> GraphData:
     """Return the graph with the splits of --split-file."""
     args = job.args
     is_labelled = None if data.labels is None else is_known(data.labels)
+    sides = data.edges.sides
+    kinds = None
+    if sides is not None and sides.kinds and is_labelled is not None:
+        kinds = [sides.kinds[number] for number in np.unique(sides.side[is_labelled])]
     header = flags.has_header(args)
     with collect_notes() as notes:
         splits = job.group.on_main(
-            lambda: read_splits(args.split_file, data.node_ids, is_labelled, header, args.encoding)
+            lambda: read_splits(
+                args.split_file, data.node_ids, is_labelled, header, args.encoding, kinds
+            )
         )
     console.print_notes(notes)
     return dataclasses.replace(

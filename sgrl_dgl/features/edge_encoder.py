@@ -13,12 +13,14 @@ from sgrl_dgl.features.columns import ColumnEncoder, Unused
 from sgrl_dgl.features.edge_tables import EdgeTable, Relation, relation_means
 from sgrl_dgl.features.raw import FeatureTables, KindFeatures
 from sgrl_dgl.features.table_encoder import EncodedFeatures, TableEncoder
-from sgrl_dgl.io.numbers import parse_floats
+from sgrl_dgl.io.numbers import is_numeric, parse_floats
 from sgrl_dgl.io.table import Column, Table, join_names
+from sgrl_dgl.io.until import holds_dates
 from sgrl_dgl.matrices import AdjacencyRows, NodeRows
 from sgrl_dgl.messages import arg, note
 from sgrl_dgl.storage import State
 
+FIRST_ROWS = 20_000
 MIN_ROWS_TO_NUMBER = 10
 MAX_ROW_NUMBER_STEP = 20  # On average. Rows that were left out leave gaps in the numbers.
 
@@ -197,6 +199,12 @@ def _fit_attribute(table: Table, column: Column, is_requested: bool) -> ColumnEn
         return Unused("it is the same in every row")
     if not is_requested and _numbers_the_rows(column):
         return Unused(f"it only numbers the rows; {arg('use_columns')} keeps it")
+    if not is_requested and len(column.distinct) == len(table) > FIRST_ROWS:
+        # Such as a transaction's id, whose words would take long to count in all rows.
+        first = table.with_columns([column]).take(slice(FIRST_ROWS))
+        is_text = not is_numeric(first.columns[0]) and not holds_dates(first.columns[0])
+        if is_text and isinstance(fit_encoder(first, first.columns[0], False), Unused):
+            return Unused(f"each row has a value of its own; {arg('use_columns')} keeps it")
     return fit_encoder(table, column, is_requested)
 
 

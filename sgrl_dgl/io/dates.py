@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.api import guess_datetime_format
 
 from sgrl_dgl.io import missing
 from sgrl_dgl.io.decisions import Reading, decide
@@ -106,10 +107,16 @@ def parse_dates(cells: np.ndarray, day_first: bool) -> pd.DatetimeIndex:
     times = np.full(len(cells), np.datetime64("NaT", "us"))
     year_first = np.array([bool(_STARTS_WITH_YEAR.match(cell)) for cell in cells], bool)
     for rows, dayfirst in (year_first, False), (~year_first, day_first):
-        parsed = pd.to_datetime(
-            cells[rows], format="mixed", dayfirst=dayfirst, utc=True, errors="coerce"
-        )
-        times[rows] = parsed.as_unit("us").tz_localize(None).to_numpy()
+        if not rows.any():
+            continue
+        # One format is many times as fast as finding each cell's own, which the rest then get.
+        common_format = guess_datetime_format(cells[rows][0], dayfirst=dayfirst) or "mixed"
+        for date_format in dict.fromkeys([common_format, "mixed"]):
+            parsed = pd.to_datetime(
+                cells[rows], format=date_format, dayfirst=dayfirst, utc=True, errors="coerce"
+            )
+            times[rows] = parsed.as_unit("us").tz_localize(None).to_numpy()
+            rows = rows & np.isnat(times)
     return pd.DatetimeIndex(times)
 
 

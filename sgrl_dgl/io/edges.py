@@ -17,6 +17,8 @@ from sgrl_dgl.io.table import POSITION, Column, ColumnChoice, Table, join_names
 from sgrl_dgl.io.until import Cutoff, time_of_edges
 from sgrl_dgl.messages import arg, note
 
+MAX_TYPES = 10_000
+
 _KONECT_HEADER = re.compile(r"% *(?P<layout>sym|asym|bip)\s+\w+")
 _KONECT_COLUMNS = ["from", "to", "weight", "time"]
 _KONECT_KINDS = {"sym": ("node", "node"), "asym": ("node", "node"), "bip": ("left", "right")}
@@ -90,7 +92,7 @@ def edges_of_table(
     if not ids_are_declared:
         edge_ids.refuse_gaps(table, columns.source, columns.target, node_ids)
     if columns.type:
-        table.reject_values(columns.type, columns.type.values == "", "but each edge needs a type")
+        _check_types(table, columns.type)
     if choices.source is None or choices.target is None:
         edge_ids.refuse_lists(table, columns.source, columns.target)
     _note_columns(table, columns)
@@ -182,6 +184,14 @@ def _cut_off(table: Table, columns: _EdgeColumns, cutoff: Cutoff) -> tuple[Table
         columns.type and cut[columns.type],
         [cut[column] for column in columns.attributes],
     )
+
+
+def _check_types(table: Table, types: Column) -> None:
+    table.reject_values(types, types.values == "", "but each edge needs a type")
+    if len(types.values) > MAX_TYPES:
+        problem = f"{table.describe(types)} names {len(types.values):,} relations"
+        cure = f"give {arg('type_column')} another column, or leave it out"
+        raise table.error(None, f"{problem}, and the limit is {MAX_TYPES:,}; {cure}")
 
 
 def _note_columns(table: Table, columns: _EdgeColumns) -> None:

@@ -40,12 +40,14 @@ def read_splits(
     labelled: np.ndarray | None,
     header: bool | None,
     encoding: str | None,
+    kinds: Sequence[str] | None = None,
 ) -> list[SplitNodes]:
     """Read a table of ids, with a column for each split that names one of SUBSETS or nothing.
 
-    `labelled` says for each node whether it has a label, as every node in a split must.
+    `labelled` says for each node whether it has a label, as every node in a split must. The ids may
+    lack their kind, if it is one of `kinds`.
     """
-    joined = _read_joined(path, node_ids, header, encoding)
+    joined = _read_joined(path, node_ids, header, encoding, kinds=kinds)
     table, ids, node_of_row = joined
     if (node_of_row < 0).any():
         row = int(node_of_row.argmin())

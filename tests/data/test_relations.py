@@ -16,6 +16,7 @@ from sgrl_dgl import (
     most_similar,
     score_links,
     suggest_links,
+    train,
 )
 from sgrl_dgl.features.edge_tables import Relation
 from tests.support import needs_dgl
@@ -184,3 +185,34 @@ def test_links_are_scored_on_the_largest_relation():
 def test_mistakes(edges, options, message):
     with pytest.raises(InputError, match=message):
         load_graph(edges, **options)
+
+
+def test_the_command_takes_relations_and_a_split_of_bare_ids(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    flags = [
+        "--labels",
+        "paper=areas.csv",
+        "--split-file",
+        "s.csv",
+        "--hidden-dim",
+        "64",
+        "--epochs",
+        "1",
+        "--out",
+        "run",
+    ]
+    for key, frame in EDGES.items():
+        frame.to_csv(f"{key[-1]}.csv", index=False)
+        flags += ["--edges", f"{':'.join(key)}={key[-1]}.csv"]
+    LABELS.to_csv("areas.csv", index_label="id")
+    pd.Series(["train"] * 30 + ["test"] * 70, name="split").to_csv("s.csv", index_label="id")
+    assert train.main(flags) == 0
+    assert "30 train, 70 test" in capsys.readouterr().out
+    assert train.main([*flags, "--edges", "term.csv"]) == 2
+    assert "SOURCE:TARGET=term.csv" in capsys.readouterr().err
+
+
+def test_too_many_types_are_refused():
+    edges = pd.DataFrame({"source": "a", "target": "b", "type": np.arange(10_001)})
+    with pytest.raises(InputError, match="the limit is 10,000"):
+        load_graph(edges, type_column="type")
