@@ -209,7 +209,7 @@ class Model:
 
     @torch.no_grad()
     def _finish(self, chunks: Iterator[Tensor], graph: ModelGraph) -> Iterator[np.ndarray]:
-        """Compute the chunks, and yield them on the host: aligned, and checked."""
+        """Compute the chunks, and yield them as arrays: aligned, and checked."""
         self.method.eval()
         settings = dataclasses.replace(self.settings, batch_size=graph.batch_size)
         while True:
@@ -221,7 +221,7 @@ class Model:
                 chunk = next(chunks, None)
             if chunk is None:
                 return
-            rows = chunk.cpu().numpy()
+            rows = chunk.numpy()
             if self.space_map is not None:
                 rows = rows @ self.space_map.matrix + self.space_map.shift
             if not np.isfinite(rows).all():
@@ -255,10 +255,11 @@ class Model:
         return self.settings.hidden_dim
 
     def _embed_on_device(self, graph: ModelGraph, nodes: np.ndarray | None) -> Iterator[Tensor]:
+        """Run the networks on the device. Yield chunks on the host, where the graph views are."""
         if graph.batch_size is None:
             rows = ... if nodes is None else nodes
             h = self.method.embed(self.whole_batch(graph))[rows]
-            yield self._append_graph_views(h, graph, rows)
+            yield self._append_graph_views(h.cpu(), graph, rows)
             return
         if self.graph_views.width:
             self._view_rows(graph)  # Compute them now, while no temporary file takes memory.
@@ -268,7 +269,7 @@ class Model:
         for rows, h in inference.embed(
             self.method, self.settings.hops, graph.local(x), local_nodes
         ):
-            yield self._append_graph_views(h, graph, rows)
+            yield self._append_graph_views(h.cpu(), graph, rows)
 
     def _embed_reach(self, graph: ModelGraph, hops: list[Hop]) -> Iterator[Tensor]:
         """Yield the embeddings of the last hop's outputs, as one chunk."""
@@ -285,7 +286,7 @@ class Model:
                 view_rows = self.graph_views.transform(graph, read_features, outputs)
         x = self.preprocessor.transform(features)
         h = self.method.embed(exact_batch(hops, x, self.settings.layers, graph.like))
-        yield torch.cat([h, torch.from_numpy(view_rows[: len(outputs)]).to(h)], 1)
+        yield torch.cat([h.cpu(), torch.from_numpy(view_rows[: len(outputs)]).to(h.dtype)], 1)
 
     def _append_graph_views(
         self, h: Tensor, graph: ModelGraph, rows: np.ndarray | EllipsisType

@@ -136,12 +136,14 @@ class Batch:
         edges.data = edges.data * keeps_edge.numpy()
         thinned = Neighbourhood(sp.csr_array(edges + edges.T), graph.like)
         keeps_column = torch.rand(self.features.shape[1], generator=generator()) >= drop_features
-        features = AlteredFeatures(self.features, keep=keeps_column.to(graph.like))
+        keep = to_device(keeps_column.to(graph.like.dtype), graph.like.device)
+        features = AlteredFeatures(self.features, keep=keep)
         return EncoderInput([thinned] * len(self.layers), features)
 
     def shuffled_input(self) -> EncoderInput:
         """Return the graph in which each node has the features of another."""
-        order = torch.randperm(len(self.nodes), generator=generator()).to(self.nodes.device)
+        order = torch.randperm(len(self.nodes), generator=generator())
+        order = to_device(order, self.nodes.device)
         return EncoderInput(self.layers, AlteredFeatures(self.features, order))
 
     # Random draws. They give positions among the batch's nodes, not the graph's node numbers.

@@ -26,7 +26,7 @@ _global_generator_lock = threading.RLock()
 def generator(device: torch.device = CPU) -> torch.Generator | None:
     """Return the generator to draw from. Outside `seeded` it is None: torch's global one."""
     lookup = _generator_lookup.get()
-    if lookup is None or device.type == "meta":
+    if lookup is None:
         return None
     return lookup(device)
 

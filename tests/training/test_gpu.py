@@ -1,7 +1,9 @@
-"""What differs on a GPU. The first tests need none, and the rest skip without one."""
+"""What differs on a GPU. The first tests need none, and the rest skip without one.
+
+tests/commands/test_on_pretend_gpu.py runs the commands on a pretend one.
+"""
 
 import contextlib
-import sys
 import types
 
 import numpy as np
@@ -13,7 +15,6 @@ from sgrl_dgl import SGRL, InputError, TrainingError, devices, ops, pipeline
 from sgrl_dgl.data.convert import as_graph_data
 from sgrl_dgl.distributed.launch import join_ranks
 from sgrl_dgl.methods.sgrl import PaperSGRL
-from sgrl_dgl.nn import aggregation
 from sgrl_dgl.ops import backend, self_check
 from sgrl_dgl.training import loop
 from sgrl_dgl.training.budget import MemoryBudget, report_gpu_memory
@@ -47,39 +48,6 @@ def job(device, density=0.2, **settings):
     return types.SimpleNamespace(trainer=trainer, embeddings=lambda: model.embed_to_memory(graph))
 
 
-@each_model
-@each_density
-def test_an_epoch_reads_nothing_back_and_stays_on_its_device(monkeypatch, settings, density):
-    """A meta tensor has no values, so reading one raises, as does mixing it with the CPU's."""
-    monkeypatch.setattr(aggregation, "dgl_supports", lambda device: False)
-    monkeypatch.setattr(
-        sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", lambda *a, **k: None
-    )
-    monkeypatch.setattr(torch, "autocast", lambda *a, **k: contextlib.nullcontext())
-    losses = job("meta", density, **settings).trainer.train_step()
-    assert {loss.device.type for loss in losses.values()} == {"meta"}
-
-
-@pytest.mark.parametrize("method", ["dgi", "grace", "bgrl"])
-def test_the_baselines_stay_on_their_device(monkeypatch, method):
-    test_an_epoch_reads_nothing_back_and_stays_on_its_device(monkeypatch, {"method": method}, 0.02)
-
-
-@each_model
-@each_density
-def test_the_gpus_python_path_gives_the_same_embeddings(monkeypatch, settings, density):
-    def embeddings():
-        trained = job("cpu", density, **settings)
-        trained.trainer.run()
-        return trained.embeddings()
-
-    want = embeddings()
-    monkeypatch.setattr(aggregation, "dgl_supports", lambda device: False)
-    monkeypatch.setattr(ops.dense, "_native", lambda like: False)
-    monkeypatch.setattr(ops.dense, "_has_kernels", lambda like: density > 0.1)
-    np.testing.assert_allclose(embeddings(), want, atol=tolerance(settings, 1e-4))
-
-
 def test_losses_are_read_in_bulk_and_still_checked(monkeypatch):
     monkeypatch.setattr(loop, "EPOCHS_PER_READ", {"cpu": 3})
     read = []
@@ -90,7 +58,7 @@ def test_losses_are_read_in_bulk_and_still_checked(monkeypatch):
         job("cpu", online_lr=1e30).trainer.run()
 
 
-def pretend_gpus(monkeypatch, count, current, ones=lambda *shape, device: torch.zeros(1)):
+def list_gpus(monkeypatch, count, current, ones=lambda *shape, device: torch.zeros(1)):
     for name, value in {
         "is_available": True,
         "device_count": count,
@@ -101,7 +69,7 @@ def pretend_gpus(monkeypatch, count, current, ones=lambda *shape, device: torch.
 
 
 def test_auto_takes_a_gpu(monkeypatch):
-    pretend_gpus(monkeypatch, count=2, current=1)
+    list_gpus(monkeypatch, count=2, current=1)
     assert devices.choose_device("auto") == torch.device("cuda:1")
 
 
@@ -109,7 +77,7 @@ def test_a_card_that_torch_has_no_code_for_is_not_used(monkeypatch):
     def fail(*shape, device):
         raise RuntimeError("CUDA error: no kernel image is available\nCompile with ...")
 
-    pretend_gpus(monkeypatch, count=1, current=0, ones=fail)
+    list_gpus(monkeypatch, count=1, current=0, ones=fail)
     with pytest.warns(UserWarning, match="staying on the CPU.*no kernel image"):
         assert devices.choose_device("auto") == torch.device("cpu")
     with pytest.raises(InputError, match=r"no kernel image is available\); use cpu"):
@@ -117,7 +85,7 @@ def test_a_card_that_torch_has_no_code_for_is_not_used(monkeypatch):
 
 
 def test_more_ranks_than_gpus(monkeypatch):
-    pretend_gpus(monkeypatch, count=1, current=0)
+    list_gpus(monkeypatch, count=1, current=0)
     for name, value in {"LOCAL_RANK": "0", "WORLD_SIZE": "4", "LOCAL_WORLD_SIZE": "4"}.items():
         monkeypatch.setenv(name, value)
     with pytest.raises(InputError, match="--nproc-per-node 1"), join_ranks("auto", {}):
