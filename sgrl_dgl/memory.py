@@ -1,6 +1,8 @@
 """Measures the available memory, and refuses work that can't fit in it before that work starts."""
 
+import ctypes
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -74,6 +76,20 @@ def _free_in_cgroup(folder: Path, version: _CgroupVersion) -> int:
     statistics = dict(line.split() for line in lines)
     cached = sum(int(statistics.get(key, 0)) for key in version.cache_statistics)
     return limit - usage + cached
+
+
+def release_freed() -> None:
+    """Give the system the memory that Arrow's allocator and glibc's keep after it is freed.
+
+    Reading and fitting leave much of it, in pieces that no large array can reuse.
+    """
+    arrow = sys.modules.get("pyarrow")
+    if arrow is not None:
+        arrow.default_memory_pool().release_unused()
+    if sys.platform == "linux":
+        libc = ctypes.CDLL(None)
+        if hasattr(libc, "malloc_trim"):  # musl has none.
+            libc.malloc_trim(0)
 
 
 def process_bytes(field: str = "VmHWM") -> int | None:

@@ -4,14 +4,13 @@ import dataclasses
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from types import EllipsisType
 from typing import TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sgrl_dgl import storage
+from sgrl_dgl import memory, storage
 from sgrl_dgl.data.graph_data import GraphData
 from sgrl_dgl.data.weight_unit import WeightUnit
 from sgrl_dgl.errors import InputError, NonFiniteEmbeddings
@@ -44,6 +43,7 @@ from sgrl_dgl.training.settings import Settings
 # Where a model's features come from: the graph's own, or a substitute if it was trained without.
 FeatureSource: TypeAlias = TableEncoder | SpectralFeatures | ViewFeatures
 MODEL_ID_DIGITS = 16
+JOINED_VALUES = 2**20  # Of a chunk of the networks' columns with the graph views'.
 # In batches, nodes that reach more nodes than this go layer by layer, which bounds the memory.
 MAX_REACH_IN_BATCHES = 2**16
 
@@ -114,6 +114,7 @@ class Model:
             preprocessor = _fit_preprocessor(settings, source.features, graph)
         graph_views.adapt(preprocessor)
         graph_views.fit(graph, _feature_reader(preprocessor, graph), settings.seed)
+        memory.release_freed()
         return cls(
             settings,
             source,
@@ -258,8 +259,15 @@ class Model:
         """Run the networks on the device. Yield chunks on the host, where the graph views are."""
         if graph.batch_size is None:
             rows = ... if nodes is None else nodes
-            h = self.method.embed(self.whole_batch(graph))[rows]
-            yield self._append_graph_views(h.cpu(), graph, rows)
+            h = self.method.embed(self.whole_batch(graph))[rows].cpu()
+            if h.shape[1] == self.width:
+                yield h
+                return
+            numbers = np.arange(graph.num_nodes)[rows]
+            chunk_rows = max(1, JOINED_VALUES // self.width)
+            for start in range(0, max(1, len(h)), chunk_rows):  # No second copy of all rows.
+                chunk = slice(start, start + chunk_rows)
+                yield self._append_graph_views(h[chunk], graph, numbers[chunk])
             return
         if self.graph_views.width:
             self._view_rows(graph)  # Compute them now, while no temporary file takes memory.
@@ -288,9 +296,7 @@ class Model:
         h = self.method.embed(exact_batch(hops, x, self.settings.layers, graph.like))
         yield torch.cat([h.cpu(), torch.from_numpy(view_rows[: len(outputs)]).to(h.dtype)], 1)
 
-    def _append_graph_views(
-        self, h: Tensor, graph: ModelGraph, rows: np.ndarray | EllipsisType
-    ) -> Tensor:
+    def _append_graph_views(self, h: Tensor, graph: ModelGraph, rows: np.ndarray) -> Tensor:
         if h.shape[1] == self.width:  # Any graph views are only the networks' input.
             return h
         return torch.cat([h, torch.from_numpy(self._view_rows(graph)[rows]).to(h)], 1)

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 
+from sgrl_dgl import memory
 from sgrl_dgl.commands import console, dry_run, flags
 from sgrl_dgl.data.chunked import load_in_chunks
 from sgrl_dgl.data.datasets import load_dataset, needs_download
@@ -51,6 +52,7 @@ class Job:
         sources = self._sources(in_batches, reads_edge_attributes)
         with collect_decisions() as decisions:
             data = self._read(sources, in_batches, model, column_rule, reason_to_read_whole)
+        memory.release_freed()
         print(data.describe(), flush=True)
         console.print_notes(data.notes)
         if self.args.dry_run:

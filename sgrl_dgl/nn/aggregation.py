@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from dgl import DGLGraph
 
 MIN_TILE = 64  # A tile is a range of columns. Its width is a multiple of this.
+MIN_HUGE_NODES = 2**18  # No tile of so many rows stays in a cache, so narrower ones save memory.
 
 # Takes (tile, out), and writes a linear map of the tile's rows into `out`.
 TileMap = Callable[[Tensor, Tensor], None]
@@ -106,6 +107,8 @@ class DglAggregation:
             return h.shape[1]
         input_nodes = len(self.src_scale)
         max_width = dense.CHUNK_ELEMENTS // max(input_nodes, 1)
+        if input_nodes >= MIN_HUGE_NODES:
+            return MIN_TILE // 2
         return max(1, max_width // MIN_TILE) * MIN_TILE
 
     def _forward_tile(self, sparse_factor: ops.Adjacency | None, tile: Tensor, out: Tensor) -> None:

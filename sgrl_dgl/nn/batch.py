@@ -19,13 +19,21 @@ from sgrl_dgl import graphs, ops
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.matrices import FeatureMatrix
 from sgrl_dgl.nn import aggregation, encoders
-from sgrl_dgl.nn.features import AlteredFeatures, Features, FeatureTensor, LazyProduct
+from sgrl_dgl.nn.features import (
+    AlteredFeatures,
+    Features,
+    FeatureTensor,
+    LazyProduct,
+    SeldomReadFeatures,
+)
 from sgrl_dgl.nn.neighbourhood import Block, Neighbourhood
 from sgrl_dgl.nn.seeding import generator
 from sgrl_dgl.ops.plan import to_device
 
 if TYPE_CHECKING:
     from dgl import DGLGraph
+
+MIN_SELDOM_READ_NODES = 2**17  # More than all steps of the `fast` recipe draw together.
 
 
 class EncoderInput(NamedTuple):
@@ -126,7 +134,12 @@ class Batch:
 
     def smoothed_input(self) -> EncoderInput:
         """Return the graph with Â X in place of X, so that the encoder sees one hop further."""
-        return EncoderInput(self.layers, self.layers[0].gcn @ self.features)
+        graph = self.layers[0]
+        smoothed = graph.gcn @ self.features
+        is_huge = self.nodes.is_cpu and len(self.nodes) >= MIN_SELDOM_READ_NODES
+        if is_huge and isinstance(smoothed, Features):
+            smoothed = SeldomReadFeatures(smoothed, graph.gcn, graph.gcn_rows)
+        return EncoderInput(self.layers, smoothed)
 
     def augmented_input(self, drop_edges: float, drop_features: float) -> EncoderInput:
         """Return the graph without some edges, and with some columns masked for every node."""

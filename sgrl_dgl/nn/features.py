@@ -11,12 +11,13 @@ Every layer is written as one expression, whatever form X has:
     ----------------------   -----------------------   ------------------------------------------
     Features, constant       (Â X)[rows] W             Â X is computed once, for all epochs.
     Features, not constant   (Â (X W))[rows]           X is a layer's output, new at each step.
+    SeldomReadFeatures       (Â[rows] X) W             A huge graph's steps read few of the rows.
     SparseFeatures           (Â (X W))[rows]           X W is cheap, and Â X would be denser.
     AlteredFeatures          (Â (X W')[order])[rows]   W' is W with the rows of X's masked columns
                                                        zeroed, so X is never copied.
 
-In the first case `graph.gcn @ x` is another `Features`. In the others it is a `LazyProduct`, which
-computes nothing until it meets the weight. The result of `@ weight` is always an ordinary tensor.
+For a constant, dense X, `graph.gcn @ x` is another `Features`. Otherwise it is a `LazyProduct`,
+which computes nothing until it meets the weight. The result of `@ weight` is an ordinary tensor.
 
 Here Â swaps two nodes, the second node is wanted, and W adds up the columns:
 
@@ -96,7 +97,9 @@ class Features:
             if is_sparse(x):
                 return SparseFeatures(ops.Adjacency(x).to(like.device), like)
             x = x.toarray()
-        tensor = torch.as_tensor(x).detach().to(like.dtype).contiguous()
+        tensor = torch.as_tensor(x).detach().to(like.dtype)
+        if tensor.stride(1) != 1:  # A range of another matrix's columns needs no copy.
+            tensor = tensor.contiguous()
         return Features(to_device(tensor, like.device), constant=True)
 
     def __matmul__(self, weight: Tensor) -> Tensor:
@@ -118,6 +121,47 @@ class Features:
     def _lazy(self) -> LazyProduct:
         """Return X as a `LazyProduct`, so that X W is computed before anything else."""
         return LazyProduct(self.__matmul__)
+
+
+class SeldomReadFeatures(Features):
+    """A constant X, of whose Â X so few rows are read that they are best computed as they are.
+
+    `gcn` is the aggregation for Â, and `gcn_rows` maps (X, rows) to (Â X)[rows].
+    """
+
+    def __init__(
+        self, original: Features, gcn: Aggregation, gcn_rows: Callable[[Tensor, Tensor], Tensor]
+    ) -> None:
+        super().__init__(original.tensor, constant=True)
+        self.original = original
+        self.gcn = gcn
+        self.gcn_rows = gcn_rows
+
+    def __rmatmul__(self, aggregation: Aggregation) -> "Features | LazyProduct":
+        """Return Â X without computing it. Any other aggregation is computed whole."""
+        if aggregation is not self.gcn:
+            return aggregation @ self.original
+        return _RowsOnDemand(self)
+
+
+class _RowsOnDemand(Features):
+    """Â X for a `SeldomReadFeatures`. It is computed whole only if all of it is read."""
+
+    def __init__(self, x: SeldomReadFeatures) -> None:
+        self.x = x
+        self.shape = x.shape
+        self.constant = False
+
+    @property
+    def tensor(self) -> Tensor:  # type: ignore[override]
+        whole = self.x.gcn @ self.x.original
+        assert isinstance(whole, Features)
+        return whole.tensor
+
+    def __getitem__(self, rows: Rows) -> Features:
+        if not isinstance(rows, Tensor):
+            return Features(self.tensor)
+        return Features(self.x.gcn_rows(self.x.tensor, rows))
 
 
 class SparseFeatures(Features):

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy.sparse as sp
+import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from sgrl_dgl import graphs, ops
@@ -44,6 +46,20 @@ class Neighbourhood:
         if aggregation.dgl_supports(self.like.device):
             return self._dgl_gcn()
         return KernelAggregation(self.a_hat)
+
+    def gcn_rows(self, h: Tensor, rows: Tensor) -> Tensor:
+        """Return (Â h)[rows] of a whole graph on the CPU, from only those nodes' edges."""
+        looped, scale = self.looped
+        nodes = rows.numpy()
+        edges = looped[nodes]
+        weights = edges.data * scale[edges.indices] * scale[nodes].repeat(np.diff(edges.indptr))
+        return F.embedding_bag(
+            torch.from_numpy(edges.indices).long(),
+            h,
+            offsets=torch.from_numpy(edges.indptr[:-1]).long(),
+            mode="sum",
+            per_sample_weights=torch.from_numpy(weights).to(h.dtype),
+        )
 
     @functools.cached_property
     def mean(self) -> Aggregation:

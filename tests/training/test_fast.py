@@ -238,3 +238,18 @@ def test_the_position_finds_faint_communities_in_a_nearly_random_graph():
     target = np.where(rng.random(20 * n) < 0.3, target - target % 10 + source % 10, target)
     z = SGRL(hidden_dim=64, epochs=0).fit_transform(np.array([source, target]))
     assert evaluate(z[:5000], np.arange(5000) % 10, splits=1).accuracy > 0.9
+
+
+@pytest.mark.parametrize("settings", [{}, {"layers": 2}, {"encoder": "sage"}])
+def test_the_savings_for_huge_graphs_change_no_result(monkeypatch, settings):
+    edges = sp.random_array((300, 300), density=0.02, rng=0)  # They have weights.
+
+    def fit():
+        return SGRL(hidden_dim=256, epochs=3, device="cpu", **settings).fit_transform(edges)
+
+    want = fit()
+    monkeypatch.setattr("sgrl_dgl.nn.batch.MIN_SELDOM_READ_NODES", 0)
+    monkeypatch.setattr("sgrl_dgl.nn.aggregation.MIN_HUGE_NODES", 0)
+    monkeypatch.setattr("sgrl_dgl.features.views.diffusion.WALK_COLUMNS", 16)
+    monkeypatch.setattr("sgrl_dgl.model.JOINED_VALUES", 256 * 70)
+    np.testing.assert_allclose(fit(), want, atol=1e-4)

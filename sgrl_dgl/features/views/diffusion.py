@@ -22,7 +22,9 @@ MIN_GAIN_FOR_MOMENTUM = 0.4
 # Whitening costs the square of the width, so wider positions are made of independent tiles.
 MAX_TILE_WIDTH = 1024
 TILE_SEED_STEP = 1_000_003  # No tile shares its noise with a run of a nearby seed.
+WALK_COLUMNS = 64  # Walked at a time. Fewer take less memory, and more share a pass over the edges.
 NOISE_CHUNK_ROWS = 2**14
+CHUNK_ROWS = 2**12  # So many stay in the cache while they are whitened.
 FLOATS_PER_CACHE_LINE = 16
 
 
@@ -55,7 +57,8 @@ class Diffusion:
         near[:] = h[:, :near_width]
         if far_width:
             h = _pad(h[:, :far_width])  # The far scale starts from the near one's leading axes.
-            far[:] = self._far(h)[:, :far_width]
+            self._far(h)
+            far[:] = h[:, :far_width]
 
     def _near(self, h: Tensor) -> Tensor:
         """Move toward the leading eigenvectors of D^-1/6 (A + I) D^-1/6.
@@ -68,33 +71,49 @@ class Diffusion:
         h = _normalise_rows(self._whiten(h))
         return _normalise_rows(self.graph.propagate(h))
 
-    def _far(self, h: Tensor) -> Tensor:
-        """Run a lazy random walk, and whiten after each round."""
+    def _far(self, h: Tensor) -> None:
+        """Run a lazy random walk, and whiten after each round, in place."""
+        hop_to_sample = self.graph.product(self.graph.aggregation_matrix("gcn", self.sample))
         for _ in range(FAR_ROUNDS):
-            h = h * self.degrees**0.5  # Â acts on these rows as D⁻¹ (A + I) does on h.
-            gain = self._sample_norm(self.graph.propagate(h)) / self._sample_norm(h)
-            if gain < MIN_GAIN_FOR_MOMENTUM:
-                # Momentum tells apart only what fades slowly. Here plain hops do more.
-                h = self.graph.propagate(h, FAR_HOPS_PER_ROUND)
-            else:
-                # With momentum, a few hops go as far as many.
-                previous = h
-                for _ in range(FAR_HOPS_PER_ROUND):
-                    lazy_step = self.graph.tcm(h).mul_((1 + MOMENTUM) / 2)
-                    previous, h = h, lazy_step.sub_(previous, alpha=MOMENTUM)
-            h = self.graph.propagate(h, 2)  # Momentum leaves ripples, which this smooths.
-            h = _normalise_rows(self._whiten(h.mul_(self.degrees**-0.5)))
-        return h
+            h.mul_(self.degrees**0.5)  # Â acts on these rows as D⁻¹ (A + I) does on h.
+            gain = self._norm(hop_to_sample(h)) / self._norm(h[self.sample])
+            for columns in h.split(WALK_COLUMNS, dim=1):
+                walked = self._walk(columns.contiguous(), gain >= MIN_GAIN_FOR_MOMENTUM)
+                torch.mul(walked, self.degrees**-0.5, out=columns)
+            _normalise_rows(self._whiten(h))
+
+    def _walk(self, h: Tensor, with_momentum: bool) -> Tensor:
+        """Return h after one round's hops, up to a constant factor.
+
+        With momentum a few hops go as far as many, but it tells apart only what fades slowly.
+        """
+        if not with_momentum:
+            return self.graph.propagate(h, FAR_HOPS_PER_ROUND + 2)
+        # A step is h ← rate · (Â h + h) - MOMENTUM · previous. Dividing the k-th h by rate^k saves
+        # a pass over the rows.
+        rate = (1 + MOMENTUM) / 2
+        previous = h
+        h = self.graph.tcm(h).sub_(previous, alpha=MOMENTUM / rate)
+        for _ in range(FAR_HOPS_PER_ROUND - 1):
+            previous, h = h, self.graph.tcm(h).sub_(previous, alpha=MOMENTUM / rate**2)
+        del previous
+        return self.graph.propagate(h, 2)  # Momentum leaves ripples, which this smooths.
 
     def _whiten(self, h: Tensor) -> Tensor:
-        """Centre h, rotate it to its principal axes, the leading first, and even those out."""
+        """Centre h, rotate it to its principal axes, the leading first, and even those out.
+
+        It overwrites h.
+        """
         rows = self.graph.gather(h[self.sample].numpy())
         mean, axes = self.graph.on_main(lambda: _whitening_transform(rows))
-        return dense.linear(h.sub_(torch.from_numpy(mean)), torch.from_numpy(axes))
+        for chunk in h.split(CHUNK_ROWS):
+            chunk.copy_(dense.linear(chunk.sub_(torch.from_numpy(mean)), torch.from_numpy(axes)))
+        return h
 
-    def _sample_norm(self, h: Tensor) -> np.float64:
-        local_squares = h[self.sample].double().square().sum()
-        return np.sqrt(self.graph.total([float(local_squares)])[0] + 1e-300)
+    def _norm(self, local_rows: Tensor) -> float:
+        """Return the norm of all processes' rows together."""
+        local_squares = local_rows.double().square().sum()
+        return math.sqrt(self.graph.total([float(local_squares)])[0] + 1e-300)
 
     def _noise(self, width: int, seed: int) -> Tensor:
         """Return the local rows of one random matrix, however the nodes are divided."""
@@ -107,8 +126,10 @@ class Diffusion:
             if start >= graph.local_nodes.stop:
                 break
             chunk = torch.empty(stop - start, width).normal_(generator=generator)
-            rows = graph.to_local(np.arange(start, stop))
-            h[rows, :width] = chunk[rows + graph.local_nodes.start - start]
+            first = graph.local_nodes.start
+            chunk = chunk[max(0, first - start) : graph.local_nodes.stop - start]
+            first_row = max(0, start - first)
+            h[first_row : first_row + len(chunk), :width] = chunk
         return h
 
 

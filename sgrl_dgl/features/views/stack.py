@@ -7,6 +7,7 @@ from sgrl_dgl import storage
 from sgrl_dgl.features.host_graph import FeatureReader, HostGraph
 from sgrl_dgl.features.preprocessing import Preprocessor
 from sgrl_dgl.features.views.base import GraphView
+from sgrl_dgl.ops import dense
 
 MIN_NORM = 1e-6  # A shorter row is only rounding, and becomes zero.
 ALWAYS_STORED = "position", "role"  # The file lists these as null if they have no columns.
@@ -48,7 +49,9 @@ class GraphViewStack:
             for block, weight in zip(blocks, view.block_weights, strict=True):
                 norms = block.norm(dim=1, keepdim=True)
                 scaled_blocks.append(block.mul_(torch.where(norms > MIN_NORM, weight / norms, 0)))
-        return torch.cat(scaled_blocks, 1).numpy()
+        width = sum(block.shape[1] for block in scaled_blocks)
+        rows = dense.empty(scaled_blocks[0], len(scaled_blocks[0]), width)
+        return torch.cat(scaled_blocks, 1, out=rows).numpy()
 
     def state_dict(self) -> storage.State:
         """Return the views' JSON values under "structure", and each array as "VIEW.NAME"."""
