@@ -63,6 +63,18 @@ class Paths:
         """Return the score of each of `nodes` with every node, as [len(nodes), N]."""
         return self._walk(nodes, pruning) @ self._last_step
 
+    def score_nodes_densely(self, nodes: np.ndarray) -> np.ndarray:
+        """Return `score_nodes` as a dense matrix, in a time that no hub or degree adds to."""
+        flow = self._first_step[nodes].T.toarray(order="C")  # [N, len(nodes)]
+        total = np.zeros_like(flow)
+        for step, weight in enumerate(self._length_weights):
+            if step > 0:
+                flow = self._edges @ flow
+            flow *= self._inverse_degrees[:, None]
+            if weight:
+                total += weight * flow
+        return (self._first_step @ total).T
+
     def _walk(self, nodes: np.ndarray, pruning: Pruning | None = None) -> sp.csr_array:
         """Walk all but the last step of the paths from each of `nodes`.
 

@@ -142,6 +142,24 @@ class Scorer:
             return sp.csr_array((len(nodes), self.num_nodes), dtype=np.float32)
         return self.paths.score_nodes(nodes, pruning)
 
+    def graph_scores(self, nodes: np.ndarray) -> tuple[sp.csr_array, np.ndarray | None]:
+        """Return what the graph adds to the scores of `nodes`, as a sparse and any dense term.
+
+        Both are [len(nodes), N]. Paths that reach much of the graph, as through a hub, are dense.
+        """
+        dense = None
+        if self.graph_filter is not None:
+            dense = self.graph_filter.score_nodes(nodes)
+        if self.paths is None:
+            return self.path_scores(nodes), dense
+        num_scores = len(nodes) * self.num_nodes
+        if DENSE_SCORES_PER_ENTRY * self.paths.reach[-1][nodes].sum() <= num_scores:
+            return self.path_scores(nodes), dense
+        of_paths = self.paths.score_nodes_densely(nodes)
+        if dense is not None:
+            of_paths += dense
+        return sp.csr_array(of_paths.shape, dtype=np.float32), of_paths
+
     def excluded(self, nodes: np.ndarray) -> sp.csr_array:
         """Return [len(nodes), N], which is positive at each node itself and its known pairs."""
         return self._known_pairs[nodes] + indicator_rows(nodes[:, None], self.num_nodes)

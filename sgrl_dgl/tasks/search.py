@@ -77,10 +77,8 @@ class ExactSearch:
         """Return the best scores and their nodes, as [len(nodes), top]. Unused places are -inf."""
         scorer = self.scorer
         queries = scorer.query_vectors(nodes)
-        sparse_scores = (scorer.path_scores(nodes) + -np.inf * scorer.excluded(nodes)).tocsc()
-        dense_scores = None
-        if scorer.graph_filter is not None:
-            dense_scores = scorer.graph_filter.score_nodes(nodes)
+        sparse_scores, dense_scores = scorer.graph_scores(nodes)
+        sparse_scores = (sparse_scores + -np.inf * scorer.excluded(nodes)).tocsc()
 
         best_scores = np.full((len(nodes), top), -np.inf, np.float32)
         best_others = np.zeros((len(nodes), top), int)
@@ -88,7 +86,7 @@ class ExactSearch:
             block = self.offered[start : start + CANDIDATES_PER_BLOCK]
             scores = queries @ self._keys(start).T
             if dense_scores is not None:
-                scores += dense_scores.take(block, axis=1)
+                scores += dense_scores[:, block]
             addends = sparse_scores[:, block].tocoo()
             scores[addends.coords] += addends.data
 

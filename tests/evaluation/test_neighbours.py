@@ -11,6 +11,7 @@ from sgrl_dgl.runs.folder import RunFolder
 from sgrl_dgl.runs.request import RunRequest
 from sgrl_dgl.runs.training import TrainingRun
 from sgrl_dgl.tasks import queries, scorer, search
+from sgrl_dgl.tasks.paths import Paths
 from sgrl_dgl.tasks.scorer import Scorer
 from tests.support import replaced, small_graph
 
@@ -93,3 +94,14 @@ def test_held_out_edges_never_reach_training(tmp_path, settings, features):
 def test_too_few_edges():
     with pytest.raises(InputError, match="10 edges or more"):
         evaluate_links(SGRL(), np.array([[0, 1, 2], [1, 2, 3]]))
+
+
+@pytest.mark.parametrize("has_end_steps", [False, True])
+def test_dense_paths_are_the_sparse_ones(has_end_steps):
+    upper = sp.triu(sp.random_array((60, 60), density=0.1, dtype=np.float32, rng=0), 1)
+    end_steps = sp.csr_array(upper) if has_end_steps else None
+    paths = Paths(sp.csr_array(upper + upper.T), (1, 0, 0.5), end_steps)
+    nodes = np.array([7, 0, 31, 7])
+    want = paths.score_nodes(nodes).toarray()
+    assert want.any()
+    np.testing.assert_allclose(paths.score_nodes_densely(nodes), want, rtol=1e-5)
