@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from sgrl_dgl.ops.autograd_context import AutogradContext
-from sgrl_dgl.ops.backend import ISAS, backend_name, kernels
+from sgrl_dgl.ops.backend import ISAS, backend_name, cpu_backends, kernels
 from sgrl_dgl.ops.torch_kernels import EPSILON, compute_dtype
 
 # A temporary of this size stays in cache, and the allocator reuses it without page faults.
@@ -87,15 +87,21 @@ def _has_kernels(like: Tensor) -> bool:
 
 
 def _should_use_onednn(x: Tensor) -> bool:
-    """Return whether oneDNN multiplies x faster than torch's default, MKL, does.
+    """Return whether oneDNN multiplies x with wider instructions than torch's default, MKL.
 
-    In float32, MKL is a sixth faster on Intel's processors, and half as fast on AMD's.
+    With the same instructions MKL is the faster. The two round differently, so the choice follows
+    from the processor alone: a timed trial would let results vary from run to run.
     """
     if not (_HAS_ONEDNN and _native(x)):
         return False
     if x.dtype == torch.bfloat16:
         return is_faster_in("bfloat16", x.device)
-    return x.dtype == torch.float32 and not torch.ops.sgrl_cpu.is_intel()
+    return x.dtype == torch.float32 and _mkl_leaves_avx512_unused()
+
+
+def _mkl_leaves_avx512_unused() -> bool:
+    """Return whether the processor has AVX-512 and is not Intel's, on which alone MKL uses it."""
+    return "avx512" in cpu_backends() and not torch.ops.sgrl_cpu.is_intel()
 
 
 def empty(like: Tensor, rows: int, width: int) -> Tensor:
