@@ -4,6 +4,8 @@ It adds to results/uses.json whatever is missing there, so it can be stopped and
 """
 
 import functools
+import os
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,7 @@ import pandas as pd
 from benchmarks import accuracy, records
 from benchmarks.graphs import labelled_graph
 from benchmarks.quality import scores
-from sgrl_dgl import SGRL, evaluate_links
+from sgrl_dgl import SGRL, evaluate, evaluate_links, load_graph
 from sgrl_dgl.evaluation.links import hold_out_edges
 from sgrl_dgl.studies import markdown
 from sgrl_dgl.tasks.probe import fit_probe, l2_normalise
@@ -91,8 +93,22 @@ def junk(seed):
     return [round(np.mean(scores(z, y, "accuracy", seed, accuracy.SPLITS)), 2) for z in both]
 
 
+def public_splits(seed):
+    """The accuracy on cora and on citeseer, with the splits of Yang et al., 2016."""
+    found = []
+    for name in "cora", "citeseer":
+        path = Path(os.environ["SGRL_DATA_DIR"], f"splits/{name}_public.npz")
+        data = load_graph(path)
+        with np.load(path) as nodes:
+            split = nodes["train"], nodes["test"], nodes["valid"]
+        z = SGRL(seed=seed).fit_transform(data)
+        found.append(round(100 * evaluate(z, data.labels, splits=[split]).accuracy, 2))
+    return found
+
+
 # Each gives one or two figures for a seed: their names, and the call.
 PAIRS = {
+    "the public splits, of 20 labels a class": ("cora", "citeseer", public_splits),
     "lastfm, grown by a tenth": ("the new nodes", "the others", functools.partial(grown, "lastfm")),
     "cora, grown by a tenth": ("the new nodes", "the others", functools.partial(grown, "cora")),
     "photo, from one half to the other": ("the other half", other_half),
