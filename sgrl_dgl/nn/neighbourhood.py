@@ -22,6 +22,7 @@ class Neighbourhood:
     """An undirected graph without loops, for tensors of the device and type of `like`.
 
     `get_host_a_hat` lets a caller that plans Â for the host anyway share that plan.
+    `has_weights` says that the graph is weighted, even if all its weights are 1 in their unit.
     """
 
     def __init__(
@@ -29,8 +30,10 @@ class Neighbourhood:
         matrix: sp.csr_array,
         like: Tensor,
         get_host_a_hat: Callable[[], ops.Adjacency] | None = None,
+        has_weights: bool = False,
     ) -> None:
         self.matrix = matrix
+        self.has_weights = has_weights
         self.like = like
         self._get_host_a_hat = get_host_a_hat
 

@@ -61,7 +61,8 @@ class ModelGraph(HostGraph):
     @functools.cached_property
     def neighbourhood(self) -> Neighbourhood:
         """The whole graph on the device, as the encoders' layers take it."""
-        return Neighbourhood(self.adjacency, self.like, lambda: self.a_hat)
+        has_weights = self.weight_unit.weight is not None
+        return Neighbourhood(self.adjacency, self.like, lambda: self.a_hat, has_weights)
 
     def with_adjacency(self, adjacency: AdjacencyRows) -> "ModelGraph":
         """Return the same nodes and features with only some of the edges.

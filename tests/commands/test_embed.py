@@ -73,7 +73,15 @@ def test_mistakes_leave_nothing_behind(files, tmp_path, capsys):
     (tmp_path / "nodes.csv").write_text("id,a\n007,1\n@x,inf\n")
     assert train.main([*files, "--out", "new"]) == 2
     errors = capsys.readouterr().err.splitlines()
-    causes = ["holds a model", "no model at", "features too", "--edges", "--labels", "GB", "line 3"]
+    causes = [
+        "holds a model",
+        "no model at",
+        "features too",
+        "--edges",
+        "--labels",
+        "limit",
+        "line 3",
+    ]
     assert all(cause in line for cause, line in zip(causes, errors, strict=True)), errors
     assert sorted(tmp_path.rglob("*")) == before
 

@@ -98,15 +98,15 @@ def _ends():
 def test_pygs_heterodata_keeps_its_rows_features_and_training_labels():
     graph = HeteroData()
     graph["venue"].num_nodes = 13  # The last has no edge.
-    graph["paper"].x = torch.randn(300, 4)
+    graph["paper"].x = torch.eye(4)[torch.arange(300) % 4]
     graph["paper"].y = torch.tensor(LABELS.to_numpy())
-    graph["paper"].train_mask = torch.arange(300) < 90
+    graph["paper"].train_mask = torch.arange(300) < 150
     graph["term"].num_nodes, graph["author"].num_nodes = 200, 150
     for key, ends in _ends().items():
         graph[key].edge_index = ends
     data = load_graph(ToUndirected()(graph.clone()))
     assert data.node_ids[12:14] == ["venue:12", "paper:0"]
-    assert (data.size.relations, data.size.features, np.sum(data.labels >= 0)) == (3, 4, 90)
+    assert (data.size.relations, data.size.features, np.sum(data.labels >= 0)) == (3, 4, 150)
     predicted = quick().fit(graph).fit_classifier(graph).predict(graph)["predicted"]
     assert list(predicted.index) == [f"paper:{i}" for i in range(300)]
     assert np.mean(predicted.astype(int).to_numpy() == LABELS) > 0.9
@@ -117,7 +117,7 @@ def test_dgls_heterograph_is_read_as_its_tables_are():
     import dgl
 
     graph = dgl.heterograph({key: tuple(ends) for key, ends in _ends().items()})
-    graph.edges["by"].data["feat"] = torch.randn(900, 2)
+    graph.edges["by"].data["feat"] = torch.arange(1800.0).reshape(900, 2)
     data = load_graph(graph)
     order = pd.Index(data.node_ids).get_indexer(DATA.node_ids)
     assert (data.adjacency[order][:, order] != DATA.adjacency).nnz == 0

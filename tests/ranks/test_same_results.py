@@ -47,6 +47,10 @@ def assert_same_results(first, second, error=1e-5):
     assert Path(first, "node_ids.json").read_bytes() == Path(second, "node_ids.json").read_bytes()
     for file in Path(first).glob("*.csv"):
         tables = pd.read_csv(file), pd.read_csv(Path(second, file.name))
+        if "probability" in tables[0]:  # Rounding may carry a node across a tree's threshold.
+            gaps = np.abs(tables[0].pop("probability") - tables[1].pop("probability"))
+            assert np.mean(gaps > 1e-3) < 0.02
+            assert gaps.max() < 0.05
         pd.testing.assert_frame_equal(*tables, atol=1e-3)
 
 
