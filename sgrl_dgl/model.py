@@ -113,7 +113,8 @@ class Model:
             source = SpectralFeatures.fit(graph, settings.seed)
             preprocessor = _fit_preprocessor(settings, source.features, graph)
         graph_views.adapt(preprocessor)
-        graph_views.fit(graph, _feature_reader(preprocessor, graph), settings.seed)
+        with report_gpu_memory(method_class(settings), settings, training=True):
+            graph_views.fit(graph, _feature_reader(preprocessor, graph), settings.seed)
         memory.release_freed()
         return cls(
             settings,

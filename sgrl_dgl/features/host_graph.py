@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
@@ -79,10 +80,19 @@ class HostGraph:
         """Â, planned for the kernels. It needs a graph that is not sharded."""
         return ops.Adjacency.from_valid_matrix(self.adjacency)
 
+    @property
+    def hop_device(self) -> torch.device:
+        """Where a long series of hops is best taken. `propagate` and `tcm` accept rows there."""
+        return torch.device("cpu")
+
+    def _a_hat_for(self, h: Tensor) -> ops.Adjacency:
+        """Return Â on h's device."""
+        return self.a_hat
+
     def propagate(self, h: Tensor, hops: int = 1) -> Tensor:
         """Return Â^hops h. Both have a row for each local node."""
         if not self.is_sharded:
-            return ops.propagate(self.a_hat, h, hops)
+            return ops.propagate(self._a_hat_for(h), h, hops)
         for _ in range(hops):
             h = self.aggregation("gcn")(h)
         return h
@@ -90,7 +100,7 @@ class HostGraph:
     def tcm(self, h: Tensor) -> Tensor:
         """Return Â h + h."""
         if not self.is_sharded:
-            return ops.tcm(self.a_hat, h)
+            return ops.tcm(self._a_hat_for(h), h)
         return self.propagate(h).add_(h)
 
     def aggregation(self, kind: AggregationKind) -> ShardedProduct:

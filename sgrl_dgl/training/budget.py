@@ -60,7 +60,7 @@ class MemoryBudget:
         if graph.device.type != "cuda":
             memory.require(self.host_bytes() + self.tensor_bytes(), job, cure)
             return
-        on_gpu = self.tensor_bytes() + self.gpu_copy_bytes()
+        on_gpu = max(self.tensor_bytes(), self.gpu_view_bytes()) + self.gpu_copy_bytes()
         gpu_cure = f"{cure}, or {arg('device', 'cpu')}"
         memory.require(on_gpu, f"{job} on {graph.device}", gpu_cure, _free_gpu_bytes(graph.device))
         memory.require(self.host_bytes(), job, cure)
@@ -106,6 +106,12 @@ class MemoryBudget:
             chunk = min(activation, dense.chunk_elements(self.graph.device))
             num_values += self.method.NUM_HEADS * CHUNKS_PER_HEAD * chunk
         return FLOAT_BYTES * num_values
+
+    def gpu_view_bytes(self) -> float:
+        """Return the bytes for fitting the graph views on a GPU. The steps then reuse them."""
+        if not self.training or self.settings.batch_size is not None:
+            return 0
+        return VIEW_VALUE_BYTES * self.graph.num_local * self.view_width
 
     def gpu_copy_bytes(self) -> float:
         """Return the bytes for the plans and the features, of which a GPU needs its own copies."""

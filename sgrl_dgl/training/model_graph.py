@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 import torch
+from torch import Tensor
 
-from sgrl_dgl import storage
+from sgrl_dgl import ops, storage
 from sgrl_dgl.data.graph_data import GraphData
 from sgrl_dgl.data.scatter import scatter_encoded_edges
 from sgrl_dgl.data.weight_unit import WeightUnit
@@ -63,6 +64,18 @@ class ModelGraph(HostGraph):
         """The whole graph on the device, as the encoders' layers take it."""
         has_weights = self.weight_unit.weight is not None
         return Neighbourhood(self.adjacency, self.like, lambda: self.a_hat, has_weights)
+
+    @property
+    def hop_device(self) -> torch.device:
+        """The model's device if the whole graph goes there, and otherwise the host."""
+        if self.batch_size is None and not self.is_sharded:
+            return self.device
+        return super().hop_device
+
+    def _a_hat_for(self, h: Tensor) -> ops.Adjacency:
+        if h.is_cpu:
+            return self.a_hat
+        return self.neighbourhood.a_hat
 
     def with_adjacency(self, adjacency: AdjacencyRows) -> "ModelGraph":
         """Return the same nodes and features with only some of the edges.

@@ -12,6 +12,8 @@ import torch
 
 from sgrl_dgl import embed, studies, study, train
 from sgrl_dgl.data import datasets
+from sgrl_dgl.features.host_graph import HostGraph
+from sgrl_dgl.features.views import position
 from sgrl_dgl.methods.fast import FastSGRL
 from sgrl_dgl.methods.recipes import settings_in_use
 from sgrl_dgl.methods.sgrl import PaperSGRL
@@ -227,7 +229,8 @@ def test_study(monkeypatch, name):
 
 
 @pytest.mark.parametrize("flags", [FAST, f"{FAST} {BATCHES}", PAPER, f"{PAPER} {BATCHES}"])
-def test_traffic_is_bounded(flags):
+def test_traffic_is_bounded(monkeypatch, flags):
+    monkeypatch.setattr(position, "SAMPLE_SIZE", 100)  # As on a large graph, it is not all nodes.
     small = train_on_gpu(f"{GRAPH} {flags}", out="small")
     added_nodes = 3 * NODES
     write_graph(NODES + added_nodes)
@@ -246,9 +249,25 @@ def test_traffic_is_bounded(flags):
     if BATCHES in flags:  # Each layer's rows go back to the host, which aggregates them.
         assert uploaded_per_node <= 4 * (feature_bytes + vector_bytes)
         assert downloaded_per_node <= 2 * vector_bytes
-    else:  # The features and the edges go up once, and the vectors come down once.
-        assert uploaded_per_node <= 2 * feature_bytes
+    else:  # Features, edges and the position's noise go up once, and vectors come down once.
+        assert uploaded_per_node <= 2 * feature_bytes + vector_bytes / 4
         assert downloaded_per_node <= vector_bytes
+
+
+@pytest.mark.parametrize(("batches", "device"), [("", "cuda"), (BATCHES, "cpu")])
+def test_the_position_is_diffused_on_the_gpu_if_the_whole_graph_is_there(
+    monkeypatch, batches, device
+):
+    tcm = HostGraph.tcm
+    devices = set()
+
+    def watched_tcm(graph, h):
+        devices.add(h.device.type)
+        return tcm(graph, h)
+
+    monkeypatch.setattr(HostGraph, "tcm", watched_tcm)
+    train_on_gpu(f"{GRAPH} {FAST} {batches}")
+    assert devices == {device}
 
 
 def largest_upload(steps):

@@ -1,5 +1,6 @@
 """Turns noise into positions, by spreading it over the graph. docs/method.md gives the steps."""
 
+import functools
 import itertools
 import math
 
@@ -7,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sgrl_dgl.distributed.product import ShardedProduct
 from sgrl_dgl.features.host_graph import HostGraph
 from sgrl_dgl.ops import dense
 
@@ -32,16 +34,18 @@ class Diffusion:
     """Computes positions for the local nodes. Every matrix here has a row for each of them.
 
     `sample` are some local nodes that have edges. Means and axes are measured on the sample.
+    The rows stay on the graph's `hop_device`. The host draws the noise and finds the axes, so that
+    every device gives the same positions, up to rounding.
     """
 
     def __init__(self, graph: HostGraph, sample: np.ndarray) -> None:
         self.graph = graph
         self.sample = sample
         degrees = graph.degrees[graph.local_nodes] + 1  # Of A + I.
-        self.degrees = torch.from_numpy(degrees).float()[:, None]
+        self.degrees = torch.from_numpy(degrees).float()[:, None].to(graph.hop_device)
 
     def positions(self, near_width: int, far_width: int, seed: int) -> Tensor:
-        """Return the near positions followed by the far ones, in float16."""
+        """Return the near positions followed by the far ones, in float16 on the host."""
         positions = torch.zeros(self.graph.num_local, near_width + far_width, dtype=torch.float16)
         near, far = positions.split([near_width, far_width], dim=1)
         num_tiles = math.ceil(near_width / MAX_TILE_WIDTH)
@@ -53,7 +57,7 @@ class Diffusion:
     def _fill(self, near: Tensor, far: Tensor, seed: int) -> None:
         """Write near and far positions that come from one draw of noise."""
         near_width, far_width = near.shape[1], far.shape[1]
-        h = self._near(self._noise(near_width, seed))
+        h = self._near(self._noise(near_width, seed).to(self.graph.hop_device))
         near[:] = h[:, :near_width]
         if far_width:
             h = _pad(h[:, :far_width])  # The far scale starts from the near one's leading axes.
@@ -73,14 +77,23 @@ class Diffusion:
 
     def _far(self, h: Tensor) -> None:
         """Run a lazy random walk, and whiten after each round, in place."""
-        hop_to_sample = self.graph.product(self.graph.aggregation_matrix("gcn", self.sample))
         for _ in range(FAR_ROUNDS):
             h.mul_(self.degrees**0.5)  # Â acts on these rows as D⁻¹ (A + I) does on h.
-            gain = self._norm(hop_to_sample(h)) / self._norm(h[self.sample])
+            gain = self._norm(self._hop_to_sample(h)) / self._norm(h[self.sample])
             for columns in h.split(WALK_COLUMNS, dim=1):
                 walked = self._walk(columns.contiguous(), gain >= MIN_GAIN_FOR_MOMENTUM)
                 torch.mul(walked, self.degrees**-0.5, out=columns)
             _normalise_rows(self._whiten(h))
+
+    def _hop_to_sample(self, h: Tensor) -> Tensor:
+        """Return the sample's rows of Â h."""
+        if h.is_cpu:
+            return self._sample_product(h)
+        return self.graph.propagate(h)[self.sample]  # A GPU holds only the whole of Â.
+
+    @functools.cached_property
+    def _sample_product(self) -> ShardedProduct:
+        return self.graph.product(self.graph.aggregation_matrix("gcn", self.sample))
 
     def _walk(self, h: Tensor, with_momentum: bool) -> Tensor:
         """Return h after one round's hops, up to a constant factor.
@@ -104,10 +117,11 @@ class Diffusion:
 
         It overwrites h.
         """
-        rows = self.graph.gather(h[self.sample].numpy())
-        mean, axes = self.graph.on_main(lambda: _whitening_transform(rows))
+        rows = self.graph.gather(h[self.sample].cpu().numpy())
+        transform = self.graph.on_main(lambda: _whitening_transform(rows))
+        mean, axes = (torch.from_numpy(array).to(h.device) for array in transform)
         for chunk in h.split(CHUNK_ROWS):
-            chunk.copy_(dense.linear(chunk.sub_(torch.from_numpy(mean)), torch.from_numpy(axes)))
+            chunk.copy_(dense.linear(chunk.sub_(mean), axes))
         return h
 
     def _norm(self, local_rows: Tensor) -> float:
