@@ -37,8 +37,6 @@ def dgl_graph_for(layers: list[Neighbourhood]) -> "DGLGraph":
     """
     with_loops = layers[0].looped[0]
     graph = aggregation.to_dgl_graph(with_loops, layers[0].like)
-    if layers[0].has_weights and graphs.WEIGHT not in graph.edata:
-        graph.edata[graphs.WEIGHT] = layers[0].like.new_ones(graph.num_edges())
     _neighbourhoods_of_graph[graph] = layers
     return graph
 

@@ -83,7 +83,10 @@ class Neighbourhood:
     @functools.cached_property
     def dgl_graph(self) -> "DGLGraph":
         """The graph with a loop on every node, for a user's own encoder."""
-        return aggregation.to_dgl_graph(self.looped[0], self.like)
+        graph = aggregation.to_dgl_graph(self.looped[0], self.like)
+        if self.has_weights and graphs.WEIGHT not in graph.edata:
+            graph.edata[graphs.WEIGHT] = self.like.new_ones(graph.num_edges())
+        return graph
 
     def random_neighbours(self, nodes: np.ndarray, uniform: np.ndarray) -> np.ndarray:
         """Choose a neighbour of each node by weight, with one number from [0, 1) for each.
