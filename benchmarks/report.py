@@ -12,11 +12,13 @@ from benchmarks import (
     jobs,
     precision,
     predictions,
+    probe,
     race,
     ranks,
     recommend,
     scale,
     tables,
+    tenfold,
     typed,
     uses,
 )
@@ -45,6 +47,7 @@ def pages():
     parts |= jobs.render(load("jobs")) | ranks.render(load("ranks"))
     parts |= recommend.render(load("recommend")) | typed.render(load("typed"))
     parts |= predictions.render(load("predictions"))
+    parts |= probe.render(load("probe")) | tenfold.render(load("tenfold"))
     parts |= precision.render(load("precision"), load("table"))
     parts |= {f"study {name}": s.tables(load(name)["results"]) for name, s in STUDIES.items()}
     return {page: filled(page, parts) for page in PAGES}
