@@ -23,7 +23,7 @@ from sgrl_dgl.storage import State
 NUM_HOPS = 2
 FEATURES_SHARE = 0.2  # Of the columns, if there are features and positions.
 FAR_SHARE = 0.25  # Of the columns for positions.
-FEATURES_WEIGHT = 2  # Beside the near and the far position, each of length 1.
+FEATURES_WEIGHT = 3  # Beside the near and the far position, each of length 1.
 NUM_EVEN_AXES = 5
 MIN_LENGTH = 1e-6
 SAMPLE_SIZE = 2**14
