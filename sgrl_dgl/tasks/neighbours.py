@@ -130,7 +130,7 @@ def suggest_links(
     >>> z = pd.DataFrame([[1, 0], [4, 3], [3, 4], [0, 1]], index=["ann", "bob", "cy", "di"])
     >>> suggest_links(z, edges, "ann")
       node  rank other  score
-    0  ann     1    cy  0.560
+    0  ann     1    cy  0.620
     1  ann     2    di  0.125
     """
     z = _dense_embeddings(embeddings)
@@ -178,7 +178,7 @@ def score_links(
     >>> score_links(z, edges, [("ann", "di"), ("ann", "cy")])
       node other  score  cosine  linked
     0  ann    di  0.125     0.0   False
-    1  ann    cy  0.560     0.6   False
+    1  ann    cy  0.620     0.6   False
     """
     z = _dense_embeddings(embeddings)
     links, sides = _known_links(embeddings, len(z), graph)

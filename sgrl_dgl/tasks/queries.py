@@ -22,11 +22,12 @@ from sgrl_dgl.tasks.scorer import Candidates, Matches, Scorer
 from sgrl_dgl.tasks.search import search
 
 # The weights in a link's score; see docs/results.md.
-COSINE_WEIGHT = 0.1
+COSINE_WEIGHT = 0.2
 PATH_WEIGHTS = (1, 0.5)
 # Beside the recommender the cosine does little but break ties, so a few of its axes are enough.
 RECOMMENDER_COSINE_AXES = 64
 NUM_EVEN_AXES = 48
+EVENING_POWER = 0.25  # At 0.5 they would be equally long, and topics would count for too little.
 MAX_LINK_AXES = 384
 MIN_EVEN_VARIANCE = 1e-6  # As a share of the largest.
 
@@ -239,7 +240,7 @@ def _interactions(adjacency: sp.csr_array, sides: Sides) -> Interactions:
 
 
 def _evened(z: np.ndarray) -> np.ndarray:
-    """Return the centred embeddings on their principal axes, with the longest ones made equal.
+    """Return the centred embeddings on their principal axes, with the longest ones shortened.
 
     The longest axes tell broad topics apart, and would hide which few nodes of a topic are close.
     """
@@ -252,7 +253,7 @@ def _evened(z: np.ndarray) -> np.ndarray:
     longest = variances[-NUM_EVEN_AXES]
     if longest <= MIN_EVEN_VARIANCE * variances[-1]:  # There are fewer axes than that.
         return z
-    axes *= np.sqrt(longest / variances.clip(longest))
+    axes *= (longest / variances.clip(longest)) ** EVENING_POWER
     axes = axes[:, -MAX_LINK_AXES:].astype(np.float32)
     coordinates = project(z, axes)
     coordinates -= centre @ axes
