@@ -9,6 +9,7 @@
 namespace sgrl::cpu {
 
 constexpr int64_t kPanelBytes = 256;  // Of a row of a panel; see sweep.h.
+constexpr int64_t kWideBytes = 1024;  // The processor follows a row of more bytes by itself.
 
 template <int N>
 constexpr int kMostVectors = N == 64 ? 16 : 8;  // Half of the vector registers.
@@ -42,7 +43,10 @@ struct Hop {
 template <class T, class Out>
 struct Gather {
   using W = Wide<T>;
-  static constexpr int kAhead = 12;  // Entries, for the prefetch.
+  static constexpr bool kMixed = std::is_same_v<T, Out>;
+  static constexpr int kGroup = 8;  // Rows. At 4 KB apart, more would overflow a set of L1.
+  static constexpr int64_t kStrip = 4096 / sizeof(W);  // Columns, whose sums stay in L1.
+  static constexpr int64_t kLine = 64 / sizeof(T);     // Columns in a cache line.
 
   const Hop<T>& hop;
   int64_t begin, end;
@@ -55,7 +59,6 @@ struct Gather {
   template <int N, int Vectors>
   SGRL_INLINE void tile(int64_t c) const {
     using S = Simd<W, N>;
-    constexpr bool kMixed = std::is_same_v<T, Out>;
     const Rows<const T> x{hop.x.first + c, hop.x.stride};
     const int32_t* indices = hop.plan.indices;
 
@@ -71,13 +74,75 @@ struct Gather {
     } else {
       for (int64_t e = begin; e < end; ++e) add(W(hop.plan.values[e]), x[indices[e]]);
     }
-#pragma GCC unroll 16
-    for (int k = 0; k < Vectors; ++k) {
-      const auto first =
-          start ? S::template load<Vectors, kMixed>(start + c, k) : typename S::Vec{};
-      sum[k] = first + factor * sum[k];
+    finish<N>(c, sum);
+  }
+
+  // Adds up to `Count` entries, from e on, to the sums that are `kept` for a strip of columns.
+  // Their rows are read side by side and from left to right, which the prefetcher can follow.
+  template <int N, int Count>
+  SGRL_INLINE void group(int64_t e, Range strip, typename Simd<W, N>::Vec* kept) const {
+    using S = Simd<W, N>;
+    constexpr int kVectors = kLine / S::kLanes;
+    if constexpr (Count > 1) {
+      if (end - e < Count) return group<N, Count - 1>(e, strip, kept);
     }
+    const T* rows[Count];
+    W weights[Count];
+    for (int i = 0; i < Count; ++i) {
+      const int32_t j = hop.plan.indices[e + i];
+      rows[i] = hop.x[j];
+      weights[i] = hop.scales ? hop.scales[j] : W(hop.plan.values[e + i]);
+    }
+    const bool is_first = e == begin, is_last = e + Count == end;
+    const Gather self = *this;  // A copy, so that no store can be taken to change it.
+    for (int64_t c = strip.begin; c < strip.end; c += kLine, kept += kVectors) {
+      typename S::Vec sum[kVectors];
+#pragma GCC unroll 8
+      for (int k = 0; k < kVectors; ++k) sum[k] = is_first ? typename S::Vec{} : kept[k];
+#pragma GCC unroll 8
+      for (int i = 0; i < Count; ++i)
+#pragma GCC unroll 8
+        for (int k = 0; k < kVectors; ++k)
+          sum[k] += weights[i] * S::template load<kVectors, kMixed>(rows[i] + c, k);
+      if (is_last) {
+        self.template finish<N>(c, sum);
+      } else {
+#pragma GCC unroll 8
+        for (int k = 0; k < kVectors; ++k) kept[k] = sum[k];
+      }
+    }
+  }
+
+  // Scales the sums of the columns from c on, adds the start, and stores them.
+  template <int N, int Vectors>
+  SGRL_INLINE void finish(int64_t c, typename Simd<W, N>::Vec (&sum)[Vectors]) const {
+    using S = Simd<W, N>;
+    static constexpr T kZeros[Vectors * S::kLanes] = {};
+    const T* first = start ? start + c : kZeros;
+    asm("" : "+r"(first));  // Given a branch, g++ fuses only some of these multiply-adds.
+#pragma GCC unroll 16
+    for (int k = 0; k < Vectors; ++k)
+      sum[k] = S::template load<Vectors, kMixed>(first, k) + factor * sum[k];
     S::template store<Vectors, kMixed>(out + c, sum, stream);
+  }
+
+  // All the columns. A tile takes a short run from every neighbour, and each run waits for memory
+  // anew. So wide rows go by groups instead, unless the registers hold long runs.
+  template <int N>
+  SGRL_INLINE void columns() const {
+    int64_t c = 0;
+    if constexpr (N < 64) {
+      if (begin < end && hop.width * int64_t{sizeof(T)} > kWideBytes) {
+        const int64_t whole_lines = hop.width - hop.width % kLine;
+        typename Simd<W, N>::Vec sums[kStrip / Simd<W, N>::kLanes];
+        while (c < whole_lines) {
+          const Range strip{c, std::min(c + kStrip, whole_lines)};
+          for (int64_t e = begin; e < end; e += kGroup) group<N, kGroup>(e, strip, sums);
+          c = strip.end;
+        }
+      }
+    }
+    tiles<N, kMostVectors<N>>(c);
   }
 
   // Columns from c on, in ever narrower tiles.
@@ -169,7 +234,7 @@ SGRL_INLINE void output_rows(const Hop<T> hop, Range segments, Wide<T>* sums) {
     } else if constexpr (Vectors > 0) {
       gather.template tile<N, Vectors>(0);
     } else {
-      gather.template tiles<N, kMostVectors<N>>(0);
+      gather.template columns<N>();
     }
     if (sums) add_unit_row(Bytes<N>{}, hop.out[row], hop.out[row], hop.width, sums);
   }
@@ -187,7 +252,7 @@ void run(Pool& pool, const Hop<T>& hop) {
       for (int64_t p = begin; p < end; ++p)
         Gather<T, Wide<T>>{hop,  indptr[p], indptr[p + 1], nullptr, 1, hop.scratch + p * width,
                            false}
-            .template tiles<N, kMostVectors<N>>(0);
+            .template columns<N>();
     });
   }
 

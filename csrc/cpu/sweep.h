@@ -64,9 +64,8 @@ void run_hops(Pool& pool, const Sweep<T>& s) {
                   panel ? pool.template scratch<T>((s.hops > 2) * plan.rows * step) : s.out};
   Wide<T>* pieces = pool.template scratch<Wide<T>>(plan.pieces * step);
   const bool stream = s.target != s.out && worth_streaming(s.out, plan.rows, s.width);
-  // The processor follows a wide row by itself.
   const int64_t row_bytes = step * sizeof(T);
-  const bool prefetch = row_bytes <= 1024 && 2 * row_bytes * plan.cols > last_cache_bytes();
+  const bool prefetch = row_bytes <= kWideBytes && 2 * row_bytes * plan.cols > last_cache_bytes();
 
   const int64_t cost = (plan.indptr[plan.pieces + plan.rows] / 4 + plan.rows) * step;
   const int64_t tasks = count_tasks(cost / 2);

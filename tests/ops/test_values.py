@@ -202,6 +202,24 @@ def test_bits_do_not_depend_on_threads(cpu_backend, threads, with_target):
         assert all(torch.equal(a, b) for a, b in zip(runs[0], run, strict=True))
 
 
+@pytest.mark.parametrize("dtype", [*DTYPES, torch.bfloat16, torch.float16], ids=str)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_bits_do_not_depend_on_the_width(cpu_backend, weighted, dtype):
+    """Wide rows are gathered by groups, in strips, and narrow ones by tiles."""
+    if cpu_backend == "torch":
+        pytest.skip("torch's own sums promise no order")
+    n = 300
+    if weighted:  # The rows have from 0 to n - 1 entries.
+        adj = ops.Adjacency(sp.csr_array(matrix(n, n).tril(-1).numpy()))
+    else:
+        edges = cases.random_edges(n, 1500) + cases.star(0, n - 1)
+        adj = ops.Adjacency.from_graph(cases.dgl_graph(n, edges))
+    h = matrix(n, 1100).to(dtype)
+    for product in ops.tcm, ops.propagate:
+        narrow = [product(adj, columns) for columns in h.split(100, dim=1)]
+        assert torch.equal(product(adj, h), torch.cat(narrow, dim=1))
+
+
 @pytest.fixture(scope="module")
 def large_case():
     n = 6400
