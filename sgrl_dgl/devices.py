@@ -5,7 +5,7 @@ import warnings
 import torch
 
 from sgrl_dgl.errors import InputError
-from sgrl_dgl.messages import arg
+from sgrl_dgl.messages import arg, callers_level
 
 
 def choose_device(name: str | torch.device) -> torch.device:
@@ -45,6 +45,6 @@ def _gpu_if_usable() -> torch.device:
     gpu = torch.device("cuda", torch.cuda.current_device())
     fault = why_unusable(gpu)
     if fault:
-        warnings.warn(f"staying on the CPU: {fault}", stacklevel=3)
+        warnings.warn(f"staying on the CPU: {fault}", stacklevel=callers_level())
         return torch.device("cpu")
     return gpu

@@ -30,6 +30,7 @@ from sgrl_dgl.errors import InputError, check_choice
 from sgrl_dgl.evaluation import controls
 from sgrl_dgl.evaluation.validation import verdict
 from sgrl_dgl.evaluation.validation.fitting import fit_classifier
+from sgrl_dgl.messages import callers_level
 from sgrl_dgl.methods.recipes import settings_in_use
 from sgrl_dgl.model import Model
 from sgrl_dgl.model_files import load_model, save_model
@@ -320,7 +321,7 @@ class SGRL(BaseEstimator):
         z = self._all_embeddings(prepared)
         model.classifier = fit_classifier(z, prepared, examples, model.id, positive)
         for caution in verdict.cautions(model.classifier.validation):
-            warnings.warn(caution, stacklevel=3)
+            warnings.warn(caution, stacklevel=callers_level())
         return self
 
     @property
@@ -562,7 +563,9 @@ class SGRL(BaseEstimator):
         plan = self._plan(data, anchors)
         cause = pipeline.why_nothing_to_learn(plan.graph)
         if cause is not None:
-            warnings.warn(f"the embeddings will say little, since {cause}", stacklevel=6)
+            warnings.warn(
+                f"the embeddings will say little, since {cause}", stacklevel=callers_level()
+            )
         if out is not None:
             plan.graph.scratch = Path(out).parent
         model, trainer = pipeline.start_training(plan, extra_loss)
@@ -682,5 +685,5 @@ def _choose_device(name: str, encoder: str | EncoderFactory | None) -> torch.dev
     reason = "your own encoder needs a CUDA build of DGL to run on a GPU, and this is none"
     if name != "auto":
         raise InputError(f"{reason}; install one, or use the CPU")
-    warnings.warn(f"staying on the CPU: {reason}", stacklevel=3)
+    warnings.warn(f"staying on the CPU: {reason}", stacklevel=callers_level())
     return torch.device("cpu")

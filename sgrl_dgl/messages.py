@@ -5,9 +5,13 @@ wants the notes gathers them with `collect_notes`.
 """
 
 import contextlib
+import sys
+import traceback
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextvars import ContextVar
+
+_NOT_THE_CALLER = "sgrl_dgl", "contextlib", "torch"  # The last two wrap our functions.
 
 _flag_arguments: ContextVar[Collection[str]] = ContextVar("flag_arguments", default=())
 _collected_notes: ContextVar[list[str] | None] = ContextVar("collected_notes", default=None)
@@ -86,3 +90,13 @@ def list_in_words(items: Iterable[str]) -> str:
     """Return the items as in "a, b and c"."""
     *others, last = items
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def callers_level() -> int:
+    """Return the `stacklevel` at which a warning points to the user's own line of code."""
+    level = 1
+    for frame, _ in traceback.walk_stack(sys._getframe(1)):
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _NOT_THE_CALLER:
+            break
+        level += 1
+    return level

@@ -19,7 +19,7 @@ from sgrl_dgl.data.weight_unit import WeightUnit
 from sgrl_dgl.errors import InputError, check_integer
 from sgrl_dgl.features.preprocessing import NoPreprocessing
 from sgrl_dgl.matrices import row_slices, to_dense
-from sgrl_dgl.messages import arg
+from sgrl_dgl.messages import arg, callers_level
 from sgrl_dgl.methods import recipes
 from sgrl_dgl.model import Model
 from sgrl_dgl.nn.encoders import EncoderFactory
@@ -193,7 +193,10 @@ def _falls_back_to_batches(settings: Settings, graph: ModelGraph, training: bool
         fanout = (DEFAULT_FANOUT,) * method.depth(settings)
         in_batches = dataclasses.replace(settings, batch_size=DEFAULT_BATCH_SIZE, fanout=fanout)
         check_memory(in_batches, graph, training)  # If that won't fit either, say so instead.
-        warnings.warn("the whole graph does not fit in memory, so it goes in batches", stacklevel=3)
+        warnings.warn(
+            "the whole graph does not fit in memory, so it goes in batches",
+            stacklevel=callers_level(),
+        )
         return True
     return False
 

@@ -27,6 +27,7 @@ from sgrl_dgl.io.node_features import NodeTable
 from sgrl_dgl.io.node_kinds import with_kinds
 from sgrl_dgl.io.table import Column, as_text, join_names
 from sgrl_dgl.matrices import as_features, from_torch
+from sgrl_dgl.messages import callers_level
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -180,7 +181,7 @@ def _is_edge_index(edges: pd.DataFrame, features: FeaturesLike, numbers_are_ids:
         warnings.warn(
             f"row i of the result is node i, though only {num_used:,} of 0 to {highest:,} have "
             "edges; for ids, use load_graph or set_output",
-            stacklevel=4,
+            stacklevel=callers_level(),
         )
     return True
 
@@ -245,7 +246,7 @@ def _warn_of_node_attributes(graph: "nx.Graph") -> None:
         warnings.warn(
             f"the nodes' attributes ({join_names([repr(name) for name in names])}) are not used; "
             "load_graph(graph) makes features of them",
-            stacklevel=6,
+            stacklevel=callers_level(),
         )
 
 

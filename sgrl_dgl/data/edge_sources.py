@@ -24,6 +24,7 @@ from sgrl_dgl.io.network_sides import split_into_kinds
 from sgrl_dgl.io.networks import Network
 from sgrl_dgl.io.node_kinds import with_kinds
 from sgrl_dgl.io.table import Table
+from sgrl_dgl.io.until import NoEdgeKnown
 from sgrl_dgl.messages import arg, note
 
 
@@ -46,19 +47,29 @@ def holds_database(sources: Sources) -> bool:
 def _read_files(sources: Sources, likely_ids: pd.Index | None) -> GraphSource:
     relations = []
     node_data = NodeData()
+    too_late: list[NoEdgeKnown] = []
     for relation, files in sources.sources_by_relation.items():
-        paths = [path_of(source, str(relation)) for source in files]
+        paths = []
         edge_lists = []
-        for source, path in zip(files, paths, strict=True):
-            edges, node_data = _read_source(source, path, relation, sources, likely_ids)
+        for source in files:
+            path = path_of(source, str(relation))
+            try:
+                edges, node_data = _read_source(source, path, relation, sources, likely_ids)
+            except NoEdgeKnown as error:
+                too_late.append(error)
+                continue
             has_node_data = node_data.table is not None or node_data.has_arrays
             if has_node_data and (len(sources.edge_sources) > 1 or relation.source):
                 raise InputError(
                     f"{path} has data on its nodes too, so it can't be joined with other graphs; "
                     "pass it alone, or save its edges as a list"
                 )
+            paths.append(path)
             edge_lists.append(edges)
-        relations.append(_join(paths, edge_lists, relation, sources))
+        if edge_lists:
+            relations.append(_join(paths, edge_lists, relation, sources))
+    if too_late and all(edges.time is None for edges in relations):
+        raise too_late[0]
     _check_choices_were_used(relations, sources)
     if len(sources.edge_sources) > 1:
         node_data = NodeData()

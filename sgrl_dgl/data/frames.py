@@ -17,6 +17,7 @@ from sgrl_dgl.io.names import is_named_as_id
 from sgrl_dgl.io.node_features import NodeTable
 from sgrl_dgl.io.nodes import ids_beside_row_numbers
 from sgrl_dgl.io.table import Column, Table, as_text
+from sgrl_dgl.messages import callers_level
 
 FEATURES = Path("features")  # Stands for a file's name in messages.
 
@@ -105,7 +106,7 @@ def _join_labels(
         warnings.warn(
             "the labels are joined to the row numbers by their index; "
             "pass an array to take them in order",
-            stacklevel=4,
+            stacklevel=callers_level(),
         )
     joined = np.full((num_nodes, *labels.shape[1:]), None, object)
     joined[nodes] = labels.to_numpy(object, na_value=None)

@@ -37,7 +37,7 @@ def cut_off_nodes(
             note(f"left out {np.sum(~is_known):,} {kind or 'node'}(s) not known by {cutoff.text}")
         if is_known.any():
             known_features[kind] = _known_part(features.take(np.flatnonzero(is_known)), cutoff)
-    return relations, known_features
+    return [edges for edges in relations if len(edges.source.codes)], known_features
 
 
 def _known_part(features: NodeFeatures, cutoff: Cutoff) -> NodeFeatures:

@@ -191,6 +191,10 @@ def read_sources(sources: Sources) -> GraphData:
     elif sources.cutoff is not None:
         relations, features_by_kind = cut_off_nodes(relations, features_by_kind, sources.cutoff)
         ends_by_kind = _ends_by_kind(relations, carried)
+        labels_by_kind = {
+            kind: labels_by_kind[kind] for kind in ends_by_kind if kind in labels_by_kind
+        }
+        features_by_kind = {k: features_by_kind[k] for k in ends_by_kind if k in features_by_kind}
 
     ids_by_kind = {}
     for kind, ends in ends_by_kind.items():
@@ -198,7 +202,8 @@ def read_sources(sources: Sources) -> GraphData:
         note_lookalikes(ids_by_kind[kind].tolist(), f"{kind} id(s)".lstrip())
     if NO_KIND not in ids_by_kind:
         counts = [f"{len(ids):,} {kind!r}" for kind, ids in ids_by_kind.items()]
-        note(f"{len(counts)} kinds of node: {list_in_words(counts)}")
+        number = "two" if len(counts) == 2 else len(counts)
+        note(f"{number} kinds of node: {list_in_words(counts)}")
     nodes = NodeNumbers(ids_by_kind)
 
     tables = [_edge_table(edges, nodes, node_sources) for edges in relations]

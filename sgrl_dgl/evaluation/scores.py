@@ -22,6 +22,7 @@ from sgrl_dgl.evaluation.metrics import SplitPredictions, score_predictions
 from sgrl_dgl.evaluation.score_names import LABEL_SCORES, Values, format_scores
 from sgrl_dgl.evaluation.splits import LabelSplits, split_labels
 from sgrl_dgl.matrices import FeatureMatrix, as_features
+from sgrl_dgl.messages import callers_level
 from sgrl_dgl.tasks.kmeans import KMEANS_STARTS, kmeans
 from sgrl_dgl.tasks.probe import fit_probe, l2_normalise
 from sgrl_dgl.tasks.regression import fit_regression
@@ -178,7 +179,7 @@ def evaluate(
         raise InputError(f"there are {num_nodes} embeddings, but {len(y)} labels")
     if task == REGRESSION and _looks_like_class_numbers(labels):
         message = "the labels may be class numbers; if load_graph read them, give it the task too"
-        warnings.warn(message, stacklevel=3)
+        warnings.warn(message, stacklevel=callers_level())
     seed = check_integer("seed", seed, 0)
 
     label_splits = split_labels(y, train_fraction, labels_per_class, splits, seed)

@@ -14,7 +14,7 @@ from sgrl_dgl.io.edge_list import Edges, attribute_table
 from sgrl_dgl.io.header import with_header
 from sgrl_dgl.io.numbers import is_numeric, read_numbers
 from sgrl_dgl.io.table import POSITION, Column, ColumnChoice, Table, join_names
-from sgrl_dgl.io.until import Cutoff, time_of_edges
+from sgrl_dgl.io.until import Cutoff, NoEdgeKnown, time_of_edges
 from sgrl_dgl.messages import arg, note
 
 MAX_TYPES = 10_000
@@ -174,7 +174,7 @@ def _cut_off(table: Table, columns: _EdgeColumns, cutoff: Cutoff) -> tuple[Table
     known = table.take(cutoff.known_rows(table, columns.time))
     if len(known) == 0:
         problem = f"no edge is known by {cutoff.text}: its times are like {columns.time[0]!r}"
-        raise table.error(None, f"{problem}; give {arg('until')} a later one")
+        raise NoEdgeKnown(f"{table.path}: {problem}; give {arg('until')} a later one")
     cut = dict(zip(table.columns, known.columns, strict=True))
     return known, _EdgeColumns(
         cut[columns.source],

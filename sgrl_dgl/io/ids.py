@@ -13,7 +13,7 @@ import pandas as pd
 
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.io.table import as_text
-from sgrl_dgl.messages import note, note_and_warn
+from sgrl_dgl.messages import callers_level, note, note_and_warn
 
 CHUNK_IDS = 2**16  # So many ids are turned into text at a time.
 MAX_ODD_IDS_SHARE = 1 / 5  # Up to this share, ids that are no integers look like slips.
@@ -123,7 +123,8 @@ def align_index(index: pd.Index, ids: pd.Index | None, nodes: int, what: str) ->
     if len(index) != nodes or not one_side_lacks_ids:
         raise InputError(f"{problem}; index them by the nodes' ids, such as {node_ids[0]!r}")
     warnings.warn(
-        f"{problem}, so its rows are taken in order; pass an array to mean that", stacklevel=4
+        f"{problem}, so its rows are taken in order; pass an array to mean that",
+        stacklevel=callers_level(),
     )
     return np.arange(nodes)
 

@@ -32,6 +32,10 @@ _CREATION = (
 _LATEST_CHANGE = re.compile(r"\b(last|latest|updated?|modified|changed)\b")
 
 
+class NoEdgeKnown(InputError):
+    """All edges of one table are later than the cutoff."""
+
+
 @dataclass(frozen=True)
 class Cutoff:
     """The last time that counts as known. It is a date, a number, or a number that is a date."""

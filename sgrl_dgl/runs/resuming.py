@@ -86,10 +86,9 @@ def input_digests(
         digests["class names"] = _json_digest(data.class_names)
     if data.edges.in_out_degrees is not None:
         digests["edge directions"] = fingerprint(data.edges.in_out_degrees)
-    if data.encoded_edges.relation_means is not None:
-        digests["relations"] = fingerprint(data.encoded_edges.relation_means)
-    if data.encoded_edges.summaries is not None:
-        digests["edge attributes"] = fingerprint(data.encoded_edges.summaries)
+    edges = data.encoded_edges
+    for name, matrix in ("relations", edges.relation_means), ("edge attributes", edges.summaries):
+        digests[name] = "none" if matrix is None else fingerprint(matrix)
     timeline = data.edges.timeline
     if timeline is not None:
         arrays = {"source": timeline.source, "target": timeline.target, "time": timeline.time}

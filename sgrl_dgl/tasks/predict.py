@@ -21,7 +21,7 @@ from sgrl_dgl.data.targets import (
 from sgrl_dgl.errors import InputError
 from sgrl_dgl.io.table import join_names
 from sgrl_dgl.matrices import row_slices, sample_indices
-from sgrl_dgl.messages import arg
+from sgrl_dgl.messages import arg, callers_level
 from sgrl_dgl.tasks.blend.heads import NumberScale, activate
 from sgrl_dgl.tasks.blend.model import Blend
 from sgrl_dgl.tasks.probe import Probe, l2_normalise, select_labels
@@ -71,7 +71,7 @@ class Examples:
             warnings.warn(
                 f"the classifier takes a sample of {max_rows:,} of the {len(labelled):,} labels, "
                 "to bound its memory",
-                stacklevel=3,
+                stacklevel=callers_level(),
             )
             labelled = labelled[sample_indices(len(labelled), max_rows)]
             if task_of(y) == CLASSIFICATION:  # The sample must not lose a rare class.

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 from sgrl_dgl.errors import InputError, check_integer
 from sgrl_dgl.matrices import sample_indices
-from sgrl_dgl.messages import arg, list_in_words
+from sgrl_dgl.messages import arg, callers_level, list_in_words
 from sgrl_dgl.sides import Sides, kind_number
 from sgrl_dgl.tasks.kind_pairs import KindGraph, KindPair
 from sgrl_dgl.tasks.low_rank import MAX_AXES_SAMPLE, principal_axes, project
@@ -179,7 +179,7 @@ def score_named_pairs(
         warnings.warn(
             f"{np.isnan(scores).sum():,} pair(s) get no score, since they name one node twice, or "
             "two nodes on the same side, or of kinds that are never linked",
-            stacklevel=3,
+            stacklevel=callers_level(),
         )
     return {"score": scores, "cosine": Scorer(z).score_pairs(*pairs.T), "linked": linked}
 

@@ -150,3 +150,16 @@ def test_a_damaged_database_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:5000])
     with pytest.raises(InputError, match="can't be read as an SQLite database"):
         load_graph(path)
+
+
+def test_one_table_and_its_links_have_plain_ids(tmp_path):
+    script = """
+        CREATE TABLE user (id INTEGER PRIMARY KEY, age, vip);
+        CREATE TABLE pays (payer REFERENCES user, payee REFERENCES user, amount);
+        INSERT INTO user VALUES (1, 30, 'no'), (2, 41, 'yes'), (3, 52, NULL);
+        INSERT INTO pays VALUES (1, 2, 5.5), (2, 3, 7.0);
+    """
+    path = database(tmp_path / "bank.db", script)
+    data = load_graph(path, labels="user", label_column="vip", weight_column="amount")
+    assert (data.node_ids, data.feature_names) == (["1", "2", "3"], ["age"])
+    assert (list(data.labels), data.adjacency[0, 1]) == ([0, 1, -1], 5.5)

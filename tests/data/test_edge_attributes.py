@@ -7,7 +7,7 @@ import scipy.sparse as sp
 import torch
 from torch_geometric.data import Data
 
-from sgrl_dgl import SGRL, InputError, evaluate, load_graph
+from sgrl_dgl import SGRL, InputError, evaluate, load_graph, train
 from sgrl_dgl.evaluation import controls
 from sgrl_dgl.matrices import to_dense
 from tests.support import begun
@@ -179,3 +179,18 @@ def test_a_node_that_was_added_later_takes_its_timeless_edges_along():
 def test_a_cutoff_that_cannot_be_applied_is_refused(edges, until, message):
     with pytest.raises(InputError, match=message):
         load_graph(edges, until=until)
+
+
+def test_a_file_that_is_wholly_later_is_left_out():
+    is_early = EDGES["day"] <= "2024-06-30"
+    data = load_graph([EDGES[is_early], EDGES[~is_early]], until="2024-06-30")
+    pd.testing.assert_frame_equal(summaries(data), summaries(load_graph(EDGES[is_early])))
+
+
+def test_a_run_is_not_resumed_with_other_attributes(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    EDGES.to_csv("edges.csv", index=False)
+    flags = ["--edges", "edges.csv", "--hidden-dim", "8", "--epochs", "1", "--out", "run"]
+    assert train.main(flags) == 0
+    assert train.main([*flags, "--resume", "--drop-columns", "rating", "channel", "day"]) == 2
+    assert "edge attributes" in capsys.readouterr().err

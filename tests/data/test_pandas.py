@@ -114,8 +114,9 @@ def test_a_frame_of_node_numbers_is_an_edge_index():
 
 
 def test_what_is_not_used_is_pointed_out():
-    with pytest.warns(UserWarning, match=r"attributes \('club'\) are not used"):
+    with pytest.warns(UserWarning, match=r"attributes \('club'\) are not used") as seen:
         quick().fit(nx.karate_club_graph())
+    assert seen[0].filename == __file__
 
 
 def test_odd_graphs():
