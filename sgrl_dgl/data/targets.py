@@ -124,7 +124,7 @@ def _encode_classes(values: np.ndarray) -> tuple[np.ndarray, Classes]:
     if not _is_minus_one_a_class(set(normalized.dropna())):
         normalized = normalized.mask(normalized.isin([-1]))
     class_of_code, classes = pd.factorize(normalized, sort=True)
-    class_of_code = np.append(class_of_code, -1)  # For the code -1, which a gap has.
+    class_of_code = np.concatenate([class_of_code, [-1]])  # For the code -1, which a gap has.
     return class_of_code[codes], classes.tolist()
 
 

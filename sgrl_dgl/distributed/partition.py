@@ -194,7 +194,7 @@ class ShardedCsr(ShardedArray):
     def __init__(self, partition: Partition, local_rows: sp.csr_array) -> None:
         super().__init__(partition, local_rows)
         lengths = partition.all_gather(np.diff(local_rows.indptr).astype(np.int32, copy=False))
-        self.indptr = np.append(0, lengths.cumsum(dtype=np.int64))
+        self.indptr = np.concatenate([[0], lengths.cumsum(dtype=np.int64)])
         self.nnz = int(self.indptr[-1])
         self.size = self.nnz  # As in SciPy.
         entries = Partition(partition.group, self.indptr[partition.offsets])

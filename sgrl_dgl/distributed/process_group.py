@@ -84,10 +84,10 @@ class ProcessGroup(Group):
     ) -> tuple[sp.csr_array, np.ndarray]:
         """Exchange the rows' lengths, values and columns, each as a dense array."""
         lengths, received_counts = self.all_to_all(np.diff(rows.indptr).astype(np.int64), counts)
-        entry_counts = np.diff(rows.indptr[np.append(0, counts.cumsum())])
+        entry_counts = np.diff(rows.indptr[np.concatenate([[0], counts.cumsum()])])
         data, _ = self.all_to_all(rows.data, entry_counts)
         indices, _ = self.all_to_all(rows.indices.astype(np.int32, copy=False), entry_counts)
-        indptr = np.append(0, lengths.cumsum())
+        indptr = np.concatenate([[0], lengths.cumsum()])
         if indptr[-1] < 2**31:
             indptr = indptr.astype(np.int32)
         shape = len(lengths), rows.shape[1]

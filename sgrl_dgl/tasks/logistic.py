@@ -80,7 +80,7 @@ class LogisticSolver:
         self._mean, self._axes, self._x = _principal_coordinates(x)
         # The diagonal of XᵀX, with a column of ones for the intercept.
         squares = (self._x * self._x).sum(axis=0)
-        self._gram_diagonal = np.append(squares, self.num_rows).astype(np.float32)
+        self._gram_diagonal = np.concatenate([squares, [self.num_rows]]).astype(np.float32)
         self._weight_shape = len(targets), len(self._gram_diagonal)
 
     def solve(

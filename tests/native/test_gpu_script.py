@@ -13,6 +13,7 @@ from tests.support import ROOT
 
 def script(root, out, **environment):
     environment = os.environ | {"PYTHON": sys.executable, "DEVICE": "cpu"} | environment
+    environment.pop("PYTEST_XDIST_WORKER", None)  # With it, the script's benchmarks would not run.
     command = ["bash", root / "benchmarks/on_gpu.sh", out]
     return subprocess.run(command, env=environment, capture_output=True, text=True)
 
