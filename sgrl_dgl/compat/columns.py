@@ -99,7 +99,7 @@ def _format_2_encoder(table: Table, column: Column, is_requested: bool) -> Colum
         return numbers
 
     sample = filled[: column_types.SAMPLE_VALUES]
-    if np.mean([dates.is_date(value) for value in sample]) > column_types.MIN_DATES_SHARE:
+    if dates.are_mostly_dates(sample):
         try:
             return Dates(dates.decide_day_first(table, column))
         except InputError:  # Dates with points had their day first, and all others their month.

@@ -32,7 +32,6 @@ from sgrl_dgl.io.table import Column, Table
 from sgrl_dgl.messages import arg
 
 SAMPLE_VALUES = 500  # So many distinct values show whether a column holds dates or lists.
-MIN_DATES_SHARE = 0.8  # A column of dates has more than this share of them.
 MAX_SHARE_WITH_OWN_CODE = 0.5  # Of the rows, those whose code no other row has.
 
 # Tags
@@ -117,7 +116,7 @@ def _evident_type(table: Table, column: Column, is_requested: bool) -> ColumnTyp
         return _type_of_numbers(table, column, is_requested)
     filled = column.values[~missing.IN_NUMBERS.mask(column.values)]
     sample = filled[:SAMPLE_VALUES]
-    if np.mean([dates.is_date(value) for value in sample]) > MIN_DATES_SHARE:
+    if dates.are_mostly_dates(sample):
         return _reading(Dates(dates.decide_day_first(table, column)), "its cells are dates")
     list_separator = _whole_number_separator(sample)
     mostly_numbers = is_numeric(column)

@@ -13,6 +13,7 @@ from sgrl_dgl.io.table import Column, Table
 from sgrl_dgl.messages import arg
 
 MAX_MONTH = 12
+MIN_DATES_SHARE = 0.8  # A column of dates has more than this share of them.
 
 _MONTH_NAME = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _YEAR = r"(\d{4}|\d\d)"
@@ -34,6 +35,11 @@ _ADVICE = "write it as 2024-12-31 23:59"
 def is_date(cell: str) -> bool:
     """Return whether the cell is spelled as a date, with or without a time of day."""
     return _DATE.fullmatch(cell) is not None
+
+
+def are_mostly_dates(cells: np.ndarray) -> bool:
+    """Return whether so many of these filled cells are dates that their column holds dates."""
+    return bool(np.mean([is_date(cell) for cell in cells]) > MIN_DATES_SHARE)
 
 
 def is_missing_date(cell: str) -> bool:

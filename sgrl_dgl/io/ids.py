@@ -81,6 +81,11 @@ def union(id_lists: Iterable[np.ndarray | pd.Index]) -> pd.Index:
     return pd.Index(pd.unique(np.concatenate([first, *others])), dtype=object)
 
 
+def with_bare_ids(ids: pd.Index) -> pd.Index:
+    """Return ids like "movie:1", followed by the same without their kinds."""
+    return union([ids, [node_id.partition(":")[2] for node_id in ids]])
+
+
 def positions_in(known: pd.Index, ids: np.ndarray | pd.Index) -> np.ndarray:
     """Return the position of each id in `known`, or -1."""
     index = pd.Index(ids, dtype=object, copy=False)

@@ -12,7 +12,7 @@ from sgrl_dgl.errors import InputError
 from sgrl_dgl.io import formats, missing, nodes
 from sgrl_dgl.io.files import ReadOptions
 from sgrl_dgl.io.header import with_header
-from sgrl_dgl.io.ids import positions_in, union
+from sgrl_dgl.io.ids import positions_in, with_bare_ids
 from sgrl_dgl.io.names import is_name, stem
 from sgrl_dgl.io.table import Column, ColumnChoice, Table
 from sgrl_dgl.messages import arg, note
@@ -159,9 +159,7 @@ def _read_joined(
     if not isinstance(table, Table):
         raise InputError(f"{path} is not a table")
     graph_ids = pd.Index(node_ids, dtype=object)
-    accepted_ids = graph_ids
-    if kinds:
-        accepted_ids = union([graph_ids, [id_.partition(":")[2] for id_ in node_ids]])
+    accepted_ids = with_bare_ids(graph_ids) if kinds else graph_ids
     table = with_header(table, header, accepted_ids, [id_column, name_column])
     ids = nodes.find_id_column(table, id_column, "id_column", accepted_ids)
     respelled = nodes.respell_ids(table, ids, accepted_ids)

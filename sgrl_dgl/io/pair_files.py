@@ -10,7 +10,7 @@ from sgrl_dgl.errors import InputError
 from sgrl_dgl.io import formats, names, nodes
 from sgrl_dgl.io.files import ReadOptions
 from sgrl_dgl.io.header import with_header
-from sgrl_dgl.io.ids import positions_in, union
+from sgrl_dgl.io.ids import positions_in, with_bare_ids
 from sgrl_dgl.io.table import Column, Table
 from sgrl_dgl.messages import note
 
@@ -27,9 +27,7 @@ def read_pairs(
     if not isinstance(table, Table):
         raise InputError(f"{path} is not a table; write the pairs as two columns of a CSV file")
     graph_ids = pd.Index(node_ids, dtype=object)
-    accepted_ids = graph_ids
-    if kinds:
-        accepted_ids = union([graph_ids, [id_.partition(":")[2] for id_ in node_ids]])
+    accepted_ids = with_bare_ids(graph_ids) if kinds else graph_ids
     table = with_header(table, header, accepted_ids, is_edge_list=True)
 
     ends = []

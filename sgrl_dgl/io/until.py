@@ -17,7 +17,6 @@ from sgrl_dgl.messages import arg, note
 Time: TypeAlias = str | float | datetime.date
 
 SAMPLE_VALUES = 500
-MIN_DATES_SHARE = 0.8
 COMPACT_DATES = 19000101, 21001231  # As in 20241231.
 UNIX_SECONDS = 1e8, 1e10  # From 1973 on.
 TICKS_PER_SECOND = 1, 1e3, 1e6, 1e9
@@ -117,7 +116,7 @@ def holds_dates(column: Column) -> bool:
         filled = column.values[~missing.IN_NUMBERS.mask(column.values)][:SAMPLE_VALUES]
     if len(filled) == 0:
         return False
-    if np.mean([dates.is_date(value) for value in filled]) > MIN_DATES_SHARE:
+    if dates.are_mostly_dates(filled):
         return True
     is_named_for_time = column_names.suggests(column.name, column_names.TIME)
     is_named_for_time |= column_names.suggests(column.name, _LATEST_CHANGE)
