@@ -66,7 +66,10 @@ class Cutoff:
                 return numbers > self.number
             seconds = _as_seconds(numbers)
             if self.number is not None and (seconds is None or self.seconds is None):
-                return numbers > self.number
+                is_later = numbers > self.number
+                # Years or steps all lie before a cutoff like 20241231, which would cut nothing off.
+                if self.seconds is None or is_later.any():
+                    return is_later
         else:
             seconds = _seconds_of_dates(table, column)
         if seconds is None or self.seconds is None:
@@ -89,15 +92,15 @@ class Cutoff:
         """Return the table with each later date made empty, since it had not come yet.
 
         A column like "last_login" is emptied whole: its value at the cutoff has been overwritten.
+        So is any column of dates if the cutoff is a number, such as a step, that is no date.
         """
-        if self.seconds is None:
-            return table
         columns = []
         for column in table.columns:
             if holds_dates(column):
-                is_unknown = self.is_later(table, column)
-                if column_names.suggests(column.name, _LATEST_CHANGE):
-                    is_unknown[:] = True
+                is_unknown = np.ones(len(table), bool)
+                is_overwritten = column_names.suggests(column.name, _LATEST_CHANGE)
+                if self.seconds is not None and not is_overwritten:
+                    is_unknown = self.is_later(table, column)
                 if is_unknown.any():
                     cells = f"{is_unknown.sum():,} date(s) in {table.describe(column)}"
                     note(f"{table.path.name}: {cells} are not known by {self.text}, so empty")

@@ -172,6 +172,7 @@ def test_a_node_that_was_added_later_takes_its_timeless_edges_along():
         (EDGES, "June", "a date like 2024-12-31"),
         (EDGES, "1999-01-01", "no edge is known by"),
         (EDGES, 7, "in the same way"),
+        (ENDS.assign(year=2020 + EDGES["source"] % 9), 20240630, "in the same way"),
         (ENDS.assign(step=EDGES["source"] % 9), "2024-06-30", "in the same way"),
         (EDGES.assign(created=EDGES["day"]), "2024-06-30", "set time_column"),
     ],
@@ -194,3 +195,11 @@ def test_a_run_is_not_resumed_with_other_attributes(tmp_path, monkeypatch, capsy
     assert train.main(flags) == 0
     assert train.main([*flags, "--resume", "--drop-columns", "rating", "channel", "day"]) == 2
     assert "edge attributes" in capsys.readouterr().err
+
+
+def test_a_cutoff_that_is_no_date_lets_no_date_through():
+    def vectors(people):
+        edges = ENDS.assign(year=2020 + np.arange(len(ENDS)) % 9)
+        return quick().fit_transform(load_graph(edges, people, until=2023))
+
+    np.testing.assert_array_equal(vectors(PEOPLE), vectors(PEOPLE.assign(closed="2025-05-05")))
